@@ -1,0 +1,12 @@
+"""Agents: networks assembled, plus a loss. They know no environment and no replay."""
+
+from .a3c import A3C
+from .base import Agent
+from .batches import Belief
+from .dqn import DQN
+from .drqn import DRQN
+from .ppo import PPO
+from .reinforce import REINFORCE
+from .training_ops import Optimizer
+
+__all__ = ["A3C", "DQN", "DRQN", "PPO", "REINFORCE", "Agent", "Belief", "Optimizer"]

@@ -1,0 +1,60 @@
+"""The bundles of tensors that pass between an agent and the code that trains it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+Parts = tuple[tf.Tensor, ...]
+
+
+class Belief(NamedTuple):
+    """All that an agent carries into a step, as `[B, ...]`. None of it counts on an episode's first step."""
+
+    memory: tuple[tf.Tensor, ...]
+    action: tf.Tensor
+    reward: tf.Tensor  # What that action earned.
+    frames: tuple[Parts, ...]  # Earlier observations for frame stacking, newest first.
+
+
+class Inputs(NamedTuple):
+    """What the networks see at each of `[T, B]` steps, before scaling."""
+
+    observation: Parts  # Frames stacked along the last axis, oldest first.
+    first: tf.Tensor
+    mask: tf.Tensor
+    previous_action: tf.Tensor
+    previous_reward: tf.Tensor
+
+
+class Decision(NamedTuple):
+    action: tf.Tensor
+    scores: tf.Tensor  # Q-values, probabilities, or a Gaussian's means.
+    value: tf.Tensor
+
+
+class Estimates(NamedTuple):
+    """What the networks make of `[T, B]` transitions before an update changes them."""
+
+    next_values: tf.Tensor  # What returns bootstrap from.
+    memories: tuple[tf.Tensor, ...]  # The memory after each step.
+    values: tf.Tensor
+    log_probs: tf.Tensor
+
+
+class Minibatch(NamedTuple):
+    """Sequences of `[T, B]` steps. `values` and `log_probs` are from before the update."""
+
+    inputs: Inputs
+    actions: tf.Tensor
+    targets: tf.Tensor
+    values: tf.Tensor
+    log_probs: tf.Tensor
+    weights: tf.Tensor  # Zero on reset rows and padding.
+
+
+class Losses(NamedTuple):
+    """Unreduced, as `[T, B]`. The terms add up to the loss; the diagnostics are only logged."""
+
+    terms: dict[str, tf.Tensor]
+    td_errors: tf.Tensor
+    diagnostics: dict[str, tf.Tensor]

@@ -1,0 +1,74 @@
+"""The part of an agent below its heads: scaled inputs, features, memory."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from ..networks.feature import FeatureNet
+from ..networks.hidden_state import HiddenState, Memory
+from ..networks.tensors import merge_time, nest_map, split_time, where
+from ..specs import ActionSpec
+from .batches import Belief, Inputs, Parts
+from .scaling import InputScaler, one_hot
+
+
+def make_inputs(
+    observations: Parts,
+    first: tf.Tensor,
+    masks: tf.Tensor,
+    belief: Belief,
+    actions: tf.Tensor | None = None,
+    rewards: tf.Tensor | None = None,
+) -> tuple[Inputs, tuple[Parts, ...]]:
+    """The inputs of `[T, B]` steps, and the frames to carry on from the last.
+
+    `actions` and `rewards` are those between the steps, so a single step has none. A frame from before an
+    episode's start is replaced by its first one.
+    """
+
+    def shifted(carried: tf.Tensor, later: tf.Tensor | None) -> tf.Tensor:
+        return carried[None] if later is None else tf.concat([carried[None], later], axis=0)
+
+    frames = [observations]
+    for carried in belief.frames:
+        frames.append(
+            tuple(
+                where(first, now, shifted(before, newer[:-1] if first.shape[0] > 1 else None))
+                for now, before, newer in zip(observations, carried, frames[-1], strict=True)
+            )
+        )
+    stacked = nest_map(lambda *stack: tf.concat(stack, axis=-1), *reversed(frames))
+    inputs = Inputs(stacked, first, masks, shifted(belief.action, actions), shifted(belief.reward, rewards))
+    return inputs, nest_map(lambda steps: steps[-1], tuple(frames[:-1]))
+
+
+@dataclass(frozen=True)
+class Body:
+    feature: FeatureNet
+    memory: HiddenState
+    scaler: InputScaler
+    action: ActionSpec
+    previous_action: bool
+    previous_reward: bool
+
+    def __call__(
+        self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
+    ) -> tuple[tf.Tensor, Memory]:
+        """Hidden vectors `[T * B, size]` of all but the first `skip` steps, and the memory after each step."""
+        if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
+            return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
+        flat = nest_map(merge_time, inputs)
+        extras = []
+        if self.previous_action:
+            action = flat.previous_action
+            is_box = self.action.kind == "box"
+            extras.append(tf.clip_by_value(action, -1, 1) if is_box else one_hot(action, self.action.sizes))
+        if self.previous_reward:
+            extras.append(self.scaler.reward(flat.previous_reward)[:, None])
+        extras = [where(flat.first, 0.0, extra) for extra in extras]
+        features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
+        features = split_time(features, inputs.first.shape[0])
+        if not self.memory.built:
+            self.memory(features, inputs.first, memory)
+        hidden, memories = self.memory.unroll(features, inputs.first, memory)
+        return merge_time(hidden[skip:] if skip else hidden), memories

@@ -1,0 +1,30 @@
+"""REINFORCE."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
+from ..networks.hidden_state import Memory
+from ..specs import EnvSpec
+from .a3c import A3C
+from .batches import Estimates, Inputs
+
+
+class REINFORCE(A3C):
+    """The policy gradient on the returns of whole episodes. `value` is only a baseline, and optional."""
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        feature: FeatureNet,
+        policy: PolicyNet,
+        value: ValueNet | None = None,
+        memory: HiddenState | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(spec, feature, policy, value, memory, **options)
+
+    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
+        never_bootstraps = tf.zeros(actions.shape[:2])
+        return super().estimate(inputs, memory, actions)._replace(next_values=never_bootstraps)

@@ -1,0 +1,133 @@
+"""Running statistics that make learning indifferent to the units of observations and rewards.
+
+All are sums, so what several workers saw can be merged by adding.
+"""
+
+import tensorflow as tf
+
+from ..networks.tensors import where
+from ..specs import EnvSpec, Part
+from .batches import Parts
+
+_CLIP = 10.0
+_RESCALING_EPSILON = 1e-3
+
+
+class Moments:
+    """Count, sum and sum of squares for each of `size` channels. `decay` forgets old batches."""
+
+    def __init__(self, size: int = 1, decay: float = 1.0) -> None:
+        self.sums = tf.Variable(tf.zeros([3, size], tf.float64), trainable=False)
+        self._decay = decay
+
+    def add(self, values: tf.Tensor, counted: tf.Tensor) -> None:
+        """`values` is `[..., size]`, and `counted` covers its leading axes."""
+        size = self.sums.shape[1]
+        ones = where(~counted, 0.0, tf.ones_like(values, tf.float64))
+        values = where(~counted, 0.0, tf.cast(values, tf.float64))
+        sums = [tf.reduce_sum(tf.reshape(x, [-1, size]), axis=0) for x in (ones, values, values * values)]
+        self.sums.assign(self._decay * self.sums + tf.stack(sums))
+
+    def mean_and_std(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """0 and 1 until something is counted."""
+        count, total, squares = tf.unstack(self.sums)
+        mean, mean_square = (x / tf.maximum(count, 1e-30) for x in (total, squares))
+        # The floor is float32's resolution around the mean.
+        variance = tf.maximum(mean_square - mean * mean, 1e-12 * mean_square + 1e-30)
+        return tf.cast(mean, tf.float32), tf.where(count > 0, tf.cast(tf.sqrt(variance), tf.float32), 1.0)
+
+    def rms(self) -> tf.Tensor:
+        """Of the first channel; 0 until something is counted."""
+        return tf.cast(tf.sqrt(self.sums[2, 0] / tf.maximum(self.sums[0, 0], 1e-30)), tf.float32)
+
+
+class InputScaler:
+    """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
+
+    def __init__(self, spec: EnvSpec, frame_stack: int, standardise: bool) -> None:
+        self._parts, self._frames = spec.parts, frame_stack
+        self._moments = {
+            part.name: Moments(part.shape[-1])
+            for part in spec.parts
+            if standardise and part.kind != "category" and not part.brightest
+        }
+        self._rewards = Moments()
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return {name: m.sums for name, m in {**self._moments, "reward": self._rewards}.items()}
+
+    def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        for part, values in zip(self._parts, observations, strict=True):
+            if part.name in self._moments:
+                self._moments[part.name].add(values, valid)
+        self._rewards.add(rewards[..., None], valid & (rewards != 0))
+
+    def observation(self, parts: Parts) -> Parts:
+        return tuple(self._scaled(*pair) for pair in zip(self._parts, parts, strict=True))
+
+    def _scaled(self, part: Part, values: tf.Tensor) -> tf.Tensor:
+        if part.kind == "category":
+            return one_hot(values, part.sizes * self._frames)
+        values = tf.cast(values, tf.float32)
+        if part.name not in self._moments:
+            return values * (1 / part.brightest) if part.brightest else values
+        mean, std = (tf.tile(x, [self._frames]) for x in self._moments[part.name].mean_and_std())
+        return tf.clip_by_value((values - mean) / std, -_CLIP, _CLIP)
+
+    def reward(self, rewards: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(rewards / tf.maximum(self._rewards.rms(), 1e-30), -_CLIP, _CLIP)
+
+
+def one_hot(indices: tf.Tensor, sizes: tuple[int, ...]) -> tf.Tensor:
+    """`[..., len(sizes)]` to the one-hot vectors laid end to end."""
+    if len(set(sizes)) == 1:
+        flags = indices[..., None] == tf.range(sizes[0], dtype=indices.dtype)
+        return tf.reshape(tf.cast(flags, tf.float32), [-1, *indices.shape[1:-1], sum(sizes)])
+    return tf.concat([one_hot(indices[..., i : i + 1], (size,)) for i, size in enumerate(sizes)], axis=-1)
+
+
+class ValueScale:
+    """The unit in which value errors are measured and a value readout's weights are moved.
+
+    Networks predict in the reward's own units, so a change of this unit changes no prediction. With
+    `rescaling` they predict h(value) = sign(value) (sqrt(|value| + 1) - 1) + 0.001 value.
+    """
+
+    def __init__(self, automatic: bool, rescaling: bool = False) -> None:
+        self._automatic, self._rescaling = automatic, rescaling
+        self._targets, self._rewards = Moments(decay=0.99), Moments()
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return {"targets": self._targets.sums, "rewards": self._rewards.sums}
+
+    def observe(self, targets: tf.Tensor, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        if self._automatic:
+            self._targets.add(self.to_output(targets)[..., None], valid)
+            self._rewards.add(self.to_output(rewards)[..., None], valid & (rewards != 0))
+
+    def unit(self) -> tf.Tensor:
+        if not self._automatic:
+            return tf.constant(1.0)
+        import os
+
+        mode = os.environ.get("UNIT", "rms")
+        t = self._targets.rms()
+        if mode == "std":
+            t = tf.minimum(t, self._targets.mean_and_std()[1][0])
+        if mode == "geo":
+            t = tf.sqrt(t * self._rewards.rms())
+        unit = tf.maximum(t, self._rewards.rms())
+        return tf.where(unit > 0, unit, 1.0)
+
+    def to_output(self, values: tf.Tensor) -> tf.Tensor:
+        if not self._rescaling:
+            return values
+        # Both directions are rearranged so that small values do not cancel in float32.
+        return values / (tf.sqrt(tf.abs(values) + 1) + 1) + _RESCALING_EPSILON * values
+
+    def from_output(self, outputs: tf.Tensor) -> tf.Tensor:
+        if not self._rescaling:
+            return outputs
+        slope = 1 + 2 * _RESCALING_EPSILON
+        root = 2 * outputs / (slope + tf.sqrt(slope**2 + 4 * _RESCALING_EPSILON * tf.abs(outputs)))
+        return root * (tf.abs(root) + 2)

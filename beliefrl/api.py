@@ -1,0 +1,192 @@
+"""The commands, as Python functions. Each checks its arguments before it imports TensorFlow."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import settings as _settings
+from .config import Config
+from .console import import_tensorflow
+from .errors import UsageError
+from .results import CompareResult, EvalResult, ExportResult, TrainResult
+
+if TYPE_CHECKING:
+    from .training.policy import Policy
+
+PathLike = str | os.PathLike[str]
+EnvLike = str | Callable[..., Any]
+Callback = Callable[[Mapping[str, float]], Any]
+
+
+def _with_file(config: PathLike | None, **keywords: Any) -> dict[str, Any]:
+    from_file = _settings.read_file(config) if config else {}
+    # None means "not given" for the arguments that are spelled out in a signature.
+    given = {name: value for name, value in keywords.items() if value is not None or name not in _SPELLED_OUT}
+    return from_file | given
+
+
+_SPELLED_OUT = ("agent", "env", "out")
+
+
+def train(
+    agent: str | None = None,
+    env: EnvLike | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train an agent into a new run directory. `settings` are the training flags, with underscores.
+
+    `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
+    """
+    from .envs.source import EnvSource
+    from .training import rundir, sources
+
+    given = _with_file(config, agent=agent, env=env, out=out, **settings)
+    env, out = given.get("env", ""), given.pop("out", None)
+    given["env"], importable = sources.name_of(env or "")
+    chosen = _settings.choose(given)
+    path = Path(out) if out else rundir.unused_path(f"{chosen['agent']}-{rundir.slug(chosen['env'])}")
+    rundir.require_unused(path)
+    with EnvSource(sources.recipe_for(_settings.resolve(chosen), env)) as source:
+        run = rundir.Run(
+            path, _settings.resolve(chosen, source.spec.observation_kind), source.spec, importable
+        )
+        import_tensorflow()
+        from .training.runs import train_run
+
+        return train_run(run, source, is_new=True, device=run.config.device, callback=callback, quiet=quiet)
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: int | None = None,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | str | None = None,
+    device: str | None = None,
+    ray: str | bool | None = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+) -> TrainResult:
+    """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
+    from .training import rundir, sources
+
+    saved = sources.with_env(rundir.Run.open(run), env, env_kwargs)
+    if ray is not None and not (ray and saved.config.ray):
+        raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
+    changes = {"steps": steps, "device": device, "ray": ray}
+    changes = _settings.check({name: value for name, value in changes.items() if value is not None})
+    saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
+    sources.mention_imports(saved.config, env)
+    with sources.reopen(saved, sources.recipe_for(saved.config, env)) as source:
+        import_tensorflow()
+        from .training.runs import train_run
+
+        return train_run(
+            saved, source, is_new=False, device=saved.config.device, callback=callback, quiet=quiet
+        )
+
+
+def evaluate(
+    run: PathLike,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    checkpoint: str = "best",
+    record: PathLike | None = None,
+    video: str = "mp4",
+    wipe_memory: bool = False,
+    deterministic: bool | None = None,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | str | None = None,
+    eval_max_steps: int | None = None,
+    device: str = "auto",
+) -> EvalResult:
+    """Play fresh episodes with a saved agent. With `record`, write each one into that folder."""
+    from .training import rundir, sources
+
+    saved = sources.with_env(rundir.Run.open(run), env, env_kwargs)
+    if video not in ("mp4", "gif"):
+        raise UsageError(f"--video is mp4 or gif, not {video!r}.")
+    changes = {
+        "seed": seed,
+        "device": device,
+        "eval_max_steps": eval_max_steps or saved.config.eval_max_steps,
+    }
+    config: Config = dataclasses.replace(saved.config, **_settings.check(changes))
+    episodes = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
+    sources.mention_imports(config, env)
+    import_tensorflow()
+    from .training.watch import evaluate_run
+
+    return evaluate_run(
+        dataclasses.replace(saved, config=config),
+        sources.recipe_for(config, env),
+        episodes=episodes,
+        checkpoint=checkpoint,
+        record=None if record is None else Path(record),
+        video=video,
+        wipe_memory=wipe_memory,
+        deterministic=deterministic,
+    )
+
+
+def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False) -> "Policy":
+    """A saved agent, on the CPU. It needs neither the environment nor its package.
+
+    A run with its own feature network names a module, which is imported only with `allow_imports`.
+    """
+    from .training.rundir import Run
+
+    saved = Run.open(run)
+    if ":" in saved.config.features and not allow_imports:
+        raise UsageError(
+            f"{saved.path} needs the feature network {saved.config.features}, and importing it runs its code. "
+            "If you trust it, pass allow_imports=True (--allow-imports)."
+        )
+    import_tensorflow()
+    from .training.policy import Policy, load_agent
+
+    return Policy(load_agent(saved, checkpoint, "cpu"), saved.config)
+
+
+def export(
+    run: PathLike, out: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
+) -> ExportResult:
+    """Write a saved agent as a SavedModel and a LiteRT file, which need no beliefrl."""
+    policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports)
+    from .training.export import export_agent
+
+    return export_agent(policy.agent, Path(out))
+
+
+def compare(
+    agents: Sequence[str] = (),
+    env: str | None = None,
+    *,
+    runs: Sequence[PathLike] = (),
+    seeds: int | None = None,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> CompareResult:
+    """Train each agent on `seeds` seeds (default 3), and write one report on them and on existing `runs`."""
+    from .training.compare import compare_agents
+
+    given = _with_file(config, env=env, out=out, **settings)
+    out = given.pop("out", None)
+    return compare_agents(
+        [agents] if isinstance(agents, str) else list(agents),
+        _settings.check(given),
+        existing=[Path(run) for run in runs],
+        seeds=_settings.to_number("seeds", 3 if seeds is None else seeds, int, low=1, high=1000),
+        out=None if out is None else Path(out),
+        jobs=None if jobs is None else _settings.to_number("jobs", jobs, int, low=1),
+    )

@@ -1,0 +1,174 @@
+"""Every setting of a run. The flags, their help, the config file's keys and the reference come from here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+LR_NETWORKS = ("feature", "memory", "value", "qvalue", "policy")
+
+
+def _setting(
+    default: Any,
+    help: str,
+    *,
+    needs: str = "",
+    choices: tuple[str, ...] = (),
+    low: float | None = None,
+    high: float | None = None,
+    above: float | None = None,
+) -> Any:
+    """`needs` lists agent traits (see the registry), of which one must hold for the setting to apply."""
+    limits = {"choices": choices, "low": low, "high": high, "above": above}
+    metadata = {"help": help, "needs": frozenset(needs.split()), **limits}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def _count(default: Any, help: str, low: int = 1, high: float = 1e15, needs: str = "") -> Any:
+    return _setting(default, help, low=low, high=high, needs=needs)
+
+
+def _fraction(default: Any, help: str, needs: str = "") -> Any:
+    return _setting(default, help, low=0, high=1, needs=needs)
+
+
+def _rate(network: str, needs: str = "") -> Any:
+    return _setting(None, f"learning rate of the {network} network (default: --lr)", low=0, needs=needs)
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Run"""
+
+    agent: str = _setting("drqn", "one of the agents that `list` shows")
+    env: str = _setting("", "a Gymnasium id, module:Id-v0, module:name, path/to/file.py:name or tf/...")
+    steps: int = _count(500_000, "environment steps to train for")
+    schedule_steps: int | None = _count(None, "steps over which schedules run (default: --steps)")
+    seed: int = _count(0, "seed of everything random", low=0, high=2**32 - 1)
+    preset: str | None = _setting(None, "a named group of settings; see `list`")
+    device: str = _setting("auto", "where networks, replay and update sit", choices=("auto", "cpu", "gpu"))
+    precision: str = _setting("float32", "mixed computes in float16", choices=("float32", "mixed"))
+    workers: int = _count(1, "A3C's threads, or Ray actors; each has its own pool", high=1024, needs="a3c q")
+    ray: str | None = _setting(None, "run the workers on Ray: here, or at a cluster's address", needs="a3c q")
+    target_return: float | None = _setting(None, "stop once an evaluation reaches this return")
+    eval_every: int | None = _count(None, "steps between evaluations; 0 for none (default: 1/20 run)", low=0)
+    eval_episodes: int = _count(32, "episodes of each periodic evaluation", high=1e6)
+    final_episodes: int = _count(100, "fresh episodes that score the saved agent", high=1e6)
+    eval_max_steps: int = _count(5000, "where evaluation cuts off an episode that has no time limit")
+    checkpoint_every: int | None = _count(
+        None, "steps between checkpoints; 0 for none (default: 1/10 run)", low=0
+    )
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    """Environment"""
+
+    env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")
+    n_envs: int = _count(16, "environments in a pool", high=65_536)
+    t_max: int = _count(32, "steps of each environment in a session", high=65_536)
+    max_episode_steps: int | None = _count(None, "cut episodes off, as a time limit")
+    wrapper: tuple[str, ...] = _setting((), "wrappers as module:name, innermost first")
+    resize: tuple[int, ...] = _count((), "resize pictures to HEIGHT [WIDTH]", high=4096)
+    grayscale: bool = _setting(False, "turn colour pictures grey")
+    flicker: float = _fraction(0.0, "probability that an observation is blanked")
+    subprocesses: bool = _setting(False, "step each environment in a process of its own")
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """Networks"""
+
+    features: str = _setting("auto", "auto, mlp, grid, small, nature, two-conv, pooled, or module:function")
+    hidden: tuple[int, ...] = _count((64, 64), "sizes of the feature network's dense layers", high=16_384)
+    head_hidden: tuple[int, ...] = _count((), "sizes of each head's own dense layers", high=16_384)
+    memory: str = _setting("none", "the belief network", choices=("lstm", "gru", "none"), needs="recurrent")
+    memory_size: int = _count(64, "units of the belief network", high=8192, needs="recurrent")
+    previous_action: bool = _setting(False, "give the agent its previous action")
+    previous_reward: bool = _setting(False, "give the agent its previous reward")
+    frame_stack: int = _count(1, "show the agent this many of its latest observations", high=64)
+    scale_observations: bool = _setting(True, "standardise observations by running statistics")
+    activation: str = _setting("relu", "of hidden layers", choices=("relu", "tanh", "elu", "gelu", "swish"))
+    initializer: str = _setting("glorot", "of hidden layers", choices=("glorot", "he", "lecun", "orthogonal"))
+    layer_norm: bool = _setting(False, "normalise each dense hidden layer")
+    dropout: float = _setting(0.0, "dropout after each dense hidden layer", low=0, high=0.99)
+
+
+@dataclass(frozen=True)
+class UpdateSettings:
+    """Update"""
+
+    gamma: float = _fraction(0.99, "discount factor")
+    td_lambda: float = _fraction(1.0, "lambda of Q(lambda) or GAE; 1 if only --n-step is set", "value")
+    n_step: int | None = _count(None, "steps after which returns bootstrap", high=1024, needs="value")
+    reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
+    clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
+    batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
+    sequence_length: int | None = _count(
+        None, "steps that gradients flow back through (default: all)", high=65_536, needs="recurrent"
+    )
+    updates_per_session: int | None = _count(
+        None,
+        "minibatches a session (default: from --replay-ratio or --epochs)",
+        high=2**20,
+        needs="minibatch",
+    )
+    optimizer: str = _setting("adam", "of every training op", choices=("adam", "rmsprop"))
+    momentum: float | None = _setting(None, "(default: 0.9 for Adam, 0 for RMSProp)", low=0, high=0.9999)
+    lr: float = _setting(1e-3, "learning rate of every training op", low=0)
+    feature_lr: float | None = _rate("feature")
+    memory_lr: float | None = _rate("belief", "recurrent")
+    value_lr: float | None = _rate("value", "policy")
+    qvalue_lr: float | None = _rate("Q-value", "q")
+    policy_lr: float | None = _rate("policy", "policy")
+    lr_end: float = _fraction(0.05, "fraction of the learning rates left when the schedule ends")
+    max_grad_norm: float = _setting(10.0, "limit on each network's gradient norm", above=0)
+
+
+@dataclass(frozen=True)
+class QSettings:
+    """Q-learning"""
+
+    replay: str = _setting(
+        "uniform",
+        "none learns from the latest session",
+        choices=("none", "uniform", "prioritized"),
+        needs="q",
+    )
+    replay_size: int = _count(100_000, "steps that replay holds", needs="q")
+    replay_ratio: float = _setting(8.0, "steps trained on for each step taken", above=0, high=1e4, needs="q")
+    learning_starts: int = _count(1000, "steps taken before the first update from replay", low=0, needs="q")
+    burn_in: int = _count(0, "replayed steps that only warm the belief up", 0, 65_536, "q")
+    priority_alpha: float = _fraction(0.6, "exponent of priorities", "q")
+    priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "q")
+    double: bool = _setting(True, "the online network picks the action that the target scores", needs="q")
+    dueling: bool = _setting(True, "split Q into a value and mean-centred advantages", needs="q")
+    loss: str = _setting("huber", "on TD errors", choices=("huber", "mse"), needs="q")
+    value_rescaling: bool = _setting(False, "learn about the square root of Q, as R2D2 does", needs="q")
+    target_period: int = _count(0, "steps between target updates; 0 for every minibatch", low=0, needs="q")
+    target_tau: float = _setting(
+        0.02, "size of a target update; 1 if only --target-period is set", above=0, high=1, needs="q"
+    )
+    epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q")
+    epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q")
+    epsilon_steps: int | None = _count(None, "steps over which epsilon falls (default: 1/5 run)", needs="q")
+
+
+@dataclass(frozen=True)
+class PolicySettings:
+    """Policy gradients"""
+
+    entropy: float = _setting(0.01, "weight of the entropy bonus", low=0, needs="policy")
+    value_weight: float = _setting(0.5, "weight of the value loss", low=0, needs="policy")
+    baseline: bool = _setting(True, "subtract a learned value from returns", needs="episodes")
+    episode_cap: int = _count(2000, "where training cuts off an episode", high=100_000, needs="episodes")
+    epochs: int = _count(1, "passes over each session", high=1000, needs="ppo")
+    clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
+
+
+GROUPS = (RunSettings, EnvSettings, NetworkSettings, UpdateSettings, QSettings, PolicySettings)
+
+
+@dataclass(frozen=True)
+class Config(PolicySettings, QSettings, UpdateSettings, NetworkSettings, EnvSettings, RunSettings):
+    """All the settings. `settings.resolve` makes one."""

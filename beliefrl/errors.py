@@ -1,0 +1,40 @@
+"""The two kinds of failure that beliefrl reports in its own words."""
+
+import difflib
+from collections.abc import Iterable
+
+__all__ = ["TrainingError", "UsageError"]
+
+
+class UsageError(ValueError):
+    """A mistake that the user can fix. The command line exits with status 2."""
+
+
+class TrainingError(RuntimeError):
+    """A failure during a run. The command line exits with status 1."""
+
+
+class NonFiniteError(TrainingError):
+    """NaN or infinity turned up, so the state in memory must not be saved."""
+
+    def __init__(self, source: str, step: int | None = None) -> None:
+        super().__init__(source, step)
+        self.source, self.step = source, step
+
+    def __str__(self) -> str:
+        if self.step is None:
+            return f"NaN or infinity in {self.source}."
+        return f"NaN or infinity in {self.source} at step {self.step}. The last good checkpoint is kept."
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence with the known names nearest to a mistyped one, or nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=3)
+    return f" Did you mean {' or '.join(by_lower_case[match] for match in nearest)}?" if nearest else ""
+
+
+def missing_extra(what: str, extra: str) -> UsageError:
+    return UsageError(
+        f'{what} needs the "{extra}" extra. In the beliefrl checkout, run: pip install ".[{extra}]"'
+    )

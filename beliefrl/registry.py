@@ -1,0 +1,138 @@
+"""The agents that `--agent` can name, with their defaults. Listing them imports no TensorFlow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class AgentEntry:
+    """`traits` say which settings apply. `defaults` override those of `Config`, for each kind of
+    observation; the "vector" ones hold for all kinds."""
+
+    class_name: str
+    summary: str
+    traits: frozenset[str]
+    defaults: Mapping[str, Mapping[str, Any]]
+
+
+def _entry(class_name: str, summary: str, traits: str, *layers: dict[str, Any], **kinds: Any) -> AgentEntry:
+    vector = {name: value for layer in layers for name, value in layer.items()}
+    pictures = {kind: {"hidden": (), **kinds.get(kind, {})} for kind in ("grid", "image")}
+    return AgentEntry(class_name, summary, frozenset(traits.split()), {"vector": vector, **pictures})
+
+
+_MEMORY = {
+    "hidden": (64,),
+    "head_hidden": (64,),
+    "memory": "lstm",
+    "previous_action": True,
+    "previous_reward": True,
+}
+_ON_POLICY = {"activation": "tanh", "replay": "none", "max_grad_norm": 0.5}
+_Q_IMAGES = {"n_envs": 8, "replay_size": 100_000, "replay_ratio": 4.0, "lr": 5e-4}
+_POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
+
+_DQN = {"hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
+_DRQN = {
+    "n_envs": 32,
+    "batch_size": 512,
+    "sequence_length": 32,
+    "td_lambda": 0.6,
+    "lr": 2e-3,
+    "target_tau": 0.05,
+}
+_A3C = {"t_max": 16, "lr": 3e-3}
+_PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
+_REINFORCE = {"n_envs": 8, "lr": 5e-3}
+
+AGENTS = {
+    "dqn": _entry(
+        "DQN", "Q-learning from replay", "q value minibatch", _DQN, image={**_Q_IMAGES, "batch_size": 64}
+    ),
+    "drqn": _entry(
+        "DRQN",
+        "recurrent Q-learning from replayed sequences",
+        "q value minibatch recurrent",
+        _MEMORY,
+        _DRQN,
+        image={**_Q_IMAGES, "batch_size": 128, "sequence_length": 16},
+    ),
+    "a3c": _entry(
+        "A3C", "asynchronous actor-critic", "policy value a3c", _ON_POLICY, _A3C, image=_POLICY_IMAGES
+    ),
+    "a3c-lstm": _entry(
+        "A3C",
+        "a3c with memory",
+        "policy value a3c recurrent",
+        _ON_POLICY,
+        _MEMORY,
+        _A3C,
+        {"t_max": 32},
+        image=_POLICY_IMAGES,
+    ),
+    "reinforce": _entry(
+        "REINFORCE",
+        "policy gradient on whole episodes",
+        "policy episodes",
+        _ON_POLICY,
+        _REINFORCE,
+        image=_POLICY_IMAGES,
+    ),
+    "reinforce-lstm": _entry(
+        "REINFORCE",
+        "reinforce with memory",
+        "policy episodes recurrent",
+        _ON_POLICY,
+        _MEMORY,
+        _REINFORCE,
+        image=_POLICY_IMAGES,
+    ),
+    "ppo": _entry(
+        "PPO",
+        "proximal policy optimization",
+        "policy value minibatch ppo",
+        _ON_POLICY,
+        _PPO,
+        image=_POLICY_IMAGES,
+    ),
+    "ppo-lstm": _entry(
+        "PPO",
+        "ppo with memory",
+        "policy value minibatch ppo recurrent",
+        _ON_POLICY,
+        _MEMORY,
+        _PPO,
+        image=_POLICY_IMAGES,
+    ),
+}
+
+PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "nature-dqn": (
+        "the Atari DQN of Mnih et al. (2015), with Adam",
+        {
+            "features": "nature",
+            "hidden": (),
+            "frame_stack": 4,
+            "n_envs": 4,
+            "t_max": 8,
+            "batch_size": 32,
+            "replay_ratio": 8.0,
+            "replay_size": 500_000,
+            "learning_starts": 10_000,
+            "target_period": 10_000,
+            "epsilon_start": 1.0,
+            "epsilon_end": 0.1,
+            "epsilon_steps": 1_000_000,
+            "n_step": 1,
+            "double": False,
+            "dueling": False,
+            "loss": "huber",
+            "clip_rewards": True,
+            "reward_norm": 1.0,
+            "optimizer": "adam",
+            "lr": 2.5e-4,
+            "lr_end": 1.0,
+        },
+    ),
+}

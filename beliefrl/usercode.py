@@ -1,0 +1,75 @@
+"""Importing what the user names as `module:name` or `path/to/file.py:name`."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .errors import UsageError, suggest
+
+_CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+@contextlib.contextmanager
+def _searching_first(folder: str) -> Iterator[None]:
+    if folder not in sys.path:
+        sys.path.insert(0, folder)  # It stays, for imports that the user's code makes later.
+    # A checkout's own envs/ and agents/ would win over a user's folder that has no __init__.py.
+    hide = (_CHECKOUT / "run.py").exists() and Path(folder).resolve() != _CHECKOUT
+    hidden = [entry for entry in sys.path if hide and Path(entry).resolve() == _CHECKOUT]
+    sys.path[:] = [entry for entry in sys.path if entry not in hidden]
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.extend(hidden)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    name = f"{path.stem}_{zlib.crc32(bytes(path)):08x}"  # Two files may share a stem.
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            with _searching_first(str(path.parent)):
+                spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def import_module(source: str) -> ModuleType:
+    """Import a module or a file, looking in the working directory first."""
+    if not source.endswith(".py") and not all(word.isidentifier() for word in source.split(".")):
+        raise UsageError(f"{source!r} is neither a module's name nor a path that ends in .py.")
+    try:
+        with _searching_first(os.getcwd()):
+            if source.endswith(".py"):
+                return _import_file(Path(source).expanduser().resolve())
+            return importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"Cannot import {source}: {error}. Install it, or run from the folder that holds it."
+        ) from error
+
+
+def import_object(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    if not source:
+        raise UsageError(f"Write {reference!r} as module:name or path/to/file.py:name.")
+    module = import_module(source)
+    if not hasattr(module, name):
+        raise UsageError(f"{source} has no {name!r}.{suggest(name, dir(module))}")
+    if not callable(found := getattr(module, name)):
+        raise UsageError(f"{reference} must be a class or a function, not a {type(found).__name__}.")
+    return found

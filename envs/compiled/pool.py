@@ -1,0 +1,73 @@
+"""A pool of compiled environments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ...specs import EnvSpec
+from .. import tensor_codec
+from ..codec import pick
+from ..noise import NoiseStreams
+from ..pool import TimeStep
+from .base import CompiledEnv, first_of
+
+
+class PoolState(NamedTuple):
+    env: Any
+    elapsed: tf.Tensor
+    ended: tf.Tensor
+
+
+class CompiledPool:
+    """`start` and `advance` compile into a session; `reset` and `step` call them from Python."""
+
+    def __init__(
+        self, env: CompiledEnv, spec: EnvSpec, size: int, time_limit: int | None, compile: Callable[..., Any]
+    ) -> None:
+        self.env, self.spec, self.size = env, spec, size
+        self._time_limit = time_limit
+        self._advance = compile(self.advance)
+
+    def start(self, noise: tf.Tensor) -> tuple[PoolState, TimeStep]:
+        never = tf.zeros(self.size, tf.bool)
+        state = PoolState(self.env.start(noise), tf.zeros(self.size, tf.int64), never)
+        return state, TimeStep(*self._show(state.env), ~never, tf.zeros(self.size), never, never)
+
+    def advance(self, state: PoolState, actions: tf.Tensor, noise: tf.Tensor) -> tuple[PoolState, TimeStep]:
+        resets = state.ended
+        actions = tensor_codec.decode_action(self.spec, actions)
+        stepped, reward, terminated = self.env.advance(state.env, actions, noise)
+        env_state = tf.nest.map_structure(
+            lambda fresh, old: tf.where(tf.reshape(resets, [-1] + [1] * (old.shape.rank - 1)), fresh, old),
+            self.env.start(noise),
+            stepped,
+        )
+        elapsed = tf.where(resets, tf.zeros_like(state.elapsed), state.elapsed + 1)
+        terminated = terminated & ~resets
+        truncated = elapsed >= self._time_limit if self._time_limit else tf.zeros_like(resets)
+        reward = tf.where(resets, 0.0, tf.cast(reward, tf.float32))
+        step = TimeStep(*self._show(env_state), resets, reward, terminated, truncated)
+        return PoolState(env_state, elapsed, terminated | truncated), step
+
+    def _show(self, env_state: Any) -> tuple[tuple[tf.Tensor, ...], tf.Tensor]:
+        raw = self.env.observe(env_state)
+        observation = tensor_codec.encode_observation(self.spec, [pick(raw, p) for p in self.spec.parts])
+        mask = self.env.legal_actions(env_state)
+        return observation, tf.ones([self.size, 1], tf.bool) if mask is None else tf.cast(mask, tf.bool)
+
+    def reset(self, seeds: Sequence[int]) -> TimeStep:
+        self._noise = NoiseStreams(seeds, self.env.noise_size)
+        self._state, step = self.start(tf.constant(next(self._noise)))
+        return tf.nest.map_structure(np.asarray, step)
+
+    def step(self, actions: np.ndarray) -> TimeStep:
+        self._state, step = self._advance(self._state, actions, next(self._noise))
+        return tf.nest.map_structure(np.asarray, step)
+
+    def render(self) -> Any:
+        return self.env.draw(first_of(self._state.env))
+
+    def close(self) -> None:
+        """Nothing to release: the environment belongs to whoever made it."""

@@ -1,0 +1,169 @@
+"""Making a Gymnasium environment from any of the ways to name one."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from ..console import import_tensorflow
+from ..errors import UsageError, missing_extra, suggest
+from ..usercode import import_module, import_object
+from .wrappers import ATARI_FRAME_SKIP, Flicker, Repaint, preprocess_atari
+
+OLD_API = (
+    "This environment uses the old Gym API. Subclass gymnasium.Env, make reset(*, seed=None, options=None) "
+    "return (observation, info), and make step return (observation, reward, terminated, truncated, info)."
+)
+
+# Packages that register their ids when imported: the ids they own, the module, our extra.
+_PLUGINS = (
+    (r"popgym-", "popgym", "popgym"),
+    (r"MiniGrid-|BabyAI-", "minigrid", "minigrid"),
+    (r"ALE/|\w+NoFrameskip-v\d", "ale_py", "atari"),
+    (r"MinAtar/", "minatar.gym", "minatar"),
+)
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """All that it takes to make an environment, in this process or another."""
+
+    env: str | Callable[..., Any]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    max_episode_steps: int | None = None
+    wrappers: tuple[str, ...] = ()
+    resize: tuple[int, ...] = ()
+    grayscale: bool = False
+    flicker: float = 0.0
+
+    @property
+    def is_wrapped(self) -> bool:
+        return bool(self.wrappers or self.resize or self.grayscale or self.flicker)
+
+    def make(self) -> gym.Env:
+        env = self._make_bare()
+        if self.max_episode_steps and is_compiled(env.unwrapped):
+            env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
+        for reference in self.wrappers:
+            env = _checked(import_object(reference)(env), reference)
+        if self.resize or self.grayscale:
+            env = Repaint(env, self.resize, self.grayscale)
+        return Flicker(env, self.flicker) if self.flicker else env
+
+    def rendering(self, mode: str) -> "EnvRecipe | None":
+        """This recipe with a render mode, or None if its constructor takes none."""
+        source = self._source()
+        kwargs = {**self.kwargs, "render_mode": mode}
+        return None if _mismatch(_constructor(source), kwargs) else replace(self, kwargs=kwargs)
+
+    def _source(self) -> Any:
+        if callable(self.env):
+            return self.env
+        if ":" not in self.env:
+            return _registered(self.env)
+        module, _, name = self.env.rpartition(":")
+        if name.isidentifier() and (hasattr(import_module(module), name) or name not in gym.registry):
+            return import_object(self.env)
+        import_module(module)
+        return _registered(name)
+
+    def _make_bare(self) -> gym.Env:
+        source = self._source()
+        is_id = isinstance(source, gym.envs.registration.EnvSpec)
+        kwargs, limit = dict(self.kwargs), self.max_episode_steps
+        if problem := _mismatch(_constructor(source), {**source.kwargs, **kwargs} if is_id else kwargs):
+            raise UsageError(f"--env-kwargs does not fit {self.env}: {problem}.")
+        if not is_id:
+            env = _checked(source(**kwargs), self.env)
+        elif "ale_py" in str(source.entry_point) and kwargs.get("obs_type") != "ram":
+            # The emulator runs frame by frame, so that the preprocessing alone skips frames.
+            frame_skip = kwargs.pop("frameskip", ATARI_FRAME_SKIP)
+            ale = importlib.import_module("ale_py")
+            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+            env = preprocess_atari(_gym_make(source, frameskip=1, **kwargs), frame_skip)
+        else:
+            return _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
+
+
+def time_limit(env: gym.Env) -> int | None:
+    """The most steps that an episode is known to last."""
+    limits = [getattr(env.unwrapped, "time_limit", None)] if is_compiled(env.unwrapped) else []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(filter(None, limits), default=None)
+
+
+def is_compiled(env: Any) -> bool:
+    # Not isinstance, which would import TensorFlow into every environment subprocess.
+    return getattr(type(env), "_is_compiled", False)
+
+
+def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
+    try:
+        return gym.make(spec.id, disable_env_checker=True, **kwargs)
+    except TypeError as error:
+        if "gymnasium.Env" in str(error):
+            raise UsageError(OLD_API) from error
+        raise
+
+
+def _checked(env: Any, name: object) -> gym.Env:
+    if not isinstance(env, gym.Env):
+        problem = OLD_API if hasattr(env, "step") else "It should return an environment."
+        raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env. {problem}")
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, space, None), gym.Space):
+            raise UsageError(f"{name} must set {space} to a space from gymnasium.spaces.")
+    return env
+
+
+def _constructor(source: Any) -> Callable[..., Any]:
+    entry_point = getattr(source, "entry_point", source)
+    try:
+        return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    except gym.error.DependencyNotInstalled as error:
+        if "box2d" in entry_point:
+            raise missing_extra(source.id, "box2d") from error
+        raise UsageError(f"{source.id} needs another package: {error}") from error
+
+
+def _mismatch(constructor: Callable[..., Any], kwargs: Mapping[str, Any]) -> str | None:
+    signature = inspect.signature(constructor)
+    try:
+        signature.bind(**kwargs)
+    except TypeError as error:
+        return f"{error}; it takes {', '.join(signature.parameters) or 'no keywords'}"
+    return None
+
+
+def _register_plugin(module_name: str) -> None:
+    module = importlib.import_module(module_name)
+    if module_name == "minatar.gym" and "MinAtar/Breakout-v1" not in gym.registry:
+        module.register_envs()
+
+
+def _registered(env_id: str) -> Any:
+    if env_id.startswith("tf/"):
+        import_tensorflow()
+    # An id that no pattern claims may still be a plugin's, such as Pong-v4.
+    claimed = [plugin for plugin in _PLUGINS if re.match(plugin[0], env_id)]
+    for _, module, extra in claimed or _PLUGINS:
+        if env_id in gym.registry:
+            break
+        try:
+            _register_plugin(module)
+        except ImportError as error:
+            if claimed:
+                raise missing_extra(env_id, extra) from error
+    if env_id not in gym.registry:
+        hint = suggest(env_id, gym.registry) or " Name your own as module:name or path/to/file.py:name."
+        raise UsageError(f"There is no environment {env_id!r}.{hint}")
+    return gym.registry[env_id]

@@ -1,0 +1,35 @@
+"""The interface of a batch of environments."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ..specs import EnvSpec
+
+
+class TimeStep(NamedTuple):
+    """What a pool shows after a step, as arrays or tensors of `[B, ...]`.
+
+    An environment whose episode has ended ignores its next action and resets instead, which keeps every
+    episode's real last observation.
+    """
+
+    observation: tuple[Any, ...]
+    mask: Any
+    first: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+
+
+class Pool(Protocol):
+    spec: EnvSpec
+    size: int
+
+    def reset(self, seeds: Sequence[int]) -> TimeStep: ...
+
+    def step(self, actions: Any) -> TimeStep: ...
+
+    def render(self) -> Any:
+        """A picture or a text of the first environment, or None."""
+
+    def close(self) -> None: ...

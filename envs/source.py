@@ -1,0 +1,69 @@
+"""An environment looked at once, from which pools of the right kind are then opened."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from .gym_pool import GymPool, mask_reader, reset_checked
+from .loading import EnvRecipe, is_compiled, time_limit
+from .pool import Pool
+from .spaces import read_spaces, text_fields
+
+
+class EnvSource(contextlib.ExitStack):
+    """Leaving the `with` block closes every environment that it made."""
+
+    def __init__(self, recipe: EnvRecipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        env = recipe.make()
+        # The first pool takes this instance over: some simulators allow only one.
+        self._spare: gym.Env | None = env
+        self.callback(self.release_spare)
+        try:
+            _, info = reset_checked(env, seed=0)
+            masked = mask_reader(env)(info) is not None
+            self.spec = read_spaces(env.observation_space, env.action_space, masked=masked)
+        except BaseException:
+            self.close()
+            raise
+        self.text_fields = text_fields(env.observation_space)
+        self.time_limit = time_limit(env)
+        self.metadata = dict(env.metadata)
+        self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
+
+    def release_spare(self) -> None:
+        if self._spare is not None:
+            self._take().close()
+
+    def _take(self) -> gym.Env:
+        env, self._spare = self._spare, None
+        return self.recipe.make() if env is None else env
+
+    def open_pool(
+        self, size: int, compile: Callable[..., Any], *, subprocesses: bool = False, cap: int | None = None
+    ) -> Pool:
+        """`compile` is what a compiled environment's functions are compiled with."""
+        pool: Pool
+        if self.compiled is not None:
+            from .compiled.pool import CompiledPool
+
+            limit = min(filter(None, (self.time_limit, cap)), default=None)
+            pool = CompiledPool(self.compiled, self.spec, size, limit, compile)
+        elif subprocesses:
+            self.release_spare()
+            pool = GymPool(self.recipe.make, self.spec, size, subprocesses=True, cap=cap)
+        else:
+            pool = GymPool(self._take, self.spec, size, cap=cap)
+        self.callback(pool.close)
+        return pool
+
+
+def _runs_compiled(env: gym.Env) -> bool:
+    """Wrappers are Python, so any but Gymnasium's own bookkeeping rules the compiled path out."""
+    harmless = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
+    while isinstance(env, harmless):
+        env = env.env
+    return is_compiled(env)

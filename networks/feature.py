@@ -1,0 +1,79 @@
+"""The feature network: from one step's inputs to one vector."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tf_keras import layers
+
+from ..errors import UsageError
+from ..specs import EnvSpec, Part
+from .encoders import CONVOLUTIONAL, make_encoder
+from .layers import LayerStyle, mlp
+
+_AUTOMATIC = {"image": "small", "grid": "grid"}
+
+
+class FeatureNet(layers.Layer):
+    """One branch for each part of the observation, joined, and followed by the `hidden` layers.
+
+    `encoder` names the branch for images and grids; flat parts go straight to the joint layers. Or it is
+    a function that returns a Keras layer or model, which then replaces all branches. That gets the scaled
+    observation as `[N, ...]`, in a dict by key if there are several parts.
+    """
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        hidden: Sequence[int] = (64, 64),
+        *,
+        encoder: str | Callable[[], layers.Layer] = "auto",
+        style: LayerStyle | None = None,
+    ) -> None:
+        style = style or LayerStyle()
+        super().__init__(dtype=style.dtype)
+        self._spec, self._encoder, self._style = spec, encoder, style
+        if encoder in (*CONVOLUTIONAL, "grid") and spec.observation_kind == "vector":
+            raise UsageError(f"--features {encoder} needs an image or a grid, but there are only {spec}.")
+        self.joint = mlp(hidden, style)
+
+    def _encoder_for(self, part: Part) -> str:
+        if part.kind not in _AUTOMATIC:
+            return "mlp"
+        return _AUTOMATIC[part.kind] if self._encoder == "auto" else str(self._encoder)
+
+    def describe(self) -> str:
+        if callable(self._encoder):
+            return getattr(self._encoder, "__name__", "custom")
+        return " + ".join(dict.fromkeys(map(self._encoder_for, self._spec.parts)))
+
+    @property
+    def has_convolutions(self) -> bool:
+        kinds = (layers.Conv1D, layers.Conv2D, layers.Conv3D, layers.DepthwiseConv2D, layers.SeparableConv2D)
+        return any(isinstance(layer, kinds) for layer in self.submodules)
+
+    def build(self, input_shape: Any) -> None:
+        # Made here, so that a copy of an unbuilt network (the target) calls the user's function anew.
+        if not callable(self._encoder):
+            parts = self._spec.parts
+            self.branches = [make_encoder(self._encoder_for(part), part, self._style) for part in parts]
+            return
+        model = self._encoder()
+        if not isinstance(model, layers.Layer):
+            raise UsageError(
+                f"The feature function must return a layer or model made with `import tf_keras`, not {model!r}."
+            )
+        self.branches = [model]
+
+    def call(
+        self, parts: Sequence[tf.Tensor], extras: Sequence[tf.Tensor] = (), training: bool = False
+    ) -> tf.Tensor:
+        """`extras` are vectors that join the branches' outputs: the previous action and reward."""
+        inputs: Sequence[Any] = parts
+        if callable(self._encoder) and len(parts) > 1:
+            names = (".".join(map(str, part.path)) for part in self._spec.parts)
+            inputs = [dict(zip(names, parts, strict=True))]
+        outputs = [branch(x, training=training) for branch, x in zip(self.branches, inputs, strict=True)]
+        vectors = [tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in (*outputs, *extras)]
+        joined = tf.concat([tf.cast(x, self.compute_dtype) for x in vectors], axis=-1)
+        return self.joint(joined, training=training)

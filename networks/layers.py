@@ -1,0 +1,95 @@
+"""Building blocks that the networks share."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from .random import RandomStream
+
+_INITIALIZERS = {
+    "glorot": "glorot_uniform",
+    "he": "he_uniform",
+    "lecun": "lecun_uniform",
+    "orthogonal": "orthogonal",
+}
+
+
+@dataclass(frozen=True)
+class LayerStyle:
+    """How hidden layers are made. With `mixed`, they compute in float16 on float32 weights."""
+
+    activation: str = "relu"
+    initializer: str = "glorot"
+    layer_norm: bool = False
+    dropout: float = 0.0
+    mixed: bool = False
+
+    @property
+    def dtype(self) -> str:
+        return "mixed_float16" if self.mixed else "float32"
+
+    def layer_options(self) -> dict[str, Any]:
+        return {
+            "kernel_initializer": _INITIALIZERS[self.initializer],
+            # With zero biases, an input of zeros would give no gradient to any layer.
+            "bias_initializer": tf_keras.initializers.RandomUniform(-0.1, 0.1),
+            "dtype": self.dtype,
+        }
+
+    def normalization(self) -> layers.Layer:
+        # An epsilon this small also keeps Keras off its fused kernel, which is slow under XLA.
+        return layers.LayerNormalization(epsilon=1e-5, dtype=self.dtype)
+
+
+class Dropout(layers.Layer):
+    """Dropout whose random state is a weight, so that a resumed run draws the same masks."""
+
+    def __init__(self, rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = rate
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        with tf.init_scope():
+            self.stream = RandomStream(random.getrandbits(32))
+        self.counter = self.stream.counter
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return inputs
+        kept = self.stream.uniform(inputs.shape) >= self.rate
+        return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
+
+
+class Chain(layers.Layer):
+    """Layers applied in turn. Unlike a Sequential model it may be empty, and is quick to build."""
+
+    def __init__(self, links: Sequence[layers.Layer], style: LayerStyle) -> None:
+        super().__init__(dtype=style.dtype)
+        self.links = list(links)
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        for link in self.links:
+            inputs = link(inputs, training=training)
+        return inputs
+
+
+def mlp(sizes: Sequence[int], style: LayerStyle) -> Chain:
+    links = []
+    for size in sizes:
+        links.append(layers.Dense(size, **style.layer_options()))
+        if style.layer_norm:
+            links.append(style.normalization())
+        links.append(layers.Activation(style.activation, dtype=style.dtype))
+        if style.dropout:
+            links.append(Dropout(style.dropout, dtype=style.dtype))
+    return Chain(links, style)
+
+
+def output_layer(size: int) -> layers.Layer:
+    """Starts at zero, which is right in any unit of reward, and gives a uniform policy."""
+    return layers.Dense(size, kernel_initializer="zeros", dtype="float32")

@@ -1,0 +1,1 @@
+"""Sessions, the update, experience, run directories, evaluation and reports."""

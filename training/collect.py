@@ -1,0 +1,125 @@
+"""Acting in a pool for one session: inside XLA for compiled environments, from Python for the rest."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent, Belief
+from ..agents.base import prefixed
+from ..envs.compiled.pool import CompiledPool
+from ..envs.pool import Pool, TimeStep
+from ..errors import NonFiniteError
+from ..networks.random import RandomStream
+from ..networks.tensors import nest_map, scan
+from .device import Compiler
+from .transitions import Session, Transitions
+
+
+def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any) -> Session:
+    """From the `T + 1` time steps around `T` actions."""
+    transitions = Transitions(
+        steps.observation,
+        steps.first,
+        actions,
+        steps.reward[1:],
+        steps.terminated[1:],
+        steps.truncated[1:],
+        ~steps.first[1:],
+        steps.mask,
+        belief,
+    )
+    return Session(transitions, memories)
+
+
+class CompiledCollector:
+    """Keeps the pool's state and the beliefs in variables, so that `collect` can be compiled."""
+
+    def __init__(self, agent: Agent, pool: CompiledPool, t_max: int, seed: tuple[int, ...]) -> None:
+        self._agent, self._pool, self._t_max = agent, pool, t_max
+        self._random = RandomStream(*seed)
+        start = pool.start(self._random.uniform([pool.size, pool.env.noise_size]))
+        self._like = (*start, agent.initial_belief(pool.size))
+        # An int32 variable would stay on the host, and break a function compiled for a GPU.
+        self._carry = [
+            tf.Variable(tf.cast(x, tf.int64) if x.dtype == tf.int32 else x, trainable=False)
+            for x in tf.nest.flatten(self._like)
+        ]
+
+    def variables(self) -> dict[str, tf.Variable]:
+        carried = {str(index): variable for index, variable in enumerate(self._carry)}
+        return prefixed("pool", carried | {"random": self._random.counter})
+
+    def collect(self) -> Session:
+        agent, pool = self._agent, self._pool
+
+        def step(carry: Any, noise: Any) -> Any:
+            state, now, belief = carry
+            decision, after = agent.act(now.observation, now.first, now.mask, belief, noise[0])
+            state, then = pool.advance(state, decision.action, noise[1])
+            return (state, then, after._replace(reward=then.reward)), (then, decision.action, belief.memory)
+
+        start = nest_map(
+            lambda variable, like: tf.cast(variable.read_value(), like.dtype),
+            tf.nest.pack_sequence_as(self._like, self._carry),
+            self._like,
+        )
+        _, first_step, belief = start
+        sizes = (agent.noise_size, pool.env.noise_size)
+        noise = tuple(self._random.uniform([self._t_max, pool.size, size]) for size in sizes)
+        end, (steps, actions, memories) = scan(step, start, noise, (first_step, belief.action, belief.memory))
+        for variable, value in zip(self._carry, tf.nest.flatten(end), strict=True):
+            variable.assign(tf.cast(value, variable.dtype))
+        steps = nest_map(lambda one, rest: tf.concat([one[None], rest], axis=0), first_step, steps)
+        return _session(steps, actions, belief, memories)
+
+
+class HostCollector:
+    """Steps the pool on the calling thread, with one compiled call for each pool step."""
+
+    def __init__(
+        self, agent: Agent, pool: Pool, t_max: int, seed: tuple[int, ...], compiler: Compiler
+    ) -> None:
+        self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
+        self._now: TimeStep | None = None
+
+        def act(observation: Any, first: Any, mask: Any, belief: Belief, noise: Any) -> list[tf.Tensor]:
+            _, after = agent.act(observation, first, mask, belief, noise)
+            return [after.action, *after.memory, *tf.nest.flatten(after.frames)]
+
+        self._act = compiler(act)
+
+    def _start(self) -> TimeStep:
+        # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
+        self._random = np.random.default_rng([*self._seed, int(self._agent.steps.numpy())])
+        self._belief = self._agent.initial_belief(self._pool.size)
+        step = self._pool.reset(self._random.integers(2**31, size=self._pool.size).tolist())
+        return step._replace(reward=step.reward.astype(np.float32))
+
+    def collect(self) -> Session:
+        steps = [self._now or self._start()]
+        belief = self._belief
+        states, parts = len(belief.memory), len(steps[0].observation)
+        actions, memories = [], []
+        for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
+            now = steps[-1]
+            memories.append(belief.memory)
+            action, *carried = self._act(now.observation, now.first, now.mask, belief, noise)
+            actions.append(np.asarray(action))
+            try:
+                then = self._pool.step(actions[-1])
+            except NonFiniteError as error:
+                taken = sum(int((~step.first).sum()) for step in steps[1:])
+                raise NonFiniteError(error.source, int(self._agent.steps.numpy()) + taken + 1) from None
+            steps.append(then._replace(reward=then.reward.astype(np.float32)))
+            frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
+            belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
+        observations, *fields = zip(*steps, strict=True)
+        stacked = TimeStep(_stack_each(observations), *map(np.array, fields))
+        session = _session(stacked, np.array(actions), self._belief, _stack_each(memories))
+        self._now, self._belief = steps[-1], belief
+        return session
+
+
+def _stack_each(rows: Any) -> tuple[np.ndarray, ...]:
+    return tuple(np.array([np.asarray(x) for x in column]) for column in zip(*rows, strict=True))

@@ -1,0 +1,65 @@
+"""The one place that decides where tensors sit and what XLA compiles."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent
+from ..errors import UsageError
+
+
+def choose_device(request: str) -> str:
+    gpus = [] if request == "cpu" else tf.config.list_logical_devices("GPU")
+    if request == "gpu" and not gpus:
+        raise UsageError(
+            '--device gpu was asked for, but TensorFlow sees no GPU. Check the driver and `pip install ".[gpu]"`, '
+            "or use --device cpu."
+        )
+    return "/GPU:0" if gpus else "/CPU:0"
+
+
+class Compiler:
+    """Makes fast functions for one agent, and keeps the time that this took."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.device = tf.DeviceSpec.from_string(agent.steps.device)
+        # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
+        self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
+        self.seconds = 0.0
+
+    def scope(self) -> Any:
+        return tf.device(self.device.to_string())
+
+    def traced(self, function: Callable[..., Any], xla: bool = True) -> Any:
+        """For use inside another function."""
+        return tf.function(function, jit_compile=xla and self.xla, autograph=False)
+
+    def __call__(self, function: Callable[..., Any], xla: bool = True) -> Callable[..., Any]:
+        """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
+        concrete: Any = None
+        dtypes: list[tf.DType] = []
+
+        def call(*args: Any) -> Any:
+            nonlocal concrete
+            if concrete is not None:
+                tensors = [
+                    tf.constant(value, dtype) if isinstance(value, np.ndarray | np.generic) else value
+                    for value, dtype in zip(tf.nest.flatten(args), dtypes, strict=True)
+                ]
+                # The public call spends 100 µs on matching arguments: more than acting itself takes.
+                return concrete._call_flat(tensors, concrete.captured_inputs)
+            started = time.perf_counter()
+            with self.scope():
+                tensors = [tf.convert_to_tensor(value) for value in tf.nest.flatten(args)]
+                dtypes[:] = [tensor.dtype for tensor in tensors]
+                concrete = self.traced(
+                    lambda *flat: function(*tf.nest.pack_sequence_as(args, flat)), xla
+                ).get_concrete_function(*tensors)
+                result = concrete(*tensors)
+            self.seconds += time.perf_counter() - started
+            return result
+
+        return call

@@ -1,0 +1,116 @@
+"""What happens to each session: bookkeeping, a check for NaN, and the update. All of it compiles."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent
+from ..agents.base import prefixed
+from ..config import Config
+from ..errors import NonFiniteError
+from ..networks.tensors import scan
+from .experience import Experience
+from .transitions import Session, Transitions
+from .update import UpdateResult, update
+
+_FAULTS = ("", "the environment's observation", "the environment's reward", "the loss or its gradient")
+
+
+class Meter:
+    """Running sums of some named values, and of how many were added."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = tuple(names)
+        self.sums = tf.Variable(tf.zeros([len(names) + 1], tf.float64), trainable=False)
+
+    def add(self, values: Mapping[str, tf.Tensor], count: tf.Tensor | float = 1.0) -> None:
+        ordered = (*(values[name] for name in self.names), count)
+        self.sums.assign_add(tf.stack([tf.cast(value, tf.float64) for value in ordered]))
+
+    def means_since(self, earlier: np.ndarray) -> dict[str, float]:
+        """Empty if nothing was added since the sums were `earlier`."""
+        *sums, count = self.sums.numpy() - earlier
+        return {name: float(total / count) for name, total in zip(self.names, sums, strict=True) if count}
+
+
+class Learner:
+    def __init__(self, agent: Agent, experience: Experience, config: Config, columns: int) -> None:
+        self.agent, self.experience, self._config = agent, experience, config
+        self._episodes = Meter(["episode_return", "episode_length"])
+        self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
+        self.meters = {"episodes": self._episodes, "updates": self._updates}
+        self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
+        self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # Index into _FAULTS, and step.
+
+    def tallies(self) -> dict[str, tf.Variable]:
+        """Everything that workers merge by adding."""
+        return self.agent.statistics() | {f"meter/{name}": meter.sums for name, meter in self.meters.items()}
+
+    def variables(self) -> dict[str, tf.Variable]:
+        experience = prefixed("experience", self.experience.variables())
+        return self.agent.variables() | self.tallies() | experience | {"episode_so_far": self._so_far}
+
+    def status(self) -> tf.Tensor:
+        """The steps taken, then the first fault and its step. `steps_of` reads it."""
+        return tf.concat([[self.agent.steps], self._fault], axis=0)
+
+    def learn(self, session: Session) -> tf.Tensor:
+        """Returns the status."""
+        data = session.transitions
+        self._check(data)
+        self._count_episodes(data)
+        self.experience.feed(session, self._update)
+        # Only now, so that the update sees the inputs scaled as they were while acting.
+        self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
+        self._note_fault(3, ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps)
+        return self.status()
+
+    def _update(self, transitions: Transitions, **options: Any) -> UpdateResult:
+        config = self._config
+        result = update(
+            self.agent,
+            transitions,
+            discount_factor=config.gamma,
+            reward_norm=config.reward_norm,
+            sequence_length=config.sequence_length,
+            clip_rewards=config.clip_rewards,
+            **options,
+        )
+        self._updates.add(prefixed("loss", result.losses) | result.metrics)
+        return result
+
+    def _count_episodes(self, data: Transitions) -> None:
+        def step(carry: Any, row: Any) -> Any:
+            (so_far, finished), (first, gained, ended) = carry, row
+            so_far = tf.where(first, tf.zeros_like(so_far), so_far) + gained
+            return (so_far, finished + so_far * ended), ()
+
+        gains = tf.cast(tf.stack([data.rewards, tf.cast(data.valid, tf.float32)], axis=1), tf.float64)
+        ends = tf.cast(data.terminated | data.truncated, tf.float64)
+        start = (self._so_far.read_value(), tf.zeros_like(self._so_far))
+        (so_far, finished), _ = scan(step, start, (data.first[:-1], gains, ends), ())
+        self._so_far.assign(so_far)
+        returns, lengths = tf.unstack(tf.reduce_sum(finished, axis=1))
+        self._episodes.add({"episode_return": returns, "episode_length": lengths}, tf.reduce_sum(ends))
+
+    def _check(self, data: Transitions) -> None:
+        floats = [(1, part[1:]) for part in data.observations if part.dtype.is_floating]
+        for fault, values in (*floats, (2, data.rewards)):
+            is_bad = ~tf.reduce_all(tf.math.is_finite(tf.reshape(values, [values.shape[0], -1])), axis=1)
+            before = tf.range(values.shape[0], dtype=tf.int64) < tf.argmax(tf.cast(is_bad, tf.float32))
+            taken = tf.reduce_sum(tf.cast(data.valid & before[:, None], tf.int64))
+            self._note_fault(fault, tf.reduce_any(is_bad), self.agent.steps + taken + 1)
+
+    def _note_fault(self, fault: int, happened: tf.Tensor, step: tf.Tensor) -> None:
+        noted = tf.stack([tf.constant(fault, tf.int64), step])
+        self._fault.assign(tf.where(happened & (self._fault[0] == 0), noted, self._fault))
+
+
+def steps_of(status: Any) -> int:
+    """The steps taken, unless the status holds a fault."""
+    steps, fault, step = np.asarray(status).tolist()
+    if fault:
+        raise NonFiniteError(_FAULTS[fault], step)
+    return steps

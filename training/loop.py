@@ -1,0 +1,189 @@
+"""The session loop of a run: train, log, evaluate, save."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..console import command, say
+from ..envs.source import EnvSource
+from ..errors import NonFiniteError
+from ..results import TrainResult
+from . import checkpoints
+from .assemble import open_evaluation_pool
+from .curves import draw_learning_curve
+from .evaluation import Evaluator, Scores, fresh_seeds, selection_seeds
+from .interrupts import interruptible, uninterruptible
+from .metrics import MetricsLog
+from .rundir import Run
+from .trainers import Trainer
+
+Callback = Callable[[Mapping[str, float]], Any]
+
+_LOG_ROWS = 100
+
+
+class TrainingLoop:
+    def __init__(self, run: Run, trainer: Trainer, source: EnvSource, callback: Callback | None) -> None:
+        self._run, self._config, self._trainer, self._source = run, run.config, trainer, source
+        self._agent, self._compiler, self._callback = trainer.learner.agent, trainer.compiler, callback
+        self._folder = run.path / "checkpoints"
+        self._ring_logs = {
+            name: checkpoints.RingLog(ring, self._folder / name, self._compiler)
+            for name, ring in trainer.learner.experience.rings.items()
+        }
+        self._evaluator: Evaluator | None = None
+        self._best = -math.inf
+        self._train_seconds = 0.0
+
+    def create(self) -> None:
+        with self._run.creating() as draft:
+            notes = {"train_seconds": 0.0, "pieces": {name: [] for name in self._ring_logs}}
+            checkpoints.save(draft.checkpoint("latest"), self._trainer.variables(), notes)
+
+    def restore(self) -> None:
+        latest, best = self._run.checkpoint("latest"), self._run.checkpoint("best")
+        checkpoints.restore(latest, self._trainer.variables())
+        notes = checkpoints.read_notes(latest)
+        self._train_seconds = notes["train_seconds"]
+        for name, log in self._ring_logs.items():
+            log.restore(notes["pieces"][name])
+        if best != latest:
+            self._best = checkpoints.read_notes(best)["eval_return"]
+
+    def _save(self) -> None:
+        pieces = {name: log.save() for name, log in self._ring_logs.items()}
+        notes = {"train_seconds": self._train_seconds, "pieces": pieces}
+        checkpoints.save(self._folder / "latest.npz", self._trainer.variables(), notes)
+        for log in self._ring_logs.values():
+            log.prune()
+
+    @property
+    def _steps(self) -> int:
+        return int(self._agent.steps.numpy())
+
+    def run(self, progress: bool) -> TrainResult:
+        """Train to the end, then score the saved agent. Whatever stops it early, the run can be resumed."""
+        with interruptible() as check_interrupt:
+            try:
+                self._train(progress, check_interrupt)
+                self._trainer.close()
+                self._save()
+            except BaseException as error:
+                with uninterruptible():
+                    self._save_after(error)
+                raise
+            draw_learning_curve(self._run)
+            return self._result()
+
+    def _save_after(self, error: BaseException) -> None:
+        self._trainer.close()
+        if isinstance(error, NonFiniteError):
+            return
+        try:
+            self._save()
+        except (OSError, NonFiniteError) as second:
+            say(f"Could not save ({second}). The previous checkpoint is kept.")
+        else:
+            say(f"Saved at step {self._steps:,}. Go on with: {command('resume', self._run.path)}")
+
+    def _train(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
+        config, meters = self._config, self._trainer.learner.meters.values()
+        periods = (max(1, config.steps // _LOG_ROWS), config.eval_every, config.checkpoint_every)
+        columns = ["step", "seconds", "steps_per_second", "updates", "eval_return"]
+        columns += [name for meter in meters for name in meter.names]
+        steps = self._steps
+        bar = tqdm(total=config.steps, initial=steps, unit="step", unit_scale=True, disable=not progress)
+        shown: dict[str, str] = {}
+
+        def report(taken: int) -> None:
+            check_interrupt()
+            bar.update(min(taken, config.steps) - bar.n)
+
+        with bar, contextlib.closing(MetricsLog(self._run.path, columns, steps)) as log:
+            while steps < config.steps:
+                next_row, next_eval, next_save = (_next_multiple(steps, period) for period in periods)
+                sums = [meter.sums.numpy() for meter in meters]
+                seconds = self._timed(min(next_row, next_eval, next_save, config.steps), report)
+                before, steps = steps, self._steps
+                row = {
+                    "step": steps,
+                    "seconds": self._train_seconds,
+                    "steps_per_second": (steps - before) / seconds,
+                    "updates": int(self._agent.training_ops.updates.numpy()),
+                }
+                for meter, earlier in zip(meters, sums, strict=True):
+                    row |= meter.means_since(earlier)
+                if config.eval_every and steps >= min(next_eval, config.steps):
+                    row["eval_return"] = self._evaluate()
+                log.write(row)
+                for label, name in (("return", "episode_return"), ("eval", "eval_return")):
+                    shown |= {label: f"{row[name]:.4g}"} if name in row else {}
+                bar.set_postfix(shown, refresh=False)
+                if (
+                    config.target_return is not None
+                    and row.get("eval_return", -math.inf) >= config.target_return
+                ):
+                    break
+                if self._callback and self._callback(row):
+                    if config.eval_every and "eval_return" not in row:
+                        self._evaluate()  # The last weights may be the best.
+                    break
+                if next_save <= steps < config.steps:
+                    self._save()
+
+    def _timed(self, until: float, report: Callable[[int], None]) -> float:
+        started, compiling = time.perf_counter(), self._compiler.seconds
+        self._trainer.train(int(until), report)
+        seconds = max(time.perf_counter() - started - (self._compiler.seconds - compiling), 1e-6)
+        self._train_seconds += seconds
+        return seconds
+
+    def _play(self, seeds: list[int]) -> Scores:
+        if self._evaluator is None:
+            config = self._config
+            pool = None if config.eval_every else self._trainer.pool
+            episodes = max(config.eval_episodes, config.final_episodes)
+            pool = pool or open_evaluation_pool(config, self._source, self._compiler, episodes)
+            cap = self._source.time_limit or config.eval_max_steps
+            self._evaluator = Evaluator(self._agent, pool, self._compiler, cap)
+        return self._evaluator.play(seeds)
+
+    def _evaluate(self) -> float:
+        seeds = selection_seeds(self._config.seed, self._steps, self._config.eval_episodes)
+        score = float(np.mean(self._play(seeds).returns))
+        if score >= self._best:
+            checkpoints.save(
+                self._folder / "best.npz", self._agent.policy_variables(), {"eval_return": score}
+            )
+            self._best = score
+        return score
+
+    def _result(self) -> TrainResult:
+        config, steps, updates = self._config, self._steps, int(self._agent.training_ops.updates.numpy())
+        checkpoints.restore(self._run.checkpoint("best"), self._agent.policy_variables())
+        # The same episodes for every run, so that agents and seeds compare fairly.
+        scores = self._play(fresh_seeds(0, config.final_episodes))
+        scores.mention_cut_offs()
+        return TrainResult(
+            run=str(self._run.path),
+            agent=config.agent,
+            env=config.env,
+            seed=config.seed,
+            device=self._compiler.device.device_type.lower(),
+            steps=steps,
+            updates=updates,
+            train_seconds=self._train_seconds,
+            compile_seconds=self._compiler.seconds,
+            steps_per_second=steps / self._train_seconds,
+            return_mean=float(np.mean(scores.returns)),
+            return_std=float(np.std(scores.returns)),
+        )
+
+
+def _next_multiple(steps: int, period: int | None) -> float:
+    return (steps // period + 1) * period if period else math.inf

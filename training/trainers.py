@@ -1,0 +1,90 @@
+"""Ways to run sessions, behind the one interface that the loop uses."""
+
+import abc
+import time
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from ..envs.pool import Pool
+from .collect import CompiledCollector
+from .device import Compiler
+from .learner import Learner, steps_of
+from .transitions import Session
+
+_SECONDS_PER_CALL = 0.1  # Python gets to see Ctrl-C and draw the bar between calls.
+
+
+class Trainer(abc.ABC):
+    path: str  # For the start-up summary.
+    pool: Pool | None = None  # The training environments, if the calling thread may use them.
+
+    def __init__(self, learner: Learner, compiler: Compiler) -> None:
+        self.learner, self.compiler = learner, compiler
+
+    @abc.abstractmethod
+    def train(self, until: int, report: Callable[[int], None]) -> None:
+        """Run sessions until `until` steps are taken, and report the count now and then."""
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return self.learner.variables()
+
+    def close(self) -> None:  # noqa: B027
+        """Stop whatever runs beside the calling thread."""
+
+
+class SessionLoop:
+    """Runs many sessions in one call of TensorFlow. `session` runs one and gives the learner's status."""
+
+    def __init__(self, session: Callable[[], tf.Tensor], compiler: Compiler, xla: bool = True) -> None:
+        def run(until: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
+            return tf.while_loop(
+                lambda count, status: (count < most) & (status[0] < until) & (status[1] == 0),
+                lambda count, status: (count + 1, tf.ensure_shape(session(), [3])),
+                (tf.zeros_like(most), tf.zeros([3], tf.int64)),
+                parallel_iterations=1,
+            )[1]
+
+        self._run, self._most = compiler(run, xla), 1
+
+    def __call__(self, until: int) -> int:
+        started = time.perf_counter()
+        steps = steps_of(self._run(np.int64(until), np.int64(self._most)))
+        seconds = time.perf_counter() - started
+        if seconds > 2 * _SECONDS_PER_CALL:
+            self._most = max(1, self._most // 2)
+        elif seconds < _SECONDS_PER_CALL / 2 and steps < until:
+            self._most *= 2
+        return steps
+
+
+class CompiledTrainer(Trainer):
+    def __init__(self, learner: Learner, collector: CompiledCollector, compiler: Compiler) -> None:
+        super().__init__(learner, compiler)
+        self.path = f"many sessions in one {'XLA' if compiler.xla else 'graph'} call"
+        self._collector = collector
+        self._sessions = SessionLoop(lambda: learner.learn(collector.collect()), compiler)
+
+    def train(self, until: int, report: Callable[[int], None]) -> None:
+        steps = 0
+        while steps < until:
+            report(steps := self._sessions(until))
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return super().variables() | self._collector.variables()
+
+
+class HostTrainer(Trainer):
+    def __init__(self, learner: Learner, collect: Callable[[], Session], compiler: Compiler) -> None:
+        super().__init__(learner, compiler)
+        self.path = (
+            f"environments in Python; acting and the update in {'XLA' if compiler.xla else 'graph'} calls"
+        )
+        self._collect = collect
+        self._learn = compiler(learner.learn)
+
+    def train(self, until: int, report: Callable[[int], None]) -> None:
+        steps = 0
+        while steps < until:
+            report(steps := steps_of(self._learn(self._collect())))

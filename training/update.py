@@ -1,0 +1,156 @@
+"""The one update of every agent: transitions to targets, then minibatches through its training ops."""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ..agents import Agent
+from ..agents.batches import Minibatch
+from ..agents.body import make_inputs
+from ..networks.tensors import merge_time, nest_map, scan
+from . import minibatches
+from .transitions import Transitions, checked, pad_episodes
+
+__all__ = ["Transitions", "UpdateResult", "compute_returns", "pad_episodes", "update"]
+
+
+class UpdateResult(NamedTuple):
+    losses: dict[str, tf.Tensor]  # Means over the valid steps.
+    td_errors: tf.Tensor  # Target minus prediction, shaped like the rewards; zero where nothing was trained.
+    metrics: dict[str, tf.Tensor]
+
+
+def compute_returns(
+    rewards: tf.Tensor,
+    discounts: tf.Tensor,
+    next_values: tf.Tensor,
+    lambdas: tf.Tensor,
+    n_step: int | None = None,
+) -> tf.Tensor:
+    """G[t] = r[t] + discount[t] * ((1 - lambda[t]) * v[t + 1] + lambda[t] * G[t + 1]), with G[T] = v[T].
+
+    All are `[T, B]`. With `n_step`, each return bootstraps fully after at most that many steps.
+    """
+
+    def backup(later: tf.Tensor, step: Any) -> tf.Tensor:
+        reward, discount, next_value, lam = step
+        return reward + discount * ((1 - lam) * next_value + lam * later)
+
+    steps = (rewards, discounts, next_values, lambdas)
+    if n_step is None:
+        last = next_values[-1]
+        return scan(lambda later, step: (backup(later, step),) * 2, last, steps, last, reverse=True)[1]
+    returns = rewards + discounts * next_values
+    for _ in range(min(n_step, rewards.shape[0]) - 1):
+        returns = backup(tf.concat([returns[1:], next_values[-1:]], axis=0), steps)
+    return returns
+
+
+def update(
+    agent: Agent,
+    transitions: Transitions,
+    *,
+    discount_factor: float = 0.99,
+    reward_norm: float | None = None,
+    batch_size: int | None = None,
+    time_major: bool = True,
+    sequence_length: int | None = None,
+    updates: int | None = None,
+    burn_in: int = 0,
+    lookahead: int = 0,
+    weights: tf.Tensor | None = None,
+    clip_rewards: bool = False,
+) -> UpdateResult:
+    """Train `agent` on `transitions`. It runs eagerly, and many times faster in a `tf.function`.
+
+    Args:
+        reward_norm: multiplies the rewards, and so the values that the agent learns.
+        batch_size: steps in a minibatch, rounded down to whole sequences. Default: all.
+        sequence_length: steps that gradients flow back through. Default: all.
+        updates: the number of minibatches. Default: one pass.
+        burn_in: leading steps that only warm the memory up.
+        lookahead: trailing steps that only complete the returns of earlier ones.
+        weights: `[B]` importance weights.
+    """
+    data = checked(agent, transitions, time_major)
+    total, batch = data.rewards.shape
+    if min(burn_in, lookahead) < 0 or burn_in + lookahead >= total:
+        raise ValueError(
+            f"A burn-in of {burn_in} and a lookahead of {lookahead} leave none of {total} steps."
+        )
+    assert data.belief is not None
+    inputs, _ = make_inputs(
+        data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
+    )
+    estimates = agent.estimate(inputs, data.belief.memory, data.actions)
+
+    # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
+    valid = data.valid & (data.terminated | ~data.first[1:])
+    goes_on = tf.concat([valid[1:], tf.zeros_like(valid[:1])], axis=0) & ~data.truncated
+    rewards = tf.clip_by_value(data.rewards, -1.0, 1.0) if clip_rewards else data.rewards
+    rewards *= 1.0 if reward_norm is None else reward_norm
+    discounts = tf.where(data.terminated, 0.0, discount_factor)
+    lambdas = tf.where(goes_on, agent.td_lambda, 0.0)
+    targets = compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)
+    targets = tf.stop_gradient(tf.where(valid, targets, 0.0))
+
+    trained = slice(burn_in, total - lookahead)
+    agent.scale.observe(targets[trained], rewards[trained], valid[trained])
+    step_weights = tf.cast(valid, tf.float32) * (1.0 if weights is None else weights)
+    steps = Minibatch(inputs, data.actions, targets, estimates.values, estimates.log_probs, step_weights)
+
+    # Each sequence starts from the memory that the steps before it led to.
+    count = trained.stop - trained.start
+    length = min(sequence_length or count, count) if data.belief.memory else 1
+    sequences = minibatches.cut(nest_map(lambda x: x[trained], steps), length)
+    memories = data.belief.memory
+    if burn_in or length < count:
+        memories = tuple(
+            merge_time(tf.concat([start[None], after], axis=0)[trained][::length])
+            for start, after in zip(memories, estimates.memories, strict=True)
+        )
+    result = _train(agent, sequences, memories, batch_size, updates)
+    td_errors = tf.pad(minibatches.join(result.td_errors, count, batch), [[burn_in, lookahead], [0, 0]])
+    return result._replace(td_errors=td_errors if time_major else tf.transpose(td_errors))
+
+
+def _train(
+    agent: Agent, sequences: Minibatch, memories: Any, batch_size: int | None, updates: int | None
+) -> UpdateResult:
+    """Iterate minibatches of the `[length, count]` sequences through the agent's training ops."""
+    length, count = sequences.weights.shape
+    size = min(count, max(1, batch_size // length)) if batch_size else count
+    updates = updates or math.ceil(count / size)
+    # Every minibatch divides by the steps of a full one, so that a short one weighs less.
+    full = tf.maximum(tf.reduce_sum(tf.cast(sequences.weights > 0, tf.float32)), 1.0) * (size / count)
+
+    def train(batch: Minibatch, memory: Any) -> tuple[tf.Tensor, Any]:
+        losses, metrics = agent.train_step(batch, memory, full)
+        used = tf.cast(batch.weights > 0, tf.float32)
+        diagnostics = {**losses.diagnostics, "td_error": tf.abs(losses.td_errors)}
+        steps = tf.reduce_sum(used)
+        return losses.td_errors * used, (
+            steps,
+            {name: tf.reduce_sum(term * batch.weights) for name, term in losses.terms.items()},
+            {name: tf.reduce_sum(values * used) for name, values in diagnostics.items()}
+            | {name: value * steps for name, value in metrics.items()},
+        )
+
+    def train_on(td_errors: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        rows = tf.minimum(indices, count - 1)
+        batch = nest_map(lambda x: tf.gather(x, rows, axis=1), sequences)
+        batch = batch._replace(weights=tf.where(indices < count, batch.weights, 0.0))
+        errors, sums = train(batch, nest_map(lambda x: tf.gather(x, rows), memories))
+        return tf.tensor_scatter_nd_update(td_errors, indices[:, None], tf.transpose(errors)), sums
+
+    if size == count and updates == 1:
+        td_errors, sums = train(sequences, memories)
+    else:
+        zero = tf.zeros([])
+        like = (zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
+        dealt = minibatches.deal(count, size, updates, agent.random)
+        td_errors, sums = scan(train_on, tf.zeros([count + 1, length]), dealt, like)
+        td_errors, sums = tf.transpose(td_errors[:-1]), nest_map(tf.reduce_sum, sums)
+    losses, metrics = nest_map(lambda total: total / tf.maximum(sums[0], 1.0), sums[1:])
+    return UpdateResult(losses, td_errors, metrics)
