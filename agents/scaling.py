@@ -108,15 +108,7 @@ class ValueScale:
     def unit(self) -> tf.Tensor:
         if not self._automatic:
             return tf.constant(1.0)
-        import os
-
-        mode = os.environ.get("UNIT", "rms")
-        t = self._targets.rms()
-        if mode == "std":
-            t = tf.minimum(t, self._targets.mean_and_std()[1][0])
-        if mode == "geo":
-            t = tf.sqrt(t * self._rewards.rms())
-        unit = tf.maximum(t, self._rewards.rms())
+        unit = tf.maximum(self._targets.rms(), self._rewards.rms())
         return tf.where(unit > 0, unit, 1.0)
 
     def to_output(self, values: tf.Tensor) -> tf.Tensor:

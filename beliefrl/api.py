@@ -60,7 +60,7 @@ def train(
         import_tensorflow()
         from .training.runs import train_run
 
-        return train_run(run, source, is_new=True, device=run.config.device, callback=callback, quiet=quiet)
+        return train_run(run, source, is_new=True, callback=callback, quiet=quiet)
 
 
 def resume(
@@ -88,9 +88,7 @@ def resume(
         import_tensorflow()
         from .training.runs import train_run
 
-        return train_run(
-            saved, source, is_new=False, device=saved.config.device, callback=callback, quiet=quiet
-        )
+        return train_run(saved, source, is_new=False, callback=callback, quiet=quiet)
 
 
 def evaluate(

@@ -18,11 +18,26 @@ from .errors import UsageError, suggest
 from .registry import AGENTS, PRESETS
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+DERIVED = ("schedule_steps", "eval_every", "checkpoint_every", "epsilon_steps", "updates_per_session")
 ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_words(settings: Mapping[str, Any]) -> list[str]:
+    """The flags that give these settings."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple):
+            words += [flag(name), *map(str, value)]
+        elif value is not None:
+            text = json.dumps(value) if isinstance(value, dict) else str(value)
+            words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return words
 
 
 def kind_of(name: str) -> Any:

@@ -53,6 +53,17 @@ class Codec:
                 array -= part.starts
         return array
 
+    def decode_observation(self, parts: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
+        """A batch of observations in the environment's own shapes and values, by the parts' names."""
+        decoded = {}
+        for part, values in zip(self.spec.parts, parts, strict=True):
+            if part.channels_first:
+                values = values.transpose(0, 3, 1, 2)
+            decoded[part.name] = (values + part.starts if part.starts else values).reshape(
+                -1, *part.raw_shape
+            )
+        return decoded
+
     def encode_mask(self, mask: Any, *, ended: bool = False) -> np.ndarray:
         """Takes flags for every choice, flat or as one array for each dimension of the action."""
         action = self.spec.action

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import pickle
 import signal
 import traceback
@@ -79,7 +80,12 @@ class _Encoded(gym.Env):
         return self._encode(observation, info, ended), reward, bool(terminated), bool(truncated), {}
 
     def render(self) -> Any:
-        return self._env.render() if self._env.render_mode else None
+        if self._env.render_mode:
+            return self._env.render()
+        # Some environments declare no mode, yet print or return a text. The rest refuse in many ways.
+        with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
+            frame = self._env.unwrapped.render()
+            return (printed.getvalue() or None) if frame is None else frame
 
     def close(self) -> None:
         self._env.close()

@@ -40,13 +40,12 @@ class EnvRecipe:
     resize: tuple[int, ...] = ()
     grayscale: bool = False
     flicker: float = 0.0
-
-    @property
-    def is_wrapped(self) -> bool:
-        return bool(self.wrappers or self.resize or self.grayscale or self.flicker)
+    render_mode: str | None = None
 
     def make(self) -> gym.Env:
         env = self._make_bare()
+        if self.render_mode:
+            env.unwrapped.render_mode = self.render_mode  # Not every constructor takes it.
         if self.max_episode_steps and is_compiled(env.unwrapped):
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
         for reference in self.wrappers:
@@ -54,12 +53,6 @@ class EnvRecipe:
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale)
         return Flicker(env, self.flicker) if self.flicker else env
-
-    def rendering(self, mode: str) -> "EnvRecipe | None":
-        """This recipe with a render mode, or None if its constructor takes none."""
-        source = self._source()
-        kwargs = {**self.kwargs, "render_mode": mode}
-        return None if _mismatch(_constructor(source), kwargs) else replace(self, kwargs=kwargs)
 
     def _source(self) -> Any:
         if callable(self.env):
@@ -78,6 +71,8 @@ class EnvRecipe:
         kwargs, limit = dict(self.kwargs), self.max_episode_steps
         if problem := _mismatch(_constructor(source), {**source.kwargs, **kwargs} if is_id else kwargs):
             raise UsageError(f"--env-kwargs does not fit {self.env}: {problem}.")
+        if self.render_mode and "render_mode" in inspect.signature(_constructor(source)).parameters:
+            kwargs["render_mode"] = self.render_mode
         if not is_id:
             env = _checked(source(**kwargs), self.env)
         elif "ale_py" in str(source.entry_point) and kwargs.get("obs_type") != "ram":

@@ -38,7 +38,7 @@ class JointActions:
         return numbers[..., None] if self._spec.width == 1 else tf.gather(self._table, numbers)
 
     def legal(self, mask: tf.Tensor) -> tf.Tensor:
-        if self._spec.width == 1 or not self._spec.masked:
+        if self._spec.width == 1 or mask.shape[-1] == 1:
             return mask
         flags = self._table + np.cumsum((0, *self._spec.sizes[:-1]))
         return tf.reduce_all(tf.gather(mask, flags, axis=mask.shape.rank - 1), axis=-1)

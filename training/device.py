@@ -1,5 +1,6 @@
 """The one place that decides where tensors sit and what XLA compiles."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,12 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..errors import UsageError
+
+# At the default level, LLVM unrolls an LSTM's cell instead of vectorising it, and takes longer to do so.
+_CPU_FLAGS = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_prefer_vector_width=512"
+)
 
 
 def choose_device(request: str) -> str:
@@ -21,6 +28,12 @@ def choose_device(request: str) -> str:
     return "/GPU:0" if gpus else "/CPU:0"
 
 
+def _tune_xla_for_cpu() -> None:
+    """XLA reads these once, when it first compiles. The user's own flags come later, and so win."""
+    if _CPU_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{_CPU_FLAGS} {flags}".strip()
+
+
 class Compiler:
     """Makes fast functions for one agent, and keeps the time that this took."""
 
@@ -29,6 +42,8 @@ class Compiler:
         # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
         self.seconds = 0.0
+        if not tf.config.list_logical_devices("GPU"):
+            _tune_xla_for_cpu()
 
     def scope(self) -> Any:
         return tf.device(self.device.to_string())

@@ -8,10 +8,14 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def _handled_by(handler: Any) -> Iterator[None]:
+def keeping_handlers(handler: Any = None) -> Iterator[None]:
+    """Puts both signals' handlers back afterwards. Meanwhile `handler` handles them, if one is given."""
     on_main_thread = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    previous = {number: signal.signal(number, handler) for number in signals}
+    previous = {
+        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread
+    }
+    for number in previous if handler else ():
+        signal.signal(number, handler)
     try:
         yield
     finally:
@@ -34,12 +38,13 @@ def interruptible() -> Iterator[Callable[[], None]]:
 
     def handler(number: int, frame: Any) -> None:
         received.append(number)
-        check()
+        if len(received) == 1:  # A second one must not break into the saving.
+            check()
 
-    with _handled_by(handler):
+    with keeping_handlers(handler):
         yield check
 
 
 def uninterruptible() -> contextlib.AbstractContextManager[None]:
     """For saving on the way out."""
-    return _handled_by(signal.SIG_IGN)
+    return keeping_handlers(signal.SIG_IGN)

@@ -138,7 +138,9 @@ class TrainingLoop:
 
     def _timed(self, until: float, report: Callable[[int], None]) -> float:
         started, compiling = time.perf_counter(), self._compiler.seconds
-        self._trainer.train(int(until), report)
+        steps = 0
+        while steps < until:
+            report(steps := self._trainer.advance(int(until)))
         seconds = max(time.perf_counter() - started - (self._compiler.seconds - compiling), 1e-6)
         self._train_seconds += seconds
         return seconds

@@ -42,9 +42,9 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
 
 
 def train_run(
-    run: Run, source: EnvSource, *, is_new: bool, device: str, callback: Callback | None, quiet: bool
+    run: Run, source: EnvSource, *, is_new: bool, callback: Callback | None, quiet: bool
 ) -> TrainResult:
-    with tf.device(choose_device(device)), contextlib.ExitStack() as stack:
+    with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
         trainer = make_trainer(assemble.make_seeded_agent(run.config, run.spec), run.config, source)
         stack.callback(trainer.close)
         loop = TrainingLoop(run, trainer, source, callback)

@@ -24,8 +24,8 @@ class Trainer(abc.ABC):
         self.learner, self.compiler = learner, compiler
 
     @abc.abstractmethod
-    def train(self, until: int, report: Callable[[int], None]) -> None:
-        """Run sessions until `until` steps are taken, and report the count now and then."""
+    def advance(self, until: int) -> int:
+        """Train for a moment, starting no session once `until` steps are taken. Returns the steps taken."""
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.learner.variables()
@@ -66,10 +66,8 @@ class CompiledTrainer(Trainer):
         self._collector = collector
         self._sessions = SessionLoop(lambda: learner.learn(collector.collect()), compiler)
 
-    def train(self, until: int, report: Callable[[int], None]) -> None:
-        steps = 0
-        while steps < until:
-            report(steps := self._sessions(until))
+    def advance(self, until: int) -> int:
+        return self._sessions(until)
 
     def variables(self) -> dict[str, tf.Variable]:
         return super().variables() | self._collector.variables()
@@ -84,7 +82,5 @@ class HostTrainer(Trainer):
         self._collect = collect
         self._learn = compiler(learner.learn)
 
-    def train(self, until: int, report: Callable[[int], None]) -> None:
-        steps = 0
-        while steps < until:
-            report(steps := steps_of(self._learn(self._collect())))
+    def advance(self, until: int) -> int:
+        return steps_of(self._learn(self._collect()))

@@ -135,20 +135,23 @@ class ThreadTrainer(Trainer):
         source.release_spare()
         self._workers = [_Worker(learner, config, source, compiler, index) for index in range(config.workers)]
         self._stop, self._started = threading.Event(), False
+        self._running: set[futures.Future[None]] = set()
 
-    def train(self, until: int, report: Callable[[int], None]) -> None:
+    def advance(self, until: int) -> int:
         if not self._started:
             started, self._started = time.perf_counter(), True
-            self._wait([worker.thread.submit(worker.start) for worker in self._workers], report)
+            for future in [worker.thread.submit(worker.start) for worker in self._workers]:
+                future.result()
             self.compiler.seconds += time.perf_counter() - started
-        self._wait([worker.thread.submit(worker.work, until, self._stop) for worker in self._workers], report)
-
-    def _wait(self, running: Any, report: Callable[[int], None]) -> None:
-        while running:
-            done, running = futures.wait(running, 0.2, futures.FIRST_EXCEPTION)
+        if not self._running:
+            self._running = {worker.thread.submit(worker.work, until, self._stop) for worker in self._workers}
+        while True:
+            done, self._running = futures.wait(self._running, 0.2, futures.FIRST_EXCEPTION)
             for future in done:
                 future.result()
-            report(int(self.learner.agent.steps.numpy()))
+            steps = int(self.learner.agent.steps.numpy())
+            if steps < until or not self._running:  # At `until`, let the last sessions land.
+                return steps
 
     def close(self) -> None:
         self._stop.set()

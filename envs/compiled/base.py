@@ -56,8 +56,9 @@ class CompiledEnv(gym.Env, abc.ABC):
         self.state, reward, terminated, observation, mask = self._step_one(self.state, actions, self._noise())
         self._elapsed += 1
         observation, info = self._shown(observation, mask)
-        truncated = self.time_limit is not None and self._elapsed >= self.time_limit
-        return observation, reward.numpy().item(), bool(terminated.numpy().item()), truncated, info
+        terminated = bool(terminated.numpy().item())
+        truncated = not terminated and self._elapsed == self.time_limit
+        return observation, reward.numpy().item(), terminated, truncated, info
 
     def render(self) -> Any:
         return self.draw(first_of(self.state)) if self.render_mode == "rgb_array" else None

@@ -46,7 +46,7 @@ class CompiledPool:
         )
         elapsed = tf.where(resets, tf.zeros_like(state.elapsed), state.elapsed + 1)
         terminated = terminated & ~resets
-        truncated = elapsed >= self._time_limit if self._time_limit else tf.zeros_like(resets)
+        truncated = ~terminated & (elapsed >= (self._time_limit or tf.int64.max))
         reward = tf.where(resets, 0.0, tf.cast(reward, tf.float32))
         step = TimeStep(*self._show(env_state), resets, reward, terminated, truncated)
         return PoolState(env_state, elapsed, terminated | truncated), step

@@ -32,7 +32,7 @@ class TMaze(CompiledEnv):
         super().__init__(render_mode)
         if not isinstance(length, int) or length < 1:
             raise UsageError(f"The maze's length must be a whole number of at least 1, not {length!r}.")
-        self.length = length
+        self.length, self.time_limit = length, length + 1
         self.observation_space = gym.spaces.Box(-1.0, 1.0, (4,))
         self.action_space = gym.spaces.Discrete(4)
 

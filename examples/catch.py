@@ -1,0 +1,49 @@
+"""Your own environment: a game of Catch in 84x84 pixels.
+
+    python run.py --agent drqn --env examples/catch.py:Catch --flicker 0.5 --steps 150000
+
+The ball falls at a slant and bounces off the walls. With half of the frames blanked, an agent has to
+remember where the ball and the paddle were.
+"""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+CELLS, PIXELS = 12, 7
+
+
+class Catch(gym.Env):
+    """Actions move the paddle left, nowhere or right. A catch earns 1, so the mean return is the catch rate."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
+        self.observation_space = gym.spaces.Box(0, 255, (CELLS * PIXELS,) * 2, np.uint8)
+        self.action_space = gym.spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        super().reset(seed=seed)  # This seeds self.np_random.
+        self.row, self.paddle = 0, CELLS // 2
+        self.column, self.slant = int(self.np_random.integers(CELLS)), int(self.np_random.integers(-1, 2))
+        return self._picture(), {}
+
+    def step(self, action: int) -> Any:
+        self.paddle = min(max(self.paddle + action, 1), CELLS - 2)
+        if not 0 <= self.column + self.slant < CELLS:
+            self.slant = -self.slant
+        self.row, self.column = self.row + 1, self.column + self.slant
+        landed = self.row == CELLS - 1
+        caught = landed and abs(self.column - self.paddle) <= 1
+        return self._picture(), float(caught), landed, False, {}
+
+    def render(self) -> Any:
+        return np.dstack([self._picture()] * 3)
+
+    def _picture(self) -> np.ndarray:
+        cells = np.zeros((CELLS, CELLS), np.uint8)
+        cells[-1, self.paddle - 1 : self.paddle + 2] = 160
+        cells[self.row, self.column] = 255
+        return cells.repeat(PIXELS, axis=0).repeat(PIXELS, axis=1)

@@ -1,0 +1,138 @@
+"""A saved agent, for use in one's own loop."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent, Belief
+from ..agents.batches import Decision
+from ..config import Config
+from ..console import notice
+from ..envs.codec import Codec
+from ..errors import UsageError
+from . import checkpoints
+from .assemble import make_agent
+from .device import Compiler, choose_device
+from .evaluation import action_seed
+from .rundir import Run
+
+__all__ = ["EpisodeBelief", "Policy"]
+
+
+def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
+    path = run.checkpoint(checkpoint)
+    with tf.device(choose_device(device)):
+        # The weights are float32 anyway, and one step at a time gains nothing from float16.
+        agent = make_agent(dataclasses.replace(run.config, precision="float32"), run.spec)
+        checkpoints.restore(path, agent.policy_variables())
+    return agent
+
+
+class EpisodeBelief(NamedTuple):
+    """All that a policy carries through an episode. Its arrays are read-only, with a batch axis of 1."""
+
+    memory: tuple[np.ndarray, ...]
+    action: np.ndarray
+    frames: tuple[tuple[np.ndarray, ...], ...]
+    seed: int  # With `steps`, the key of sampled actions.
+    steps: int
+
+
+def _frozen(values: Any) -> np.ndarray:
+    array = np.array(values)
+    array.flags.writeable = False
+    return array
+
+
+class Policy:
+    """Takes an environment's raw observations, and gives actions that its `step` accepts."""
+
+    def __init__(self, agent: Agent, config: Config) -> None:
+        self.agent, self.config = agent, config
+        action = agent.spec.action
+        # Any discrete agent obeys a mask, whether or not it was trained with one.
+        maskable = dataclasses.replace(action, masked=action.kind != "box")
+        self._codec = Codec(dataclasses.replace(agent.spec, action=maskable))
+        self._expects_mask = action.masked
+        self._act = Compiler(agent)(agent.act)
+        self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(1))
+
+    def initial_belief(self, seed: int | None = None) -> EpisodeBelief:
+        """For the start of each episode. The same `seed` gives the same sampled actions."""
+        seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
+        return EpisodeBelief(self._blank.memory, self._blank.action, self._blank.frames, seed, 0)
+
+    def act(
+        self,
+        observation: Any,
+        belief: EpisodeBelief,
+        reward: float | None = None,
+        mask: Any = None,
+        deterministic: bool | None = None,
+    ) -> tuple[Any, EpisodeBelief]:
+        """`reward` is what the previous action earned, and 0 on an episode's first step."""
+        decision, after = self._decide(observation, belief, reward, mask, deterministic)
+        memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
+        chosen = self._codec.decode_action(np.asarray(decision.action)[0])
+        return chosen, EpisodeBelief(memory, action, frames, belief.seed, belief.steps + 1)
+
+    def predict_qvalues(
+        self,
+        observation: Any,
+        belief: EpisodeBelief,
+        reward: float | None = None,
+        mask: Any = None,
+        deterministic: bool | None = None,
+    ) -> np.ndarray:
+        """One for each action, or for each combination with the last dimension counting fastest."""
+        if "qvalue" not in self.agent.networks:
+            raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
+        return np.array(self._decide(observation, belief, reward, mask, deterministic)[0].scores)[0]
+
+    def predict_values(
+        self,
+        observation: Any,
+        belief: EpisodeBelief,
+        reward: float | None = None,
+        mask: Any = None,
+        deterministic: bool | None = None,
+    ) -> float:
+        """The value network's answer, or the best legal action's Q-value."""
+        if not {"value", "qvalue"} & set(self.agent.networks):
+            raise UsageError(f"{self.config.agent} was trained with --no-baseline, so it has no values.")
+        return np.asarray(self._decide(observation, belief, reward, mask, deterministic)[0].value).item()
+
+    def _decide(
+        self,
+        observation: Any,
+        belief: EpisodeBelief,
+        reward: float | None,
+        mask: Any,
+        deterministic: bool | None,
+    ) -> tuple[Decision, Belief]:
+        if not isinstance(belief, EpisodeBelief):
+            raise UsageError("The belief must come from initial_belief(), or from the previous call of act.")
+        if reward is None and self.config.previous_reward:
+            raise UsageError("This agent uses its previous reward. Pass reward=, with 0.0 on the first step.")
+        if mask is None and self._expects_mask:
+            self._expects_mask = False
+            notice(
+                "this agent was trained with action masks. Without mask=, it takes every action for legal."
+            )
+        parts = tuple(part[None] for part in self._codec.encode_observation(observation))
+        rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
+        if not (math.isfinite(rewards[0]) and all(np.isfinite(part).all() for part in parts)):
+            raise UsageError("The observation or the reward holds NaN or infinity.")
+
+        noise = np.full((1, self.agent.noise_size), 0.5, np.float32)
+        if not (self.agent.deterministic_by_default if deterministic is None else deterministic):
+            # The same numbers that evaluation draws for this seed and step.
+            stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
+            noise[:] = np.random.Generator(stream).random(noise.shape)
+        carried = Belief(belief.memory, belief.action, rewards, belief.frames)
+        return self._act(
+            parts, np.array([belief.steps == 0]), self._codec.encode_mask(mask)[None], carried, noise
+        )
