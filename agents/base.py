@@ -109,8 +109,8 @@ class Agent(abc.ABC):
 
         `noise` is `[B, noise_size]` uniform numbers. All 0.5 gives the greedy or most likely action.
         """
-        step = nest_map(lambda x: tf.convert_to_tensor(x)[None], (tuple(observation), first, mask))
-        inputs, frames = make_inputs(*step, belief)
+        *parts, first, mask = (tf.convert_to_tensor(x)[None] for x in (*observation, first, mask))
+        inputs, frames = make_inputs(tuple(parts), first, mask, belief)
         hidden, memories = self.body(inputs, belief.memory)
         decision = self.decide(hidden, inputs.mask[0], noise)
         memory = nest_map(lambda steps: steps[0], memories)

@@ -66,6 +66,8 @@ class Body:
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]
+        if memory:  # Without being told, a memory is slow to learn that a cue comes first.
+            extras.append(tf.cast(flat.first, tf.float32)[:, None])
         features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
         features = split_time(features, inputs.first.shape[0])
         if not self.memory.built:

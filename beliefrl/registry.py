@@ -44,7 +44,7 @@ _DRQN = {
 }
 _A3C = {"t_max": 16, "lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
-_REINFORCE = {"n_envs": 8, "lr": 5e-3}
+_REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 
 AGENTS = {
     "dqn": _entry(

@@ -41,19 +41,22 @@ def make_encoder(name: str, part: Part, style: LayerStyle) -> layers.Layer:
     if name == "mlp":
         return flatten
     side = min(part.shape[:2])
-    options = {"activation": style.activation, **style.layer_options()}
+
+    def activated(kind: type[layers.Layer], *sizes: int, **options: Any) -> layers.Layer:
+        return kind(*sizes, activation=style.activation, **style.layer_options() | options)
+
     if name == "grid":
         patches = _Patches(1 + (side - 1) // 16, dtype=style.dtype)
-        return Chain([patches, layers.Dense(16, **options), flatten, mlp([128], style)], style)
+        return Chain([patches, activated(layers.Dense, 16), flatten, mlp([128], style)], style)
     if name == "pooled":
         same = {"padding": "same", "dtype": style.dtype}
         links = [
             layers.Rescaling(2.0, -1.0, dtype=style.dtype),  # From x / 255 to (x - 127.5) / 127.5.
-            layers.Conv2D(64, 8, 2, **options | same),
+            activated(layers.Conv2D, 64, 8, 2, **same),
             layers.MaxPool2D(3, **same),
-            layers.Conv2D(64, 4, **options | same),
+            activated(layers.Conv2D, 64, 4, **same),
             layers.MaxPool2D(3, **same),
-            layers.Conv2D(64, 3, **options | same),
+            activated(layers.Conv2D, 64, 3, **same),
             layers.GlobalMaxPool2D(dtype=style.dtype),
         ]
         return Chain([*links, mlp([512], style)], style)
@@ -62,5 +65,5 @@ def make_encoder(name: str, part: Part, style: LayerStyle) -> layers.Layer:
         side = (side - kernel) // stride + 1
         if side < 1:
             raise UsageError(f"The {part} is too small for --features {name}. Use grid, or --resize.")
-    links = [layers.Conv2D(*convolution, **options) for convolution in convolutions]
+    links = [activated(layers.Conv2D, *convolution) for convolution in convolutions]
     return Chain([*links, flatten, mlp([dense_size], style)], style)

@@ -28,7 +28,7 @@ def choose_device(request: str) -> str:
     return "/GPU:0" if gpus else "/CPU:0"
 
 
-def _tune_xla_for_cpu() -> None:
+def tune_xla_for_cpu() -> None:
     """XLA reads these once, when it first compiles. The user's own flags come later, and so win."""
     if _CPU_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"{_CPU_FLAGS} {flags}".strip()
@@ -43,7 +43,7 @@ class Compiler:
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
         self.seconds = 0.0
         if not tf.config.list_logical_devices("GPU"):
-            _tune_xla_for_cpu()
+            tune_xla_for_cpu()
 
     def scope(self) -> Any:
         return tf.device(self.device.to_string())

@@ -33,7 +33,7 @@ class Replay(Experience):
         self._lookahead = (config.n_step or 1) - 1
         self._span = self._burn_in + length + self._lookahead
         self._context = max(1, config.frame_stack - 1)  # Rows before a window that its belief is read from.
-        self._stride = (
+        self.stride = (
             math.gcd(length, config.t_max)
             if length <= config.t_max or not length % config.t_max
             else config.t_max
@@ -43,16 +43,16 @@ class Replay(Experience):
         self._updates = (config.updates_per_session or 1) * (columns // config.n_envs)
 
         rows = math.ceil(config.replay_size / columns / config.t_max) * config.t_max
-        if rows < (least := max(self._context + self._span + self._stride, config.t_max + 1)):
+        if rows < (least := max(self._context + self._span + self.stride, config.t_max + 1)):
             raise UsageError(
                 f"--replay-size must be at least {least * columns:,} to hold windows of {self._span} steps "
                 f"from {columns} environments."
             )
         self.bytes = size_in_bytes(Row.spec(agent.spec), rows * columns)
-        self.bytes += size_in_bytes(memory, rows // self._stride * columns)
+        self.bytes += size_in_bytes(memory, rows // self.stride * columns)
         require_memory(self.bytes, f"A replay buffer of {config.replay_size:,} steps", "Lower --replay-size.")
         self._steps = Ring(Row.spec(agent.spec), rows, columns)
-        self._memories = Ring(memory, rows // self._stride, columns)
+        self._memories = Ring(memory, rows // self.stride, columns)
         self.rings = {"steps": self._steps} | ({"memories": self._memories} if memory else {})
 
     def feed(self, session: Session, learn: Learn) -> None:
@@ -65,16 +65,16 @@ class Replay(Experience):
     def add(self, session: Session) -> None:
         self._steps.append(Row.of(session.transitions))
         if session.memories:
-            self._memories.append(nest_map(lambda x: x[:: self._stride], session.memories))
+            self._memories.append(nest_map(lambda x: x[:: self.stride], session.memories))
 
     def _whole_windows(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The range of windows that lie between the oldest row and the write head."""
         written = self._steps.written
         overwritten = written - self._steps.rows
         oldest = tf.where(
-            overwritten > 0, -((-overwritten - self._context) // self._stride), tf.zeros_like(written)
+            overwritten > 0, -((-overwritten - self._context) // self.stride), tf.zeros_like(written)
         )
-        end = (written - self._span - 1) // self._stride + 1
+        end = (written - self._span - 1) // self.stride + 1
         return oldest * self._columns, end * self._columns
 
     def draw(self) -> tf.Tensor:
@@ -83,7 +83,7 @@ class Replay(Experience):
 
     def read(self, windows: tf.Tensor) -> Transitions:
         slots, columns = windows // self._columns, windows % self._columns
-        starts = slots * self._stride
+        starts = slots * self.stride
         rows = self._steps.read(starts + tf.range(self._span + 1, dtype=tf.int64)[:, None], columns)
         row = starts - 1
         history = [self._steps.read(row, columns)]
@@ -115,8 +115,8 @@ class PrioritizedReplay(Replay):
         super().add(session)
         oldest, end = self._whole_windows()
         # As many windows as a session holds became whole. As many, plus those within reach, were broken.
-        per_session = self._config.t_max // self._stride * self._columns
-        reach = math.ceil(self._context / self._stride) * self._columns
+        per_session = self._config.t_max // self.stride * self._columns
+        reach = math.ceil(self._context / self.stride) * self._columns
         broken = oldest - 1 - tf.range(per_session + reach, dtype=tf.int64)
         changed = self._window_at(tf.concat([broken, end - 1 - tf.range(per_session, dtype=tf.int64)], 0))
         leaves = changed % self._leaves

@@ -63,14 +63,14 @@ class CompiledTrainer(Trainer):
     def __init__(self, learner: Learner, collector: CompiledCollector, compiler: Compiler) -> None:
         super().__init__(learner, compiler)
         self.path = f"many sessions in one {'XLA' if compiler.xla else 'graph'} call"
-        self._collector = collector
+        self.collector = collector
         self._sessions = SessionLoop(lambda: learner.learn(collector.collect()), compiler)
 
     def advance(self, until: int) -> int:
         return self._sessions(until)
 
     def variables(self) -> dict[str, tf.Variable]:
-        return super().variables() | self._collector.variables()
+        return super().variables() | self.collector.variables()
 
 
 class HostTrainer(Trainer):

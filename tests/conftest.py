@@ -1,0 +1,36 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from beliefrl.console import import_tensorflow
+
+# Tests share two cores, and many of them compile the same programs.
+_cache = tempfile.TemporaryDirectory(prefix="beliefrl-xla-")
+os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={_cache.name}"
+os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+import_tensorflow()
+
+import tensorflow as tf  # noqa: E402
+
+from beliefrl.training import device  # noqa: E402
+
+device.tune_xla_for_cpu()
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_xla(monkeypatch):
+    """For short runs that are not about XLA: plain graphs start seconds sooner."""
+
+    def traced(self, function, xla=True):
+        return tf.function(function, autograph=False)
+
+    monkeypatch.setattr(device.Compiler, "traced", traced)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from kit import config_for, scramble
+
+from beliefrl.agents.body import make_inputs
+from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.source import EnvSource
+from beliefrl.networks.distributions import select
+from beliefrl.training import assemble
+from beliefrl.training.device import Compiler
+from beliefrl.training.evaluation import Evaluator, fresh_seeds
+from beliefrl.training.transitions import checked
+from beliefrl.training.workers import ActorLearner, merge, snapshot
+
+SMALL = {"n_envs": 3, "t_max": 7, "hidden": [8], "memory_size": 4}
+
+
+def parts(name, env, **options):
+    source = EnvSource(env)
+    config = config_for(name, source.spec, **SMALL, **options)
+    agent = scramble(assemble.make_seeded_agent(config, source.spec))
+    return agent, config, source
+
+
+@pytest.mark.parametrize("name", ["drqn", "ppo-lstm"])
+@pytest.mark.parametrize("env", [EnvRecipe("tf/TMaze-v0", {"length": 4}), EnvRecipe("toy_envs:Nested")])
+def test_a_replayed_session_gives_what_it_acted_on(name, env):
+    agent, config, source = parts(name, env, frame_stack=3)
+    acted, decide = [], agent.decide
+
+    def spy(*arguments):
+        decision = decide(*arguments)
+        acted.append(decision.scores)
+        return decision
+
+    agent.decide = spy
+
+    def eager(function):
+        return lambda *arguments: function(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
+
+    collector = assemble.make_collector(agent, config, source.open_pool(3, eager), eager)
+    for _ in range(2):  # The second starts in the middle of an episode.
+        acted.clear()
+        session = collector.collect()
+    data = checked(agent, session.transitions)
+    assert np.any(data.first[1:]) and not np.any(data.first[0])
+    inputs, _ = make_inputs(
+        data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
+    )
+    estimates = agent.estimate(inputs, data.belief.memory, data.actions)
+    if name == "drqn":
+        replayed = tf.reshape(agent.qvalue(agent.body(inputs, data.belief.memory)[0]), [8, 3, -1])[:-1]
+        np.testing.assert_allclose(replayed, acted, atol=1e-5)
+    else:
+        np.testing.assert_allclose(
+            estimates.log_probs, np.log(select(tf.stack(acted), data.actions[..., 0])), atol=1e-5
+        )
+    np.testing.assert_allclose(session.memories[1][1:], estimates.memories[1][:-2], atol=1e-5)
+
+
+def test_evaluation_plays_exactly_the_episodes_asked_for_and_changes_nothing(no_xla):
+    agent, _, source = parts("a3c-lstm", EnvRecipe("toy_envs:VariedLength"))
+    compiler, seeds = Compiler(agent), fresh_seeds(0, 21)
+    before = {name: variable.numpy() for name, variable in agent.variables().items()}
+    wide, narrow = (
+        Evaluator(agent, source.open_pool(size, compiler), compiler, 100).play(seeds) for size in (8, 1)
+    )
+    assert wide == narrow
+    assert (
+        wide.lengths
+        == [30 if np.random.default_rng(seed).integers(2) else 1 for seed in seeds]
+        == wide.returns
+    )
+    for name, variable in agent.variables().items():
+        np.testing.assert_array_equal(variable, before[name])
+
+
+def test_a_workers_contribution_is_the_update_that_one_learner_would_make(no_xla):
+    agent, config, source = parts("a3c-lstm", EnvRecipe("tf/TMaze-v0", {"length": 4}))
+    alone, shared = (
+        assemble.make_learner(a, config, source) for a in (agent, parts("a3c-lstm", source.recipe)[0])
+    )
+    compiler = Compiler(agent)
+    collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler, 5)
+    session, worker = compiler(lambda: alone.learn(collector.collect())), ActorLearner(config, source, 5)
+    for _ in range(3):
+        np.testing.assert_array_equal(merge(shared, worker.session(snapshot(shared))), session())
+    for name, variable in (agent.variables() | alone.tallies()).items():
+        np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-6, err_msg=name)
