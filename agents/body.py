@@ -54,7 +54,7 @@ class Body:
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
     ) -> tuple[tf.Tensor, Memory]:
-        """Hidden vectors `[T * B, size]` of all but the first `skip` steps, and the memory after each step."""
+        """Hidden vectors `[T * B, size]` past the first `skip` steps, and the memory after each step."""
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
         flat = nest_map(merge_time, inputs)

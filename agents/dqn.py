@@ -45,7 +45,7 @@ class DQN(Agent):
         self._target_period, self._target_tau = target_period, target_tau
         self._target_moved_at = tf.Variable(0, dtype=tf.int64, trainable=False)
         memory = NoBelief() if memory is None else memory
-        self.target = copy.deepcopy({"feature": feature, "memory": memory, "qvalue": qvalue})
+        self.target: dict[str, Any] = copy.deepcopy({"feature": feature, "memory": memory, "qvalue": qvalue})
         super().__init__(spec, feature, memory, {"qvalue": qvalue}, n_step=n_step, **options)
         target = self.target
         self._target_body = dataclasses.replace(self.body, feature=target["feature"], memory=target["memory"])

@@ -17,7 +17,7 @@ class DRQN(DQN):
         qvalue: QValueNet,
         memory: HiddenState,
         *,
-        td_lambda: float = 0.6,
+        td_lambda: float = 0.4,
         n_step: int | None = None,
         **options: Any,
     ) -> None:

@@ -80,8 +80,8 @@ def resume(
     saved = sources.with_env(rundir.Run.open(run), env, env_kwargs)
     if ray is not None and not (ray and saved.config.ray):
         raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
-    changes = {"steps": steps, "device": device, "ray": ray}
-    changes = _settings.check({name: value for name, value in changes.items() if value is not None})
+    given = {"steps": steps, "device": device, "ray": ray}
+    changes = _settings.check({name: value for name, value in given.items() if value is not None})
     saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
     sources.mention_imports(saved.config, env)
     with sources.reopen(saved, sources.recipe_for(saved.config, env)) as source:
@@ -145,7 +145,7 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
     saved = Run.open(run)
     if ":" in saved.config.features and not allow_imports:
         raise UsageError(
-            f"{saved.path} needs the feature network {saved.config.features}, and importing it runs its code. "
+            f"{saved.path} needs the feature network {saved.config.features}. Importing it runs its code. "
             "If you trust it, pass allow_imports=True (--allow-imports)."
         )
     import_tensorflow()

@@ -64,7 +64,7 @@ class RunSettings:
 class EnvSettings:
     """Environment"""
 
-    env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")
+    env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")  # noqa: RUF009
     n_envs: int = _count(16, "environments in a pool", high=65_536)
     t_max: int = _count(32, "steps of each environment in a session", high=65_536)
     max_episode_steps: int | None = _count(None, "cut episodes off, as a time limit")

@@ -39,9 +39,13 @@ def show(value: Any) -> str:
     return " ".join(map(str, value)) or "none" if isinstance(value, tuple) else str(value)
 
 
+def depends_on_agent(name: str) -> bool:
+    return any(name in entry.defaults["vector"] for entry in AGENTS.values())
+
+
 def _default_of(name: str) -> str:
     default = FIELDS[name].default
-    if any(name in entry.defaults["vector"] for entry in AGENTS.values()):
+    if depends_on_agent(name):
         return " (default: depends on the agent)"
     return "" if default in (None, "", (), dataclasses.MISSING) else f" (default: {show(default)})"
 

@@ -35,11 +35,11 @@ _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
 _DQN = {"hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
 _DRQN = {
-    "n_envs": 32,
+    "t_max": 64,
     "batch_size": 512,
-    "sequence_length": 32,
-    "td_lambda": 0.6,
-    "lr": 2e-3,
+    "sequence_length": 64,
+    "td_lambda": 0.4,
+    "lr": 3e-3,
     "target_tau": 0.05,
 }
 _A3C = {"t_max": 16, "lr": 3e-3}
@@ -48,7 +48,12 @@ _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 
 AGENTS = {
     "dqn": _entry(
-        "DQN", "Q-learning from replay", "q value minibatch", _DQN, image={**_Q_IMAGES, "batch_size": 64}
+        "DQN",
+        "Q-learning from replay",
+        "q value minibatch",
+        _DQN,
+        grid={"replay_ratio": 2.0},
+        image={**_Q_IMAGES, "batch_size": 64},
     ),
     "drqn": _entry(
         "DRQN",
@@ -56,6 +61,7 @@ AGENTS = {
         "q value minibatch recurrent",
         _MEMORY,
         _DRQN,
+        grid={"replay_ratio": 2.0, "sequence_length": 32, "batch_size": 256, "lr": 2e-3},
         image={**_Q_IMAGES, "batch_size": 128, "sequence_length": 16},
     ),
     "a3c": _entry(
@@ -108,6 +114,10 @@ AGENTS = {
 }
 
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "long-memory": (
+        "on-policy agents whose cue lies 100 steps or more before its reward",
+        {"t_max": 256, "n_envs": 8, "gamma": 0.997},
+    ),
     "nature-dqn": (
         "the Atari DQN of Mnih et al. (2015), with Adam",
         {

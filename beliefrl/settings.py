@@ -71,7 +71,7 @@ def _scalar(name: str, value: Any, kind: type) -> Any:
         raise UsageError(
             f"{flag(name)} must be {'true or false' if kind is bool else 'text'}, not {value!r}."
         )
-    names = {"agent": AGENTS, "preset": PRESETS, "features": ENCODERS}.get(name, limits["choices"])
+    names: Any = {"agent": AGENTS, "preset": PRESETS, "features": ENCODERS}.get(name, limits["choices"])
     if names and value not in names and not (name == "features" and ":" in value):
         raise UsageError(
             f"{flag(name)} cannot be {value!r}.{suggest(value, names)} Choices: {', '.join(names)}."
@@ -177,7 +177,7 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
         length = min(config.sequence_length or config.t_max, config.t_max) if config.memory != "none" else 1
         sequences = config.n_envs * math.ceil(config.t_max / length)
         updates = config.epochs * math.ceil(sequences / max(1, batch_size // length))
-    derived = {
+    derived: dict[str, Any] = {
         "schedule_steps": schedule,
         "eval_every": max(1, schedule // 20),
         "checkpoint_every": max(1, schedule // 10),

@@ -46,12 +46,12 @@ class _Encoded(gym.Env):
         self._env = gym.wrappers.TimeLimit(env, cap) if cap else env
         self._codec = Codec(spec)
         self._read_mask = mask_reader(env) if spec.action.masked else None
-        arrays = [(part.shape, part.dtype) for part in spec.parts]
+        arrays: list[tuple[Any, Any]] = [(part.shape, part.dtype) for part in spec.parts]
         if spec.action.masked:
             arrays.append(((spec.action.mask_size,), "uint8"))
         # Only shapes and types matter to a vector environment.
         self.observation_space = spaces.Tuple(spaces.Box(0, 1, shape, dtype) for shape, dtype in arrays)
-        self.action_space = spaces.Box(0, 1, (spec.action.width,), spec.action.dtype)
+        self.action_space = spaces.Box(0, 1, (spec.action.width,), np.dtype(spec.action.dtype).type)
 
     def _encode(self, observation: Any, info: dict[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
         parts = self._codec.encode_observation(observation)

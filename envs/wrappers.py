@@ -67,7 +67,9 @@ class Repaint(gym.ObservationWrapper):
         if self._size:
             width_and_height = (self._size[-1], self._size[0])
             planes = (Image.fromarray(plane) for plane in picture.transpose(2, 0, 1))
-            picture = np.dstack([plane.resize(width_and_height, Image.Resampling.BOX) for plane in planes])
+            picture = np.dstack(
+                [np.asarray(plane.resize(width_and_height, Image.Resampling.BOX)) for plane in planes]
+            )
         return picture
 
     def observation(self, observation: Any) -> Any:

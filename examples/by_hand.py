@@ -72,12 +72,13 @@ def main() -> float:
             observations.append(observation)
             firsts.append(first)
             steps.append((action, reward.astype(np.float32), terminated, truncated, ~first))
-        columns = map(np.array, zip(*steps, strict=True))
-        losses = learn(Transitions(np.array(observations), np.array(firsts), *columns, belief=start_belief))
+        actions, rewards, terminated, truncated, valid = map(np.array, zip(*steps, strict=True))
+        seen = np.array(observations), np.array(firsts)
+        losses = learn(
+            Transitions(*seen, actions, rewards, terminated, truncated, valid, belief=start_belief)
+        )
         if session % 50 == 0:
-            print(
-                f"session {session}: return {np.mean(envs.return_queue):.0f}, value loss {losses['value']:.3f}"
-            )
+            print(f"return {np.mean(envs.return_queue):.0f}, value loss {losses['value']:.3f}")
     return float(np.mean(envs.return_queue))
 
 

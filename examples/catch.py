@@ -15,7 +15,7 @@ CELLS, PIXELS = 12, 7
 
 
 class Catch(gym.Env):
-    """Actions move the paddle left, nowhere or right. A catch earns 1, so the mean return is the catch rate."""
+    """Actions move the paddle left, nowhere or right. A catch earns 1."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
 

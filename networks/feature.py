@@ -61,7 +61,7 @@ class FeatureNet(layers.Layer):
         model = self._encoder()
         if not isinstance(model, layers.Layer):
             raise UsageError(
-                f"The feature function must return a layer or model made with `import tf_keras`, not {model!r}."
+                f"The feature function must return a layer or model from tf_keras, not {model!r}."
             )
         self.branches = [model]
 

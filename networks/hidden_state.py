@@ -104,9 +104,9 @@ class _GatedBelief(HiddenState):
                 states = self.cell(step_inputs, recurrent, states)
                 return states, (states, recurrent)
 
-            constants = nest_map(tf.stop_gradient, (start, (inputs, first)))
+            carry, steps = nest_map(tf.stop_gradient, (start, (inputs, first)))
             kernel = tf.stop_gradient(kernel)
-            _, (after, recurrents) = scan(forward, *constants, like=(start, inputs[0]))
+            _, (after, recurrents) = scan(forward, carry, steps, like=(start, inputs[0]))
 
             def backward(carried: Memory, step: Any) -> Any:
                 *arguments, step_first, upstream = step
@@ -143,7 +143,8 @@ class LSTMBelief(_GatedBelief):
 
     def _biases(self, shape: Any, dtype: Any = None) -> tf.Tensor:
         keep = self._keep_biases()
-        return tf.concat([-keep, keep, tf.zeros(2 * self.size)], axis=0)
+        # Units that keep for long write less, so that they do not saturate, but enough to catch a cue.
+        return tf.concat([-keep / 2, keep, tf.zeros(2 * self.size)], axis=0)
 
     def cell(self, inputs: tf.Tensor, recurrent: tf.Tensor, belief: Memory) -> Memory:
         write, keep, candidate, show = tf.split(inputs + recurrent, 4, axis=-1)

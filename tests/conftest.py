@@ -12,6 +12,7 @@ os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={_cache.name}
 os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 import_tensorflow()
 
+import kit  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
 from beliefrl.training import device  # noqa: E402
@@ -24,6 +25,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    while kit.STARTED:  # A failed test must not leave a run behind.
+        kit.STARTED.pop().kill()
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ def choose_device(request: str) -> str:
     gpus = [] if request == "cpu" else tf.config.list_logical_devices("GPU")
     if request == "gpu" and not gpus:
         raise UsageError(
-            '--device gpu was asked for, but TensorFlow sees no GPU. Check the driver and `pip install ".[gpu]"`, '
-            "or use --device cpu."
+            "--device gpu was asked for, but TensorFlow sees no GPU. Check the driver and "
+            '`pip install ".[gpu]"`, or use --device cpu.'
         )
     return "/GPU:0" if gpus else "/CPU:0"
 

@@ -54,8 +54,10 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, data: Transitions) -> "Row":
-        before = tf.nest.map_structure(lambda x: x[:-1], (data.observations, data.first, data.masks))
-        return cls(*before, data.actions, data.rewards, data.terminated, data.truncated)
+        observation, first, mask = tf.nest.map_structure(
+            lambda x: x[:-1], (data.observations, data.first, data.masks)
+        )
+        return cls(observation, first, mask, data.actions, data.rewards, data.terminated, data.truncated)
 
     def transitions(self) -> Transitions:
         """Of `[T + 1, B]` consecutive rows."""

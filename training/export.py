@@ -21,6 +21,12 @@ def _observation_names(agent: Agent) -> list[str]:
     return [name if names.count(name) == 1 else f"{name}_{index}" for index, name in enumerate(names)]
 
 
+def _like(values: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
+    """Bytes become floats, because LiteRT cannot select between them."""
+    dtype = tf.float32 if model.dtype == tf.uint8 else model.dtype
+    return tf.cast(tf.reshape(values, [-1, *model.shape[1:]]), dtype)
+
+
 def _acting_function(agent: Agent) -> Any:
     """`agent.act` on raw observations, with the belief as one vector that is all zeros at first."""
     spec, blank = agent.spec, agent.initial_belief(1)
@@ -30,11 +36,10 @@ def _acting_function(agent: Agent) -> Any:
 
     def act(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         started, *pieces = tf.split(inputs["belief"], sizes, axis=1)
-        pieces = [
-            tf.cast(tf.reshape(p, [-1, *x.shape[1:]]), x.dtype) for p, x in zip(pieces, carried, strict=True)
-        ]
+        pieces = [_like(piece, x) for piece, x in zip(pieces, carried, strict=True)]
         belief = tf.nest.pack_sequence_as(blank, pieces)._replace(reward=inputs["reward"])
         observation = tensor_codec.encode_observation(spec, [inputs[name] for name in names])
+        observation = tuple(_like(part, part) for part in observation)
         mask = inputs["mask"] if spec.action.masked else started >= 0
         decision, belief = agent.act(observation, started[:, 0] == 0, mask, belief, inputs["noise"])
         after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)

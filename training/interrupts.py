@@ -30,7 +30,7 @@ def interruptible() -> Iterator[Callable[[], None]]:
     That is safe anywhere, because the state of training only changes inside calls of TensorFlow, which
     Python cannot interrupt. The yielded function raises it again, in case some code swallowed it.
     """
-    received = []
+    received: list[int] = []
 
     def check() -> None:
         if received:

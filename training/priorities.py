@@ -9,7 +9,7 @@ _FAN = 16
 
 
 class SumTree:
-    """Each node holds the sum of its 16 children. Sums are recomputed, never adjusted, so they cannot drift."""
+    """Each node holds the sum of its 16 children. Sums are recomputed, so they cannot drift."""
 
     def __init__(self, size: int) -> None:
         self.levels: list[tf.Variable] = []  # Leaves first.

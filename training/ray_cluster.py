@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import shutil
+import socket
 import sys
 import sysconfig
 import tempfile
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from ..errors import UsageError, missing_extra
 from .interrupts import keeping_handlers
@@ -19,8 +21,9 @@ from .jobs import core_count
 
 def import_ray(address: str) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address == "local":
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system: stay on loopback.
+    if address.partition(":")[0] in ("local", "localhost", "127.0.0.1"):
+        # Whatever the system, this keeps Ray from swapping loopback for the machine's own address.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError as error:
@@ -88,10 +91,14 @@ def connected(address: str, actors: int = 1) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as folder:
         _stage(Path(folder))
         try:
+            if (head := urlsplit(address if "//" in address else f"//{address}")).port:
+                socket.create_connection(
+                    (head.hostname, head.port), 10
+                ).close()  # Ray would retry for minutes.
             with keeping_handlers(), without_api_server():
                 runtime_env = {"working_dir": folder}
                 ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, **options)
-        except (ConnectionError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise UsageError(f"Cannot connect to Ray at {address}: {error}") from error
         try:
             yield ray

@@ -175,7 +175,7 @@ class _ReplayTrainer(_RayTrainer):
 
         belief = joined([session.transitions.belief for session in sessions], 0)
         rows = joined([(session.transitions[:-1], session.memories) for session in sessions], 1)
-        return steps_of(self._learn(Session(Transitions(*rows[0], belief), rows[1])))
+        return steps_of(self._learn(Session(Transitions._make([*rows[0], belief]), rows[1])))
 
 
 def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:

@@ -16,7 +16,7 @@ from .rundir import atomic_write
 from .summary import interquartile_mean, table
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
 h1 { overflow-wrap: anywhere }
 img, video { max-width: 100% }
 table { border-collapse: collapse }

@@ -93,5 +93,5 @@ def _mention_limits(config: Config, source: EnvSource) -> None:
     cap = assemble.episode_cap(config, source)
     if cap and cap != source.time_limit:
         notice(
-            f"{config.agent} needs whole episodes, and cuts them off at a cap of {cap:,} steps (--episode-cap)."
+            f"{config.agent} needs whole episodes, and cuts them at a cap of {cap:,} steps (--episode-cap)."
         )

@@ -87,8 +87,14 @@ def test_units_do_not_matter_with_default_flags(agent, rewards, observations, no
 
 @pytest.mark.parametrize(
     "agent, kind",
-    [("dqn", "shifted"), ("dqn", "multi_discrete"), ("dqn", "multi_binary")]
-    + [("ppo", "multi_discrete"), ("a3c", "multi_binary"), ("ppo", "box")],
+    [
+        ("dqn", "shifted"),
+        ("dqn", "multi_discrete"),
+        ("dqn", "multi_binary"),
+        ("ppo", "multi_discrete"),
+        ("a3c", "multi_binary"),
+        ("ppo", "box"),
+    ],
 )
 def test_each_kind_of_action_is_learned(agent, kind, no_xla):
     train(agent, "Match", steps=6000, env_kwargs={"kind": kind}, **SHORT)

@@ -3,14 +3,16 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
-from kit import ROOT, finish, saved, start, wait_for
+from kit import ROOT, finish, saved, start, train, wait_for
 
+from beliefrl import UsageError
 from beliefrl.training.curves import read_metrics
 from beliefrl.training.ray_trainers import actor_epsilons
 from beliefrl.training.rundir import Run
@@ -99,6 +101,15 @@ def test_a_killed_driver_leaves_no_process_and_resumes(cluster, env):
     wait_for(lambda: all(map(is_gone, family)), 60)
     finish(start("resume", "run", "--steps", int(saved("run")["steps"]) + 10_000, "--ray", cluster))
     assert score("run") >= 0.95
+
+
+def test_an_address_where_no_ray_listens_is_refused_at_once():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(UsageError, match="Cannot connect to Ray"):
+            train("a3c", "Toy", ray=address)
+    assert not os.listdir()
 
 
 def test_compare_gets_its_runs_back(cluster, env):

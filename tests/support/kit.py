@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
 SPEC = read_spaces(spaces.Box(-9, 9, (2,)), spaces.Discrete(2))
 QUICK = {"n_envs": 2, "t_max": 4, "hidden": [8], "eval_every": 0, "final_episodes": 2}
+STARTED = []
 ENVIRONMENT = {"PYTHONPATH": str(ROOT / "tests" / "support")}
 
 
@@ -98,7 +99,8 @@ def assert_same(left, right):
 def start(*words):
     command = [sys.executable, str(ROOT / "run.py"), *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, **pipes)
+    STARTED.append(subprocess.Popen(command, env=os.environ | ENVIRONMENT, **pipes))
+    return STARTED[-1]
 
 
 def finish(process, status=0):

@@ -1,0 +1,122 @@
+"""Speed and memory against sizes and workers, and start-up time. Run it on an idle machine."""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import beliefrl
+from beliefrl.console import import_tensorflow
+
+from .harness import NO_EXTRAS, ROOT, heading, row, spread, train
+
+_DQN = "--agent dqn --env tf/CartPole-v1 --hidden 64 64 --n-step 1"
+_DRQN = "--agent drqn --env tf/CartPoleNoVelocity-v1 --steps 6e4 --t-max 160 --n-envs 8 --batch-size 1280"
+_A3C = "--agent a3c --env tf/CartPole-v1 --steps 3e6"
+_RAY = "--agent a3c --env benchmarks/envs.py:sleepy_cartpole --n-envs 4 --max-episode-steps 100 --ray"
+# The shared flags, and those before and after the change.
+PAIRS = {
+    "replay times 10": (f"{_DQN} --steps 1e6", "--replay-size 1e5", "--replay-size 1e6"),
+    "run length times 10": (_DQN, "--steps 1e5", "--steps 1e6"),
+    "pool times 10": (_A3C, "--n-envs 16", "--n-envs 160"),
+    "sequence length times 10": (_DRQN, "--sequence-length 16", "--sequence-length 160"),
+    "two A3C threads": (_A3C, "--workers 1", "--workers 2"),
+    "four Ray actors, 5 ms a step": (_RAY, "--workers 1 --steps 1500", "--workers 4 --steps 6000"),
+}
+
+
+def _seconds(command: list[object], until: str | None = None) -> float:
+    """Until the command ends, or prints a match of `until`."""
+    started, printed = time.perf_counter(), b""
+    with subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, stdout=-1, stderr=-2) as process:
+        while process.stdout and (more := process.stdout.read1()):  # type: ignore[attr-defined]
+            printed += more
+            if until and re.search(until.encode(), printed):
+                break
+        seconds = time.perf_counter() - started
+        process.kill()
+    if until and not re.search(until.encode(), printed):
+        raise RuntimeError(printed.decode())
+    return seconds
+
+
+def start_up(repeats: int) -> None:
+    heading("from the command to", "seconds")
+    row(
+        "the end of `import tensorflow`",
+        spread(
+            [_seconds(["-c", "import tensorflow; print('=done')"], "=done") for _ in range(repeats)], ".1f"
+        ),
+    )
+    row("the end of `--help`", spread([_seconds(["run.py", "--help"]) for _ in range(repeats)], ".2f"))
+    for agent, env in [("dqn", "CartPole-v1"), ("dqn", "tf/CartPole-v1"), ("drqn", "tf/TMaze-v0")]:
+        with tempfile.TemporaryDirectory() as folder:
+            command: list[object] = ["run.py", "--agent", agent, "--env", env, "--out"]
+            times = [_seconds([*command, Path(folder, str(n))], r"\| [1-9][\d.k]*/") for n in range(repeats)]
+        row(f"the end of the first session of {agent} on {env}", spread(times, ".1f"))
+
+
+def priorities(repeats: int) -> None:
+    import_tensorflow()
+    import tensorflow as tf
+
+    from beliefrl.networks.random import RandomStream
+    from beliefrl.networks.tensors import repeat
+    from beliefrl.training.priorities import SumTree
+
+    def microseconds(size: int) -> list[float]:
+        tree, random = SumTree(size), RandomStream(0)
+        for start in range(0, size, 50_000):
+            tf.function(tree.set, jit_compile=True)(start + tf.range(50_000, dtype=tf.int64), tf.ones(50_000))
+        draws = tf.function(
+            lambda: repeat(tf.constant(5000), lambda: tree.set(*tree.draw(64, random))), jit_compile=True
+        )
+        draws()
+        times = [(time.perf_counter(), draws(), time.perf_counter()) for _ in range(repeats)]
+        return [(end - start) / 5000 * 1e6 for start, _, end in times]
+
+    heading("prioritized buffer", "µs to draw 64 and update them")
+    for size in (100_000, 1_000_000):
+        row(f"{size:,}", spread(microseconds(size)))
+
+
+def memory(repeats: int) -> None:
+    resident: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        options: dict[str, Any] = {"steps": 10_000_000, "hidden": [32], "replay_ratio": 1, "quiet": True}
+        record = lambda _: resident.append(psutil.Process().memory_info().rss / 1e6)  # noqa: E731
+        beliefrl.train("dqn", "tf/CartPole-v1", out=folder, callback=record, **options)
+    heading("10,000,000 steps of dqn", "resident MB")
+    for share in (20, 50, 100):
+        row(f"after {share}%", f"{resident[len(resident) * share // 100 - 1]:.0f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a regular expression on the rows' and functions' names")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    heading("change", "steps/s before", "after", "ratio")
+    for name, (shared, *sides) in PAIRS.items():
+        if re.search(arguments.only, name):
+            speeds = [
+                [train(f"{shared} {side} {NO_EXTRAS}")["steps_per_second"] for side in sides]
+                for _ in range(arguments.repeats)
+            ]
+            before, after = zip(*speeds, strict=True)
+            row(name, spread(before), spread(after), spread([b / a for a, b in speeds], ".2f"))
+    others: list[Callable[[int], None]] = [start_up, priorities, memory]
+    for measure in others:
+        if re.search(arguments.only, measure.__name__):
+            measure(arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""beliefrl and its peers in turn, at equal work. Run it on an idle machine.
+
+The peers are installed from PyPI into benchmarks/.peers the first time.
+"""
+
+import argparse
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from .harness import NO_EXTRAS, ROOT, heading, row, run_json, spread, train
+
+_SB3 = ["torch==2.13.0", "stable-baselines3==2.9.2"]
+PEERS = {
+    "sb3": [*_SB3, "sb3-contrib==2.9.2", "ale-py", "opencv-python-headless"],
+    "sbx": [*_SB3, "sbx-rl==0.28.0"],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
+}
+NO_VELOCITY = "benchmarks/envs.py:cartpole_without_velocity"
+_DQN = "--agent dqn --n-envs 8 --hidden 64 64 --batch-size 64 --replay-ratio 8"
+_DQN += " --n-step 1 --no-double --no-dueling"
+_A2C = "--agent a3c --n-envs 8 --t-max 5 --hidden --head-hidden 64 64 --optimizer rmsprop"
+_PPO = "--agent ppo-lstm --n-envs 8 --t-max 32 --batch-size 256 --epochs 20"
+_PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu"
+_PONG = "--agent dqn --preset nature-dqn --replay-size 20000 --learning-starts 32 --epsilon-start 0.1"
+# Our flags and steps, then each peer's function in peers.py and its steps.
+WORK = {
+    "dqn, tf/CartPole-v1": (
+        f"{_DQN} --env tf/CartPole-v1",
+        500_000,
+        {"sb3_dqn": 20_000, "sbx_dqn": 20_000, "rejax_dqn": 50_000},
+    ),
+    "dqn, CartPole-v1": (f"{_DQN} --env CartPole-v1", 100_000, {"sb3_dqn": 20_000}),
+    "a3c, tf/CartPole-v1": (f"{_A2C} --env tf/CartPole-v1", 1_000_000, {"sb3_a2c": 30_000}),
+    "a3c, CartPole-v1": (f"{_A2C} --env CartPole-v1", 100_000, {"sb3_a2c": 30_000}),
+    "ppo-lstm, CartPole without velocity": (
+        f"{_PPO} --env {NO_VELOCITY}",
+        25_000,
+        {"sb3_recurrent_ppo": 3000},
+    ),
+    "dqn, Pong": (f"{_PONG} --env PongNoFrameskip-v4 --max-episode-steps 1000", 1000, {"sb3_pong": 600}),
+}
+SOLVE = f"--agent a3c-lstm --env {NO_VELOCITY} --target-return 475 --eval-every 2500 --eval-episodes 20"
+
+
+def peer_python(name: str) -> Path:
+    folder = ROOT / "benchmarks" / ".peers" / name
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
+        (folder / "installed").touch()
+    return python
+
+
+def peer(function: str, argument: int) -> dict[str, Any]:
+    return run_json([peer_python(function.partition("_")[0]), "-m", "benchmarks.peers", function, argument])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", default="", help="a regular expression on the rows' names; the last is 'solve'"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-peers", action="store_true", help="measure beliefrl alone")
+    parser.add_argument("--shrink", type=int, default=1, help="divide the steps by this, to try the script")
+    arguments = parser.parse_args()
+    heading("work", "steps/s", "compile s", "peer", "its steps/s", "its warm-up s", "ratio")
+    for name, (flags, steps, peers) in WORK.items():
+        if not re.search(arguments.only, name):
+            continue
+        ours: list[dict[str, Any]] = []
+        theirs: dict[str, list[dict[str, Any]]] = (
+            {} if arguments.no_peers else {function: [] for function in peers}
+        )
+        for _ in range(arguments.repeats):  # In turn, so that a slow minute hits both sides.
+            ours.append(train(f"{flags} --steps {steps // arguments.shrink} {NO_EXTRAS}"))
+            for function, runs in theirs.items():
+                runs.append(peer(function, peers[function] // arguments.shrink))
+        for function, runs in theirs.items():
+            ratios = [a["steps_per_second"] / b["steps_per_second"] for a, b in zip(ours, runs, strict=True)]
+            row(name, *_figures(ours), function, *_figures(runs), spread(ratios, ".1f"))
+        if not theirs:
+            row(name, *_figures(ours), "", "", "", "")
+    if re.search(arguments.only, "solve") and not arguments.no_peers:
+        pairs = [
+            (train(f"{SOLVE} --final-episodes 20 --seed {seed}"), peer("sb3_solve", seed))
+            for seed in range(5)
+        ]
+        heading("to a return of 475, seeds 0 to 4", "whole process, s", "steps")
+        for name, runs in zip(("a3c-lstm", "RecurrentPPO"), map(list, zip(*pairs, strict=True)), strict=True):
+            row(
+                name,
+                spread([run["wall_seconds"] for run in runs], ".1f"),
+                spread([run["steps"] for run in runs]),
+            )
+
+
+def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
+    compiling = statistics.median(run["compile_seconds"] for run in runs)
+    return spread([run["steps_per_second"] for run in runs]), f"{compiling:.1f}"
+
+
+if __name__ == "__main__":
+    main()
