@@ -138,7 +138,7 @@ class QSettings:
     replay_size: int = _count(100_000, "steps that replay holds", needs="q")
     replay_ratio: float = _setting(8.0, "steps trained on for each step taken", above=0, high=1e4, needs="q")
     learning_starts: int = _count(1000, "steps taken before the first update from replay", low=0, needs="q")
-    burn_in: int = _count(0, "replayed steps that only warm the belief up", 0, 65_536, "q")
+    burn_in: int = _count(0, "replayed steps that only warm the belief up", 0, 65_536, "burn-in")
     priority_alpha: float = _fraction(0.6, "exponent of priorities", "q")
     priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "q")
     double: bool = _setting(True, "the online network picks the action that the target scores", needs="q")

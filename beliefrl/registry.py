@@ -30,7 +30,14 @@ _MEMORY = {
     "previous_reward": True,
 }
 _ON_POLICY = {"activation": "tanh", "replay": "none", "max_grad_norm": 0.5}
-_Q_IMAGES = {"n_envs": 8, "replay_size": 100_000, "replay_ratio": 4.0, "lr": 5e-4}
+_Q_IMAGES = {
+    "n_envs": 8,
+    "batch_size": 64,
+    "replay_ratio": 4.0,
+    "lr": 1e-3,
+    "initializer": "he",
+    "layer_norm": True,
+}
 _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
 _DQN = {"hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
@@ -53,16 +60,16 @@ AGENTS = {
         "q value minibatch",
         _DQN,
         grid={"replay_ratio": 2.0},
-        image={**_Q_IMAGES, "batch_size": 64},
+        image=_Q_IMAGES,
     ),
     "drqn": _entry(
         "DRQN",
         "recurrent Q-learning from replayed sequences",
-        "q value minibatch recurrent",
+        "q value minibatch recurrent burn-in",
         _MEMORY,
         _DRQN,
         grid={"replay_ratio": 2.0, "sequence_length": 32, "batch_size": 256, "lr": 2e-3},
-        image={**_Q_IMAGES, "batch_size": 128, "sequence_length": 16},
+        image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
     ),
     "a3c": _entry(
         "A3C", "asynchronous actor-critic", "policy value a3c", _ON_POLICY, _A3C, image=_POLICY_IMAGES
@@ -123,6 +130,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
         {
             "features": "nature",
             "hidden": (),
+            "layer_norm": False,
             "frame_stack": 4,
             "n_envs": 4,
             "t_max": 8,

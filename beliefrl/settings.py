@@ -19,6 +19,7 @@ from .registry import AGENTS, PRESETS
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 DERIVED = ("schedule_steps", "eval_every", "checkpoint_every", "epsilon_steps", "updates_per_session")
+_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "priority_alpha", "priority_beta")
 ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
 
 
@@ -137,11 +138,14 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
     def applies(name: str) -> bool:
         if name == "workers" and "a3c" not in traits and not given.get("ray"):
             return False
+        if name in _REPLAY_ONLY and given.get("replay") == "none":
+            return False
         needs = FIELDS[name].metadata["needs"]
         return not needs or bool(needs & traits)
 
     if ignored := [flag(name) for name in given if not applies(name)]:
         hint = " without --ray" if ignored == ["--workers"] and "q" in traits else ""
+        hint += " without replay" * ("q" in traits and given.get("replay") == "none")
         notice(f"{', '.join(ignored)}: not used by {agent}{hint}.")
     preset = PRESETS[given["preset"]][1] if given.get("preset") else {}
     chosen = _implied(preset) | _implied(given)
@@ -163,6 +167,8 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
     if chosen.get("features") == "mlp":
         defaults["hidden"] = entry.defaults["vector"].get("hidden", Config.hidden)
     config = Config(**defaults | dict(chosen))
+    if config.replay == "none" and "t_max" not in chosen:  # A sequence then lies inside one session.
+        config = dataclasses.replace(config, t_max=max(config.t_max, config.sequence_length or 1))
     if len(config.resize) > 2:
         raise UsageError("--resize takes a height and a width, or one size for both.")
     if config.target_return is not None and config.eval_every == 0:
@@ -172,7 +178,7 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
     session = config.n_envs * config.t_max
     batch_size = config.batch_size or session
     if "q" in entry.traits:
-        updates = max(1, round(config.replay_ratio * session / batch_size))
+        updates = max(1, round(config.replay_ratio * session / max(batch_size, config.sequence_length or 1)))
     else:
         length = min(config.sequence_length or config.t_max, config.t_max) if config.memory != "none" else 1
         sequences = config.n_envs * math.ceil(config.t_max / length)

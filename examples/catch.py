@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-CELLS, PIXELS = 12, 7
+ROWS, COLUMNS, PIXELS = 14, 7, 84
 
 
 class Catch(gym.Env):
@@ -21,29 +21,29 @@ class Catch(gym.Env):
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode = render_mode
-        self.observation_space = gym.spaces.Box(0, 255, (CELLS * PIXELS,) * 2, np.uint8)
+        self.observation_space = gym.spaces.Box(0, 255, (PIXELS, PIXELS), np.uint8)
         self.action_space = gym.spaces.Discrete(3, start=-1)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)  # This seeds self.np_random.
-        self.row, self.paddle = 0, CELLS // 2
-        self.column, self.slant = int(self.np_random.integers(CELLS)), int(self.np_random.integers(-1, 2))
+        self.row, self.paddle = 0, COLUMNS // 2
+        self.column, self.slant = int(self.np_random.integers(COLUMNS)), int(self.np_random.integers(-1, 2))
         return self._picture(), {}
 
     def step(self, action: int) -> Any:
-        self.paddle = min(max(self.paddle + action, 1), CELLS - 2)
-        if not 0 <= self.column + self.slant < CELLS:
+        self.paddle = min(max(self.paddle + action, 0), COLUMNS - 1)
+        if not 0 <= self.column + self.slant < COLUMNS:
             self.slant = -self.slant
         self.row, self.column = self.row + 1, self.column + self.slant
-        landed = self.row == CELLS - 1
-        caught = landed and abs(self.column - self.paddle) <= 1
+        landed = self.row == ROWS - 1
+        caught = landed and self.column == self.paddle
         return self._picture(), float(caught), landed, False, {}
 
     def render(self) -> Any:
         return np.dstack([self._picture()] * 3)
 
     def _picture(self) -> np.ndarray:
-        cells = np.zeros((CELLS, CELLS), np.uint8)
-        cells[-1, self.paddle - 1 : self.paddle + 2] = 160
+        cells = np.zeros((ROWS, COLUMNS), np.uint8)
+        cells[-1, self.paddle] = 160
         cells[self.row, self.column] = 255
-        return cells.repeat(PIXELS, axis=0).repeat(PIXELS, axis=1)
+        return cells.repeat(PIXELS // ROWS, axis=0).repeat(PIXELS // COLUMNS, axis=1)

@@ -1,6 +1,7 @@
 """Hidden-state networks: what an agent remembers from one step to the next."""
 
 import abc
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -95,17 +96,20 @@ class _GatedBelief(HiddenState):
         def reset(flags: tf.Tensor, states: Memory) -> Memory:
             return tuple(where(flags, 0.0, state) for state in states)
 
+        def advance(states: Memory, step: Any, kernel: tf.Tensor) -> Any:
+            step_inputs, step_first = step
+            states = reset(step_first, states)
+            recurrent = states[0] @ kernel
+            states = self.cell(step_inputs, recurrent, states)
+            return states, (states, recurrent)
+
+        if first.shape[0] == 1:  # No loop, so an exported model holds no custom gradient.
+            return tuple(state[None] for state in advance(belief, (inputs[0], first[0]), kernel)[0])
+
         @tf.custom_gradient
         def run(inputs: tf.Tensor, kernel: tf.Tensor, *start: tf.Tensor) -> Any:
-            def forward(states: Memory, step: Any) -> Any:
-                step_inputs, step_first = step
-                states = reset(step_first, states)
-                recurrent = states[0] @ kernel
-                states = self.cell(step_inputs, recurrent, states)
-                return states, (states, recurrent)
-
             carry, steps = nest_map(tf.stop_gradient, (start, (inputs, first)))
-            kernel = tf.stop_gradient(kernel)
+            forward = functools.partial(advance, kernel=tf.stop_gradient(kernel))
             _, (after, recurrents) = scan(forward, carry, steps, like=(start, inputs[0]))
 
             def backward(carried: Memory, step: Any) -> Any:

@@ -34,7 +34,7 @@ def _own_folder(tmp_path, monkeypatch):
 def no_xla(monkeypatch):
     """For short runs that are not about XLA: plain graphs start seconds sooner."""
 
-    def traced(self, function, xla=True):
+    def traced(self, function):
         return tf.function(function, autograph=False)
 
     monkeypatch.setattr(device.Compiler, "traced", traced)

@@ -68,6 +68,7 @@ def test_settings_that_follow_from_others():
     assert resolved(agent="drqn", n_step=5).td_lambda == 1
     assert resolved(agent="drqn", n_step=5, td_lambda=0.2).td_lambda == 0.2
     assert resolved(agent="ppo", n_envs=3, t_max=10, batch_size=20, epochs=4).updates_per_session == 8
+    assert resolved(agent="ppo-lstm", sequence_length=300).t_max == 300
     short, long = (resolved(steps=steps, schedule_steps=1000) for steps in (500, 1000))
     assert dataclasses.replace(short, steps=1000) == long
 

@@ -48,11 +48,10 @@ class Compiler:
     def scope(self) -> Any:
         return tf.device(self.device.to_string())
 
-    def traced(self, function: Callable[..., Any], xla: bool = True) -> Any:
-        """For use inside another function."""
-        return tf.function(function, jit_compile=xla and self.xla, autograph=False)
+    def traced(self, function: Callable[..., Any]) -> Any:
+        return tf.function(function, jit_compile=self.xla, autograph=False)
 
-    def __call__(self, function: Callable[..., Any], xla: bool = True) -> Callable[..., Any]:
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
         concrete: Any = None
         dtypes: list[tf.DType] = []
@@ -71,7 +70,7 @@ class Compiler:
                 tensors = [tf.convert_to_tensor(value) for value in tf.nest.flatten(args)]
                 dtypes[:] = [tensor.dtype for tensor in tensors]
                 concrete = self.traced(
-                    lambda *flat: function(*tf.nest.pack_sequence_as(args, flat)), xla
+                    lambda *flat: function(*tf.nest.pack_sequence_as(args, flat))
                 ).get_concrete_function(*tensors)
                 result = concrete(*tensors)
             self.seconds += time.perf_counter() - started

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 from ..console import command, say
 from ..envs.source import EnvSource
-from ..errors import NonFiniteError
+from ..errors import NonFiniteError, UsageError
 from ..results import TrainResult
 from . import checkpoints
 from .assemble import open_evaluation_pool
@@ -82,7 +83,7 @@ class TrainingLoop:
 
     def _save_after(self, error: BaseException) -> None:
         self._trainer.close()
-        if isinstance(error, NonFiniteError):
+        if isinstance(error, NonFiniteError) or (isinstance(error, UsageError) and not self._steps):
             return
         try:
             self._save()
@@ -97,7 +98,14 @@ class TrainingLoop:
         columns = ["step", "seconds", "steps_per_second", "updates", "eval_return"]
         columns += [name for meter in meters for name in meter.names]
         steps = self._steps
-        bar = tqdm(total=config.steps, initial=steps, unit="step", unit_scale=True, disable=not progress)
+        bar = tqdm(
+            total=config.steps,
+            initial=steps,
+            unit="step",
+            unit_scale=True,
+            mininterval=0.1 if sys.stderr.isatty() else 5,  # A log file keeps every redrawing.
+            disable=not progress,
+        )
         shown: dict[str, str] = {}
 
         def report(taken: int) -> None:

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -14,20 +15,32 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
+import psutil
+
 from ..errors import UsageError, missing_extra
 from .interrupts import keeping_handlers
 from .jobs import core_count
 
+_REAPER = """
+import contextlib, sys, psutil
+processes = [process for process in psutil.process_iter() if str(process.pid) in sys.argv[1:]]
+sys.stdin.read()
+for process in processes:
+    with contextlib.suppress(psutil.Error):
+        process.kill()
+"""
+
 
 def import_ray(address: str) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address.partition(":")[0] in ("local", "localhost", "127.0.0.1"):
-        # Whatever the system, this keeps Ray from swapping loopback for the machine's own address.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError as error:
         raise missing_extra("--ray", "ray") from error
+    if address.partition(":")[0] in ("local", "localhost", "127.0.0.1"):
+        # Otherwise Ray swaps loopback for the machine's own address. It may have read the variable already.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     return ray
 
 
@@ -75,6 +88,17 @@ def without_api_server() -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
+def _reaping(processes: set[psutil.Process]) -> Iterator[None]:
+    """Kills the processes once this block is left, or this process is killed. Ray's own agents would
+    outlive a driver that gets SIGKILL."""
+    pids = [str(process.pid) for process in processes]
+    with subprocess.Popen(
+        [sys.executable, "-c", _REAPER, *pids], stdin=subprocess.PIPE, start_new_session=True
+    ):
+        yield
+
+
+@contextlib.contextmanager
 def connected(address: str, actors: int = 1) -> Iterator[Any]:
     """Yields the `ray` module. A Ray that the program has started itself is used as it is."""
     ray = import_ray(address)
@@ -90,6 +114,7 @@ def connected(address: str, actors: int = 1) -> Iterator[Any]:
         }
     with tempfile.TemporaryDirectory() as folder:
         _stage(Path(folder))
+        earlier = set(psutil.Process().children(recursive=True))
         try:
             if (head := urlsplit(address if "//" in address else f"//{address}")).port:
                 socket.create_connection(
@@ -100,7 +125,8 @@ def connected(address: str, actors: int = 1) -> Iterator[Any]:
                 ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, **options)
         except (OSError, ValueError) as error:
             raise UsageError(f"Cannot connect to Ray at {address}: {error}") from error
-        try:
-            yield ray
-        finally:
-            ray.shutdown()
+        with _reaping(set(psutil.Process().children(recursive=True)) - earlier):
+            try:
+                yield ray
+            finally:
+                ray.shutdown()

@@ -20,6 +20,7 @@ from ..envs.source import EnvSource
 from ..errors import TrainingError
 from ..registry import AGENTS
 from . import assemble
+from .actor_learner import ActorLearner, merge, snapshot
 from .collect import CompiledCollector
 from .device import Compiler
 from .learner import Learner, steps_of
@@ -27,7 +28,6 @@ from .ray_actor import RemoteWorker
 from .ray_cluster import connected, on_worker
 from .trainers import Trainer
 from .transitions import Session, Transitions
-from .workers import ActorLearner, merge, snapshot
 
 _MOST_DEATHS_IN_A_ROW = 3
 _HIGHEST_EPSILON = 0.3
@@ -137,18 +137,18 @@ class _GradientTrainer(_RayTrainer):
     def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
         super().__init__(learner, compiler, recipe, [config] * config.workers, _actor_learner)
         self.path = f"{config.workers} asynchronous actor-learners on Ray"
-        self._snapshot = compiler(lambda: snapshot(learner), False)
-        self._merge = compiler(lambda contribution: merge(learner, contribution), False)
+        self._values: Any = None
+        self._merge = compiler(lambda contribution: merge(learner, contribution))
 
     def _payload(self) -> Any:
-        return _to_numpy(self._snapshot())
+        return _to_numpy(self._values or snapshot(self.learner))
 
     def advance(self, until: int) -> int:
         self._start()
         index, contribution = self._receive()
-        steps = steps_of(self._merge(contribution))
+        status, self._values = self._merge(contribution)
         self._request(index)
-        return steps
+        return steps_of(status)
 
 
 class _ReplayTrainer(_RayTrainer):

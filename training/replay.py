@@ -29,7 +29,7 @@ class Replay(Experience):
         self._agent, self._config, self._columns = agent, config, columns
         memory = tuple(tf.TensorSpec([size]) for size in agent.body.memory.state_sizes)
         length = config.sequence_length or config.t_max
-        self._burn_in = config.burn_in if memory else 0
+        self._burn_in = config.burn_in
         self._lookahead = (config.n_step or 1) - 1
         self._span = self._burn_in + length + self._lookahead
         self._context = max(1, config.frame_stack - 1)  # Rows before a window that its belief is read from.

@@ -1,6 +1,8 @@
 """A time-major ring buffer in TensorFlow variables."""
 
+import contextlib
 import math
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -14,8 +16,16 @@ def size_in_bytes(cell: Any, cells: int) -> int:
     return cells * sum(math.prod(x.shape) * x.dtype.size for x in tf.nest.flatten(cell))
 
 
+def _free_memory() -> int:
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # A container's own limit, if there is one.
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
+
+
 def require_memory(needed: int, what: str, fix: str) -> None:
-    if needed > (available := psutil.virtual_memory().available):
+    if needed > (available := _free_memory()):
         raise UsageError(
             f"{what} would need {needed / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free. {fix}"
         )
@@ -30,9 +40,13 @@ class Ring:
     def __init__(self, cell: Any, rows: int, columns: int) -> None:
         self.cell, self.rows, self.columns = cell, rows, columns
         self.written = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.storage = nest_map(
-            lambda x: tf.Variable(tf.zeros([rows * columns, *x.shape], x.dtype), trainable=False), cell
-        )
+        try:
+            self.storage = nest_map(
+                lambda x: tf.Variable(tf.zeros([rows * columns, *x.shape], x.dtype), trainable=False), cell
+            )
+        except tf.errors.ResourceExhaustedError as error:
+            size = size_in_bytes(cell, rows * columns) / 1e9
+            raise UsageError(f"The device has no room for {size:,.1f} GB. Lower --replay-size.") from error
 
     def _places(self, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
         return rows % self.rows * self.columns + columns

@@ -122,6 +122,13 @@ class Run:
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
 
+    def discard(self) -> None:
+        """Leave the folder empty."""
+        for folder in ("checkpoints", "tensorboard"):
+            shutil.rmtree(self.path / folder, ignore_errors=True)
+        for file in ("config.json", "metrics.csv", ".lock"):
+            (self.path / file).unlink(missing_ok=True)
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         lock = filelock.FileLock(self.path / ".lock", blocking=False)

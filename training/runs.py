@@ -10,6 +10,7 @@ from ..agents import Agent
 from ..config import Config
 from ..console import command, notice, say
 from ..envs.source import EnvSource
+from ..errors import UsageError
 from ..results import TrainResult
 from . import assemble
 from .collect import CompiledCollector
@@ -58,7 +59,12 @@ def train_run(
         if not quiet:
             _summarise(run, trainer)
         _mention_limits(run.config, source)
-        result = loop.run(progress=not quiet)
+        try:
+            result = loop.run(progress=not quiet)
+        except UsageError:
+            if is_new and not trainer.learner.agent.steps.numpy():
+                run.discard()  # It holds nothing, and would be in the way of the corrected command.
+            raise
         write_json(run.path / "result.json", dataclasses.asdict(result))
     if not quiet:
         say(

@@ -34,21 +34,25 @@ class Trainer(abc.ABC):
         """Stop whatever runs beside the calling thread."""
 
 
-class SessionLoop:
-    """Runs many sessions in one call of TensorFlow. `session` runs one and gives the learner's status."""
+class CompiledTrainer(Trainer):
+    """Runs as many sessions in one call as take about a tenth of a second."""
 
-    def __init__(self, session: Callable[[], tf.Tensor], compiler: Compiler, xla: bool = True) -> None:
+    def __init__(self, learner: Learner, collector: CompiledCollector, compiler: Compiler) -> None:
+        super().__init__(learner, compiler)
+        self.path = f"many sessions in one {'XLA' if compiler.xla else 'graph'} call"
+        self.collector = collector
+
         def run(until: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
             return tf.while_loop(
                 lambda count, status: (count < most) & (status[0] < until) & (status[1] == 0),
-                lambda count, status: (count + 1, tf.ensure_shape(session(), [3])),
-                (tf.zeros_like(most), tf.zeros([3], tf.int64)),
+                lambda count, status: (count + 1, learner.learn(collector.collect())),
+                (tf.zeros_like(most), learner.status()),
                 parallel_iterations=1,
             )[1]
 
-        self._run, self._most = compiler(run, xla), 1
+        self._run, self._most = compiler(run), 1
 
-    def __call__(self, until: int) -> int:
+    def advance(self, until: int) -> int:
         started = time.perf_counter()
         steps = steps_of(self._run(np.int64(until), np.int64(self._most)))
         seconds = time.perf_counter() - started
@@ -57,17 +61,6 @@ class SessionLoop:
         elif seconds < _SECONDS_PER_CALL / 2 and steps < until:
             self._most *= 2
         return steps
-
-
-class CompiledTrainer(Trainer):
-    def __init__(self, learner: Learner, collector: CompiledCollector, compiler: Compiler) -> None:
-        super().__init__(learner, compiler)
-        self.path = f"many sessions in one {'XLA' if compiler.xla else 'graph'} call"
-        self.collector = collector
-        self._sessions = SessionLoop(lambda: learner.learn(collector.collect()), compiler)
-
-    def advance(self, until: int) -> int:
-        return self._sessions(until)
 
     def variables(self) -> dict[str, tf.Variable]:
         return super().variables() | self.collector.variables()

@@ -20,7 +20,7 @@ from beliefrl.training.rundir import Run
 ENV = """
 import os, pathlib
 import gymnasium as gym
-import ray
+import ray  # As users may, before beliefrl has set it up.
 from rules import pays
 
 class Remote(gym.Env):

@@ -49,7 +49,7 @@ def test_a_resumed_run_is_the_run_that_never_stopped(monkeypatch):
 def test_the_same_seed_gives_the_same_run_and_each_function_is_traced_once(no_xla, monkeypatch):
     traces, traced = [], Compiler.traced
 
-    def counting(self, function, xla=True):
+    def counting(self, function):
         return traced(self, lambda *arguments: (traces.append(function), function(*arguments))[1])
 
     monkeypatch.setattr(Compiler, "traced", counting)
@@ -92,6 +92,12 @@ def test_a_run_directory_and_the_callback(no_xla, capsys):
     with pytest.raises(UsageError, match="do not fit"):
         beliefrl.evaluate(run.path, env="CartPole-v1")
     assert contents(run.path) == before
+
+
+def test_a_mistake_found_on_the_first_step_leaves_the_folder_free(no_xla):
+    with pytest.raises(UsageError, match="old Gym API"):
+        train("a3c", "OldStep", **QUICK)
+    assert not list(Path("run").iterdir())
 
 
 def test_target_return_stops_the_run(no_xla):

@@ -64,6 +64,13 @@ class Cue(Toy):
         return self.reward_scale * (self.time == self.length and action == self.cue)
 
 
+class Steer(Cue):
+    action_space = spaces.Box(-30.0, 50.0, ())
+
+    def reward(self, action):
+        return float(action) / 50
+
+
 class InPlaceCue(Cue):
     def observe(self):
         shared = self.__dict__.setdefault("shared", np.zeros(2, np.float32))

@@ -8,10 +8,10 @@ from beliefrl.envs.loading import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
 from beliefrl.training import assemble
+from beliefrl.training.actor_learner import ActorLearner, merge, snapshot
 from beliefrl.training.device import Compiler
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
 from beliefrl.training.transitions import checked
-from beliefrl.training.workers import ActorLearner, merge, snapshot
 
 SMALL = {"n_envs": 3, "t_max": 7, "hidden": [8], "memory_size": 4}
 
@@ -85,6 +85,6 @@ def test_a_workers_contribution_is_the_update_that_one_learner_would_make(no_xla
     collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler, 5)
     session, worker = compiler(lambda: alone.learn(collector.collect())), ActorLearner(config, source, 5)
     for _ in range(3):
-        np.testing.assert_array_equal(merge(shared, worker.session(snapshot(shared))), session())
+        np.testing.assert_array_equal(merge(shared, worker.session(snapshot(shared)))[0], session())
     for name, variable in (agent.variables() | alone.tallies()).items():
         np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-6, err_msg=name)

@@ -1,0 +1,102 @@
+"""A3C's unit of work: play a session on a copy of the agent, and hand its update to the shared learner."""
+
+import threading
+from typing import Any
+
+import tensorflow as tf
+
+from ..agents.training_ops import Change, Changes
+from ..config import Config
+from ..envs.source import EnvSource
+from . import assemble
+from .collect import CompiledCollector
+from .device import Compiler
+from .learner import Learner
+from .transitions import Session
+
+_BUILDING = threading.Lock()  # Keras names and seeds layers through global state.
+
+# Each tensor that enters or leaves a call costs time, so many travel as two: float32, and the rest.
+Packed = tuple[tf.Tensor, tf.Tensor]
+
+
+def _pack(values: Any) -> Packed:
+    flat = [tf.reshape(x, [-1]) for x in tf.nest.flatten(values)]
+    others = [tf.cast(x, tf.float64) for x in flat if x.dtype != tf.float32]
+    return tf.concat([x for x in flat if x.dtype == tf.float32], 0), tf.concat(others, 0)
+
+
+def _unpack(packed: Packed, like: Any) -> Any:
+    starts, values = [0, 0], []
+    for model in tf.nest.flatten(like):
+        group, size = int(model.dtype != tf.float32), model.shape.num_elements()
+        piece = packed[group][starts[group] : starts[group] + size]
+        values.append(tf.cast(tf.reshape(piece, model.shape), model.dtype))
+        starts[group] += size
+    return tf.nest.pack_sequence_as(like, values)
+
+
+def _shared(learner: Learner) -> tuple[list[tf.Variable], list[tf.Variable]]:
+    """The weights that training ops move, and the variables that are merged by adding."""
+    networks = learner.agent.networks.values()
+    running = [w for net in networks for w in net.non_trainable_weights if w.dtype.is_floating]
+    return [w for net in networks for w in net.trainable_weights], [*learner.tallies().values(), *running]
+
+
+def snapshot(learner: Learner) -> Packed:
+    return _pack(_shared(learner))
+
+
+def merge(learner: Learner, contribution: Packed) -> tuple[tf.Tensor, Packed]:
+    """Apply a worker's update with the shared optimizer state. Returns the status and a fresh snapshot."""
+    training_ops, tallies = learner.agent.training_ops, _shared(learner)[1]
+    changes = {
+        name: [Change(w, tf.TensorSpec([])) for w in op.weights] for name, op in training_ops.ops.items()
+    }
+    like = ((changes, tf.TensorSpec([], tf.bool)), tallies, tf.TensorSpec([3], tf.int64))
+    changes, increments, status = _unpack(contribution, like)
+    training_ops.commit(changes)
+    for variable, increment in zip(tallies, increments, strict=True):
+        variable.assign_add(increment)
+    return tf.concat([[learner.agent.steps], status[1:]], axis=0), snapshot(learner)
+
+
+class ActorLearner:
+    """Threads and Ray actors run the same one.
+
+    An XLA call locks the variables that it writes for as long as it runs. The session therefore works on a
+    copy, and only the short `merge` touches what is shared.
+    """
+
+    def __init__(self, config: Config, source: EnvSource, *stream: int) -> None:
+        with _BUILDING:
+            agent = assemble.make_agent(config, source.spec)
+        self.compiler = Compiler(agent)
+        self._learner = assemble.make_learner(agent, config, source)
+        pool = assemble.open_training_pool(config, source, self.compiler)
+        self._collector = assemble.make_collector(agent, config, pool, self.compiler, *stream)
+        self._is_compiled = isinstance(self._collector, CompiledCollector)
+        self._compiled_session = self.compiler(self._whole_session)
+        self._compiled_pull, self._compiled_learn = self.compiler(self._pull), self.compiler(self._learn)
+
+    def _pull(self, values: Packed) -> None:
+        own = _shared(self._learner)
+        tf.nest.map_structure(lambda variable, value: variable.assign(value), own, _unpack(values, own))
+
+    def _learn(self, session: Session) -> Packed:
+        tallies = _shared(self._learner)[1]
+        before, changes = [tf.identity(variable) for variable in tallies], list[Changes]()
+        self._learner.agent.training_ops.destination = changes.append
+        status = self._learner.learn(session)
+        return _pack((changes[0], [now - then for now, then in zip(tallies, before, strict=True)], status))
+
+    def _whole_session(self, values: Packed) -> Packed:
+        self._pull(values)
+        return self._learn(self._collector.collect())
+
+    def session(self, values: Packed) -> Packed:
+        """From a snapshot of the shared learner to a contribution to it."""
+        if self._is_compiled:
+            return self._compiled_session(values)
+        self._compiled_pull(values)
+        return self._compiled_learn(self._collector.collect())
