@@ -2,8 +2,8 @@
 
     python run.py --agent drqn --env examples/catch.py:Catch --flicker 0.5 --steps 150000
 
-The ball falls at a slant and bounces off the walls. With half of the frames blanked, an agent has to
-remember where the ball and the paddle were.
+The ball and the paddle start in random columns, and there is little time to spare. With half of the frames
+blanked, an agent has to remember where to go, and how far it has come.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-ROWS, COLUMNS, PIXELS = 14, 7, 84
+ROWS, COLUMNS, PIXELS = 9, 7, 84
 
 
 class Catch(gym.Env):
@@ -26,15 +26,13 @@ class Catch(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)  # This seeds self.np_random.
-        self.row, self.paddle = 0, COLUMNS // 2
-        self.column, self.slant = int(self.np_random.integers(COLUMNS)), int(self.np_random.integers(-1, 2))
+        self.row = 0
+        self.column, self.paddle = self.np_random.integers(COLUMNS, size=2).tolist()
         return self._picture(), {}
 
     def step(self, action: int) -> Any:
         self.paddle = min(max(self.paddle + action, 0), COLUMNS - 1)
-        if not 0 <= self.column + self.slant < COLUMNS:
-            self.slant = -self.slant
-        self.row, self.column = self.row + 1, self.column + self.slant
+        self.row += 1
         landed = self.row == ROWS - 1
         caught = landed and self.column == self.paddle
         return self._picture(), float(caught), landed, False, {}
@@ -46,4 +44,5 @@ class Catch(gym.Env):
         cells = np.zeros((ROWS, COLUMNS), np.uint8)
         cells[-1, self.paddle] = 160
         cells[self.row, self.column] = 255
-        return cells.repeat(PIXELS // ROWS, axis=0).repeat(PIXELS // COLUMNS, axis=1)
+        pixels = np.arange(PIXELS)
+        return cells[np.ix_(pixels * ROWS // PIXELS, pixels * COLUMNS // PIXELS)]

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent
 from ..errors import UsageError
+from .calls import FixedCall
 
 # At the default level, LLVM unrolls an LSTM's cell instead of vectorising it, and takes longer to do so.
 _CPU_FLAGS = (
@@ -53,26 +53,16 @@ class Compiler:
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
-        concrete: Any = None
-        dtypes: list[tf.DType] = []
+        fixed: FixedCall | None = None
 
         def call(*args: Any) -> Any:
-            nonlocal concrete
-            if concrete is not None:
-                tensors = [
-                    tf.constant(value, dtype) if isinstance(value, np.ndarray | np.generic) else value
-                    for value, dtype in zip(tf.nest.flatten(args), dtypes, strict=True)
-                ]
-                # The public call spends 100 µs on matching arguments: more than acting itself takes.
-                return concrete._call_flat(tensors, concrete.captured_inputs)
+            nonlocal fixed
+            if fixed is not None:
+                return fixed(*args)
             started = time.perf_counter()
             with self.scope():
-                tensors = [tf.convert_to_tensor(value) for value in tf.nest.flatten(args)]
-                dtypes[:] = [tensor.dtype for tensor in tensors]
-                concrete = self.traced(
-                    lambda *flat: function(*tf.nest.pack_sequence_as(args, flat))
-                ).get_concrete_function(*tensors)
-                result = concrete(*tensors)
+                fixed = FixedCall(function, args, self.traced)
+                result = fixed(*args)
             self.seconds += time.perf_counter() - started
             return result
 

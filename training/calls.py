@@ -1,0 +1,66 @@
+"""Calling a traced function with little overhead.
+
+`tf.function` spends over 100 µs on a call, and `tf.constant` a third of that on each array: several times
+what acting itself takes. This is the only file that uses TensorFlow's private modules.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
+
+_LARGEST_PACKED = 16_384  # Above this many numbers, the extra copy costs more than it saves.
+
+
+def _is_packed(value: Any) -> bool:
+    is_small = isinstance(value, np.ndarray) and value.size <= _LARGEST_PACKED
+    return is_small and value.dtype in (np.float32, np.bool_)
+
+
+class FixedCall:
+    """`function`, traced by `trace` for nested arguments like `args`. Their shapes must never change.
+
+    Small NumPy arrays of floats and flags travel as one.
+    """
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], trace: Callable[..., Any]) -> None:
+        flat = tf.nest.flatten(args)
+        self._packed = [index for index, value in enumerate(flat) if _is_packed(value)]
+        self._single = [index for index, value in enumerate(flat) if not _is_packed(value)]
+        like = [tf.TensorSpec.from_tensor(tf.convert_to_tensor(value)) for value in flat]
+        self._context = context.context()
+        self._device = self._context.device_name
+
+        def unpacking(*tensors: tf.Tensor) -> list[tf.Tensor]:
+            values = dict(zip(self._single, tensors, strict=False))
+            if self._packed:
+                pieces = tf.split(tensors[-1], [like[index].shape.num_elements() for index in self._packed])
+                for index, piece in zip(self._packed, pieces, strict=True):
+                    values[index] = tf.cast(tf.reshape(piece, like[index].shape), like[index].dtype)
+            result = function(*tf.nest.pack_sequence_as(args, [values[index] for index in sorted(values)]))
+            self._result = tf.nest.map_structure(lambda _: None, result)
+            return [] if result is None else tf.nest.flatten(result)
+
+        self._concrete = trace(unpacking).get_concrete_function(*self._tensors(args))
+        self._name, self._outputs = self._concrete.name.decode(), len(self._concrete.outputs)
+        self._is_flat_list = self._result == [None] * self._outputs
+        self._captured = self._concrete.captured_inputs
+        self._attributes = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
+
+    def _tensors(self, args: Sequence[Any]) -> list[tf.Tensor]:
+        flat = tf.nest.flatten(args)
+        values = [flat[index] for index in self._single]
+        if self._packed:
+            values.append(np.concatenate([flat[index] for index in self._packed], None, dtype=np.float32))
+        return [x if isinstance(x, EagerTensor) else EagerTensor(x, self._device, None) for x in values]
+
+    def __call__(self, *args: Any) -> Any:
+        inputs = self._tensors(args) + self._captured
+        outputs = execute.quick_execute(self._name, self._outputs, inputs, self._attributes, self._context)
+        if self._result is None:  # One tensor, or nothing.
+            return outputs[0] if outputs else None
+        return outputs if self._is_flat_list else tf.nest.pack_sequence_as(self._result, outputs)
