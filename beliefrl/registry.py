@@ -49,7 +49,7 @@ _DRQN = {
     "lr": 3e-3,
     "target_tau": 0.05,
 }
-_A3C = {"t_max": 16, "lr": 3e-3}
+_A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
 _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 
@@ -72,7 +72,13 @@ AGENTS = {
         image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
     ),
     "a3c": _entry(
-        "A3C", "asynchronous actor-critic", "policy value a3c", _ON_POLICY, _A3C, image=_POLICY_IMAGES
+        "A3C",
+        "asynchronous actor-critic",
+        "policy value a3c",
+        _ON_POLICY,
+        _A3C,
+        {"n_envs": 32},
+        image=_POLICY_IMAGES,
     ),
     "a3c-lstm": _entry(
         "A3C",
@@ -81,7 +87,6 @@ AGENTS = {
         _ON_POLICY,
         _MEMORY,
         _A3C,
-        {"t_max": 32},
         image=_POLICY_IMAGES,
     ),
     "reinforce": _entry(

@@ -8,16 +8,25 @@ import tensorflow as tf
 from ..agents.training_ops import Change, Changes
 from ..config import Config
 from ..envs.source import EnvSource
+from ..networks.tensors import nest_map
 from . import assemble
 from .collect import CompiledCollector
 from .device import Compiler
 from .learner import Learner
 from .transitions import Session
 
+_UPDATES_IN_FLIGHT = 24
+_SHORT_SESSION = 1024  # Steps. Longer sessions need fewer of them to make a call worth its cost.
 _BUILDING = threading.Lock()  # Keras names and seeds layers through global state.
 
 # Each tensor that enters or leaves a call costs time, so many travel as two: float32, and the rest.
 Packed = tuple[tf.Tensor, tf.Tensor]
+
+
+def longest_burst(config: Config) -> int:
+    """Bursts shrink as workers are added, which bounds how stale a gradient can be."""
+    length = max(config.n_envs * config.t_max / _SHORT_SESSION, 1)
+    return max(int(_UPDATES_IN_FLIGHT / config.workers / length), 1)
 
 
 def _pack(values: Any) -> Packed:
@@ -47,18 +56,37 @@ def snapshot(learner: Learner) -> Packed:
     return _pack(_shared(learner))
 
 
+def _contribution_like(learner: Learner) -> Any:
+    """The training ops' changes, the increments of the tallies, and the worker's status."""
+    changes = {
+        name: [Change(w, tf.TensorSpec([])) for w in op.weights]
+        for name, op in learner.agent.training_ops.ops.items()
+    }
+    return (changes, tf.TensorSpec([], tf.bool)), _shared(learner)[1], tf.TensorSpec([3], tf.int64)
+
+
+def _apply(learner: Learner, contribution: Packed) -> tf.Tensor:
+    changes, increments, status = _unpack(contribution, _contribution_like(learner))
+    learner.agent.training_ops.commit(changes)
+    for variable, increment in zip(_shared(learner)[1], increments, strict=True):
+        variable.assign_add(increment)
+    return tf.concat([[learner.agent.steps], status[1:]], axis=0)
+
+
 def merge(learner: Learner, contribution: Packed) -> tuple[tf.Tensor, Packed]:
     """Apply a worker's update with the shared optimizer state. Returns the status and a fresh snapshot."""
-    training_ops, tallies = learner.agent.training_ops, _shared(learner)[1]
-    changes = {
-        name: [Change(w, tf.TensorSpec([])) for w in op.weights] for name, op in training_ops.ops.items()
-    }
-    like = ((changes, tf.TensorSpec([], tf.bool)), tallies, tf.TensorSpec([3], tf.int64))
-    changes, increments, status = _unpack(contribution, like)
-    training_ops.commit(changes)
-    for variable, increment in zip(tallies, increments, strict=True):
-        variable.assign_add(increment)
-    return tf.concat([[learner.agent.steps], status[1:]], axis=0), snapshot(learner)
+    return _apply(learner, contribution), snapshot(learner)
+
+
+def merge_burst(learner: Learner, contributions: Packed, count: tf.Tensor) -> tuple[tf.Tensor, Packed]:
+    """`merge` for the first `count` rows, in order."""
+    _, status = tf.while_loop(
+        lambda index, _: index < count,
+        lambda index, _: (index + 1, _apply(learner, nest_map(lambda x: tf.gather(x, index), contributions))),
+        (tf.zeros_like(count), learner.status()),
+        parallel_iterations=1,
+    )
+    return status, snapshot(learner)
 
 
 class ActorLearner:
@@ -75,19 +103,23 @@ class ActorLearner:
         self._learner = assemble.make_learner(agent, config, source)
         pool = assemble.open_training_pool(config, source, self.compiler)
         self._collector = assemble.make_collector(agent, config, pool, self.compiler, *stream)
-        self._is_compiled = isinstance(self._collector, CompiledCollector)
+        self.is_compiled = isinstance(self._collector, CompiledCollector)
+        self._longest_burst = longest_burst(config)
+        self.burst = self.compiler(self._burst)
         self._compiled_session = self.compiler(self._whole_session)
         self._compiled_pull, self._compiled_learn = self.compiler(self._pull), self.compiler(self._learn)
 
     def _pull(self, values: Packed) -> None:
         own = _shared(self._learner)
-        tf.nest.map_structure(lambda variable, value: variable.assign(value), own, _unpack(values, own))
+        nest_map(lambda variable, value: variable.assign(value), own, _unpack(values, own))
 
-    def _learn(self, session: Session) -> Packed:
-        tallies = _shared(self._learner)[1]
+    def _learn(self, session: Session, also_here: bool = False) -> Packed:
+        training_ops, tallies = self._learner.agent.training_ops, _shared(self._learner)[1]
         before, changes = [tf.identity(variable) for variable in tallies], list[Changes]()
-        self._learner.agent.training_ops.destination = changes.append
+        training_ops.destination = changes.append
         status = self._learner.learn(session)
+        if also_here:
+            training_ops.commit(changes[0])
         return _pack((changes[0], [now - then for now, then in zip(tallies, before, strict=True)], status))
 
     def _whole_session(self, values: Packed) -> Packed:
@@ -96,7 +128,23 @@ class ActorLearner:
 
     def session(self, values: Packed) -> Packed:
         """From a snapshot of the shared learner to a contribution to it."""
-        if self._is_compiled:
+        if self.is_compiled:
             return self._compiled_session(values)
         self._compiled_pull(values)
         return self._compiled_learn(self._collector.collect())
+
+    def _burst(self, values: Packed, count: tf.Tensor) -> Packed:
+        """`count` sessions of a compiled environment, which can be shorter than a call takes to start.
+
+        Each gives a row of contributions, and moves the copy so that the next does not repeat its step.
+        """
+
+        def play(index: tf.Tensor, rows: Packed) -> tuple[tf.Tensor, Packed]:
+            row = self._learn(self._collector.collect(), also_here=True)
+            return index + 1, nest_map(lambda a, x: tf.tensor_scatter_nd_update(a, [[index]], [x]), rows, row)
+
+        self._pull(values)
+        row = _pack(nest_map(lambda x: tf.zeros(x.shape, x.dtype), _contribution_like(self._learner)))
+        rows = nest_map(lambda x: tf.zeros([self._longest_burst, *x.shape], x.dtype), row)
+        start = (tf.zeros_like(count), rows)
+        return tf.while_loop(lambda index, _: index < count, play, start, parallel_iterations=1)[1]

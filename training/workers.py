@@ -1,13 +1,19 @@
 """A3C's threads. Each owns a pool, and applies its updates to the shared learner without waiting."""
 
 import contextlib
+import functools
+import itertools
+import math
 import threading
 import time
+from collections.abc import Iterator
 from concurrent import futures
+
+import numpy as np
 
 from ..config import Config
 from ..envs.source import EnvSource
-from .actor_learner import ActorLearner, Packed, merge, snapshot
+from .actor_learner import ActorLearner, Packed, longest_burst, merge, merge_burst, snapshot
 from .device import Compiler
 from .learner import Learner, steps_of
 from .trainers import Trainer
@@ -28,18 +34,24 @@ class _Worker:
         self._resources.enter_context(self._compiler.scope())
         source = self._resources.enter_context(EnvSource(self._recipe))
         self._actor = ActorLearner(self._config, source, self._index, int(self._shared.agent.steps.numpy()))
-        self._merge = self._actor.compiler(lambda contribution: merge(self._shared, contribution))
+        merging = merge_burst if self._actor.is_compiled else merge
+        self._merge = self._actor.compiler(functools.partial(merging, self._shared))
         self._values = values
-        self._session()  # The first one compiles.
+        self._play(1)  # The first session compiles.
 
-    def _session(self) -> int:
-        status, self._values = self._merge(self._actor.session(self._values))
+    def _play(self, sessions: int) -> int:
+        if self._actor.is_compiled:
+            count = np.int64(sessions)
+            status, self._values = self._merge(self._actor.burst(self._values, count), count)
+        else:
+            status, self._values = self._merge(self._actor.session(self._values))
         return steps_of(status)
 
-    def work(self, until: int, stop: threading.Event) -> None:
+    def work(self, until: int, bursts: Iterator[int], stop: threading.Event) -> None:
+        """The workers draw from the same `bursts`, and then play single sessions."""
         steps = 0
         while steps < until and not stop.is_set():
-            steps = self._session()
+            steps = self._play(next(bursts, 1))
 
     def close(self) -> None:
         self.thread.submit(self._resources.close).result()
@@ -52,8 +64,16 @@ class ThreadTrainer(Trainer):
         self.path = f"{config.workers} asynchronous actor-learners in threads"
         source.release_spare()
         self._workers = [_Worker(learner, config, source, compiler, index) for index in range(config.workers)]
+        self._config = config
         self._stop, self._started = threading.Event(), False
         self._running: set[futures.Future[None]] = set()
+
+    def _bursts(self, steps: int) -> Iterator[int]:
+        """Equal numbers of sessions that about add up to `steps`, so that the workers finish together."""
+        workers = len(self._workers)
+        share = math.ceil(steps / (workers * self._config.n_envs * self._config.t_max))
+        rounds = math.ceil(share / longest_burst(self._config))
+        return itertools.repeat(math.ceil(share / rounds), rounds * workers)
 
     def advance(self, until: int) -> int:
         if not self._started:
@@ -62,8 +82,9 @@ class ThreadTrainer(Trainer):
             for future in [worker.thread.submit(worker.start, values) for worker in self._workers]:
                 future.result()
             self.compiler.seconds += time.perf_counter() - started
-        if not self._running and self.learner.agent.steps < until:
-            self._running = {worker.thread.submit(worker.work, until, self._stop) for worker in self._workers}
+        if not self._running and (steps := int(self.learner.agent.steps.numpy())) < until:
+            bursts = self._bursts(until - steps)
+            self._running = {w.thread.submit(w.work, until, bursts, self._stop) for w in self._workers}
         while True:
             done, self._running = futures.wait(self._running, 0.2, futures.FIRST_EXCEPTION)
             for future in done:

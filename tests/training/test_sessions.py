@@ -8,7 +8,7 @@ from beliefrl.envs.loading import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
 from beliefrl.training import assemble
-from beliefrl.training.actor_learner import ActorLearner, merge, snapshot
+from beliefrl.training.actor_learner import ActorLearner, merge, merge_burst, snapshot
 from beliefrl.training.device import Compiler
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
 from beliefrl.training.transitions import checked
@@ -88,3 +88,18 @@ def test_a_workers_contribution_is_the_update_that_one_learner_would_make(no_xla
         np.testing.assert_array_equal(merge(shared, worker.session(snapshot(shared)))[0], session())
     for name, variable in (agent.variables() | alone.tallies()).items():
         np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-6, err_msg=name)
+
+
+def test_a_burst_is_the_updates_that_one_learner_would_make_in_turn():
+    agent, config, source = parts("a3c", EnvRecipe("tf/CartPole-v1"))
+    alone, shared = (
+        assemble.make_learner(a, config, source) for a in (agent, parts("a3c", source.recipe)[0])
+    )
+    compiler = Compiler(agent)
+    collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler, 5)
+    session, worker = compiler(lambda: alone.learn(collector.collect())), ActorLearner(config, source, 5)
+    for count in np.array([3, 1, 2]):
+        status, _ = merge_burst(shared, worker.burst(snapshot(shared), count), count)
+        np.testing.assert_array_equal(status, [session() for _ in range(count)][-1])
+    for name, variable in (agent.variables() | alone.tallies()).items():
+        np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-5, err_msg=name)
