@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from typing import Any, cast
 
 
 def say(message: str) -> None:
@@ -44,6 +45,18 @@ def _flush() -> None:
     sys.stderr.flush()
 
 
+@contextlib.contextmanager
+def _without_keras_3() -> Iterator[None]:
+    """TensorFlow imports Keras 3 ahead of need, which takes a third of its time. `tf.keras` still works."""
+    name, modules = "keras.src.optimizers", cast(dict[str, Any], sys.modules)
+    modules.setdefault(name, None)  # None makes an import fail, and TensorFlow allows for that.
+    try:
+        yield
+    finally:
+        if modules[name] is None:
+            del modules[name]
+
+
 def import_tensorflow() -> None:
     """Import TensorFlow without its log lines, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
     if "tensorflow" in sys.modules:
@@ -53,7 +66,7 @@ def import_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     # Some lines are written before the log level is read.
-    with redirected(2):
+    with redirected(2), _without_keras_3():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
