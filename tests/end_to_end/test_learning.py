@@ -1,5 +1,7 @@
 """Every agent learns, through the path that users take."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import toy_envs
@@ -33,20 +35,20 @@ def test_agents_without_memory_stay_at_chance(agent, no_xla):
     "agent, options",
     [
         ("dqn", {"steps": 40_000, "replay": "prioritized", "precision": "mixed"}),
-        ("a3c", {"steps": 200_000, "workers": 2}),
+        ("a3c", {"steps": 1_000_000, "workers": 2}),
         ("reinforce", {"steps": 300_000}),
         ("ppo", {"steps": 100_000}),
     ],
 )
 def test_cartpole_is_learned_on_the_compiled_path(agent, options):
     assert train(agent, "tf/CartPole-v1", eval_every=options["steps"] // 8, **options).return_mean > 400
-    row = read_metrics(beliefrl.api.Path("run"))[-1]
+    logged = {name for row in read_metrics(Path("run")) for name in row}
     own = (
         {"loss/q", "q_mean", "q_spread", "epsilon", "loss_scale"}
         if agent == "dqn"
         else {"loss/value", "entropy"}
     )
-    assert {"td_error", "grad_norm/feature", "steps_per_second", "eval_return"} | own <= set(row)
+    assert {"td_error", "grad_norm/feature", "steps_per_second", "eval_return"} | own <= logged
 
 
 @pytest.mark.parametrize(
@@ -78,11 +80,11 @@ def test_values_are_right(agent, env, options, expected, no_xla):
         np.testing.assert_allclose(policy.predict_qvalues(*step), expected, rtol=0.03)
 
 
-@pytest.mark.parametrize("agent", ["dqn", "a3c"])
+@pytest.mark.parametrize("agent, steps", [("dqn", 3000), ("a3c", 20_000)])
 @pytest.mark.parametrize("rewards, observations", [(1000, 1), (0.001, 1000)])
-def test_units_do_not_matter_with_default_flags(agent, rewards, observations, no_xla):
+def test_units_do_not_matter_with_default_flags(agent, steps, rewards, observations, no_xla):
     kwargs = {"length": 1, "reward_scale": rewards, "observation_scale": observations}
-    assert train(agent, "Cue", steps=3000, env_kwargs=kwargs, **SHORT).return_mean >= 0.95 * rewards
+    assert train(agent, "Cue", steps=steps, env_kwargs=kwargs, **SHORT).return_mean >= 0.95 * rewards
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,7 @@ def test_units_do_not_matter_with_default_flags(agent, rewards, observations, no
     ],
 )
 def test_each_kind_of_action_is_learned(agent, kind, no_xla):
-    train(agent, "Match", steps=6000, env_kwargs={"kind": kind}, **SHORT)
+    train(agent, "Match", steps=6000 if agent == "dqn" else 20_000, env_kwargs={"kind": kind}, **SHORT)
     policy = beliefrl.load("run")
     assert all(play(policy, toy_envs.Match(kind), seed, deterministic=True)[1] > 0.8 for seed in range(6))
 

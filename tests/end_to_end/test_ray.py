@@ -35,6 +35,7 @@ class Remote(gym.Env):
     def step(self, action):
         return self.cue, pays(action, self.cue), True, False, {}
 """
+SHORT_SESSIONS = ["--n-envs", 16, "--t-max", 16]
 pytestmark = pytest.mark.xdist_group("ray")
 
 
@@ -89,7 +90,7 @@ def test_a_killed_actor_is_replaced_and_replay_keeps_its_ratio(cluster, env):
 
 def test_a_killed_driver_leaves_no_process_and_resumes(cluster, env):
     words = ["--steps", 1e9, "--schedule-steps", 20_000, "--workers", 2, "--ray", "--out", "run"]
-    process = start("--agent", "a3c", *env, *words)
+    process = start("--agent", "a3c", *env, *SHORT_SESSIONS, *words)
     wait_for(lambda: len(read_metrics(Path("run"))) > 2 or process.poll() is not None)
     family = psutil.Process(process.pid).children(recursive=True)
     sockets = [
@@ -113,21 +114,7 @@ def test_an_address_where_no_ray_listens_is_refused_at_once():
 
 
 def test_compare_gets_its_runs_back(cluster, env):
-    finish(
-        start(
-            "compare",
-            "--agents",
-            "a3c",
-            "--seeds",
-            1,
-            *env,
-            "--steps",
-            10_000,
-            "--ray",
-            cluster,
-            "--out",
-            "out",
-        )
-    )
+    words = ["--agents", "a3c", "--seeds", 1, "--steps", 10_000, "--ray", cluster, "--out", "out"]
+    finish(start("compare", *env, *SHORT_SESSIONS, *words))
     assert actors() and score("out/a3c-seed0") >= 0.95
     assert Run.open("out/a3c-seed0").config.env == "sim/remote.py:Remote"
