@@ -18,7 +18,7 @@ class Moments:
 
     def __init__(self, size: int = 1, decay: float = 1.0) -> None:
         self.sums = tf.Variable(tf.zeros([3, size], tf.float64), trainable=False)
-        self._decay = decay
+        self.decay = decay
 
     def add(self, values: tf.Tensor, counted: tf.Tensor) -> None:
         """`values` is `[..., size]`, and `counted` covers its leading axes."""
@@ -26,7 +26,7 @@ class Moments:
         ones = where(~counted, 0.0, tf.ones_like(values, tf.float64))
         values = where(~counted, 0.0, tf.cast(values, tf.float64))
         sums = [tf.reduce_sum(tf.reshape(x, [-1, size]), axis=0) for x in (ones, values, values * values)]
-        self.sums.assign(self._decay * self.sums + tf.stack(sums))
+        self.sums.assign(self.decay * self.sums + tf.stack(sums))
 
     def mean_and_std(self) -> tuple[tf.Tensor, tf.Tensor]:
         """0 and 1 until something is counted."""
@@ -95,20 +95,20 @@ class ValueScale:
 
     def __init__(self, automatic: bool, rescaling: bool = False) -> None:
         self._automatic, self._rescaling = automatic, rescaling
-        self._targets, self._rewards = Moments(decay=0.99), Moments()
+        self.targets, self._rewards = Moments(decay=0.99), Moments()
 
     def variables(self) -> dict[str, tf.Variable]:
-        return {"targets": self._targets.sums, "rewards": self._rewards.sums}
+        return {"targets": self.targets.sums, "rewards": self._rewards.sums}
 
     def observe(self, targets: tf.Tensor, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         if self._automatic:
-            self._targets.add(self.to_output(targets)[..., None], valid)
+            self.targets.add(self.to_output(targets)[..., None], valid)
             self._rewards.add(self.to_output(rewards)[..., None], valid & (rewards != 0))
 
     def unit(self) -> tf.Tensor:
         if not self._automatic:
             return tf.constant(1.0)
-        unit = tf.maximum(self._targets.rms(), self._rewards.rms())
+        unit = tf.maximum(self.targets.rms(), self._rewards.rms())
         return tf.where(unit > 0, unit, 1.0)
 
     def to_output(self, values: tf.Tensor) -> tf.Tensor:

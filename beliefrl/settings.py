@@ -19,7 +19,7 @@ from .registry import AGENTS, PRESETS
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 DERIVED = ("schedule_steps", "eval_every", "checkpoint_every", "epsilon_steps", "updates_per_session")
-_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "priority_alpha", "priority_beta")
+_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in")
 ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
 
 
@@ -140,12 +140,17 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
             return False
         if name in _REPLAY_ONLY and given.get("replay") == "none":
             return False
+        if name.startswith("priority_") and given.get("replay") != "prioritized":
+            return False
         needs = FIELDS[name].metadata["needs"]
         return not needs or bool(needs & traits)
 
     if ignored := [flag(name) for name in given if not applies(name)]:
         hint = " without --ray" if ignored == ["--workers"] and "q" in traits else ""
-        hint += " without replay" * ("q" in traits and given.get("replay") == "none")
+        if "q" in traits and any(
+            name in _REPLAY_ONLY or "priority_" in name for name in given if not applies(name)
+        ):
+            hint += f" with --replay {given.get('replay', Config.replay)}"
         notice(f"{', '.join(ignored)}: not used by {agent}{hint}.")
     preset = PRESETS[given["preset"]][1] if given.get("preset") else {}
     chosen = _implied(preset) | _implied(given)

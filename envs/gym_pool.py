@@ -56,6 +56,10 @@ class _Encoded(gym.Env):
     def _encode(self, observation: Any, info: dict[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
         parts = self._codec.encode_observation(observation)
         if self._read_mask is None:
+            if info.get("action_mask") is not None and self._codec.spec.action.kind != "box":
+                raise UsageError(
+                    'The environment gives an info["action_mask"], but did not at its first reset.'
+                )
             return parts
         mask = self._read_mask(info)
         if mask is None and not ended:

@@ -49,7 +49,10 @@ class EnvRecipe:
         if self.max_episode_steps and is_compiled(env.unwrapped):
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
         for reference in self.wrappers:
-            env = _checked(import_object(reference)(env), reference)
+            wrapper = import_object(reference)
+            if problem := _mismatch(wrapper, env):
+                raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
+            env = _checked(wrapper(env), reference)
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale)
         return Flicker(env, self.flicker) if self.flicker else env
@@ -69,7 +72,7 @@ class EnvRecipe:
         source = self._source()
         is_id = isinstance(source, gym.envs.registration.EnvSpec)
         kwargs, limit = dict(self.kwargs), self.max_episode_steps
-        if problem := _mismatch(_constructor(source), {**source.kwargs, **kwargs} if is_id else kwargs):
+        if problem := _mismatch(_constructor(source), **({**source.kwargs, **kwargs} if is_id else kwargs)):
             raise UsageError(f"--env-kwargs does not fit {self.env}: {problem}.")
         if self.render_mode and "render_mode" in inspect.signature(_constructor(source)).parameters:
             kwargs["render_mode"] = self.render_mode
@@ -88,11 +91,15 @@ class EnvRecipe:
 
 def time_limit(env: gym.Env) -> int | None:
     """The most steps that an episode is known to last."""
-    limits = [getattr(env.unwrapped, "time_limit", None)] if is_compiled(env.unwrapped) else []
+    limits: list[int | None] = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)
+        elif not type(env).step.__module__.startswith(("gymnasium.", "beliefrl.")):
+            break  # It may join several episodes into one.
         env = env.env
+    if is_compiled(env):
+        limits.append(getattr(env, "time_limit", None))
     return min(filter(None, limits), default=None)
 
 
@@ -108,6 +115,8 @@ def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
         if "gymnasium.Env" in str(error):
             raise UsageError(OLD_API) from error
         raise
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        raise UsageError(f"{spec.id} needs another package: {error}") from error
 
 
 def _checked(env: Any, name: object) -> gym.Env:
@@ -124,16 +133,16 @@ def _constructor(source: Any) -> Callable[..., Any]:
     entry_point = getattr(source, "entry_point", source)
     try:
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    except gym.error.DependencyNotInstalled as error:
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
         if "box2d" in entry_point:
             raise missing_extra(source.id, "box2d") from error
         raise UsageError(f"{source.id} needs another package: {error}") from error
 
 
-def _mismatch(constructor: Callable[..., Any], kwargs: Mapping[str, Any]) -> str | None:
+def _mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:
     signature = inspect.signature(constructor)
     try:
-        signature.bind(**kwargs)
+        signature.bind(*args, **kwargs)
     except TypeError as error:
         return f"{error}; it takes {', '.join(signature.parameters) or 'no keywords'}"
     return None

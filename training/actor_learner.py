@@ -1,6 +1,7 @@
 """A3C's unit of work: play a session on a copy of the agent, and hand its update to the shared learner."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +11,7 @@ from ..config import Config
 from ..envs.source import EnvSource
 from ..networks.tensors import nest_map
 from . import assemble
-from .collect import CompiledCollector
+from .collect import CompiledCollector, HostCollector
 from .device import Compiler
 from .learner import Learner
 from .transitions import Session
@@ -96,14 +97,20 @@ class ActorLearner:
     copy, and only the short `merge` touches what is shared.
     """
 
-    def __init__(self, config: Config, source: EnvSource, *stream: int) -> None:
+    def __init__(
+        self, config: Config, source: EnvSource, *stream: int, before_step: Callable[[], None] | None = None
+    ) -> None:
         with _BUILDING:
             agent = assemble.make_agent(config, source.spec)
+        # Each worker forgets a share of a stale sum. Together they must not forget more than there is.
+        agent.scale.targets.decay **= min(1.0, 16 / config.workers)
         self.compiler = Compiler(agent)
         self._learner = assemble.make_learner(agent, config, source)
         pool = assemble.open_training_pool(config, source, self.compiler)
         self._collector = assemble.make_collector(agent, config, pool, self.compiler, *stream)
         self.is_compiled = isinstance(self._collector, CompiledCollector)
+        if before_step and isinstance(self._collector, HostCollector):
+            self._collector.before_step = before_step
         self._longest_burst = longest_burst(config)
         self.burst = self.compiler(self._burst)
         self._compiled_session = self.compiler(self._whole_session)

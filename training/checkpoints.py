@@ -43,6 +43,10 @@ def read_notes(path: Path) -> dict[str, Any]:
     return json.loads(_read(path, ["notes"])["notes"].item())
 
 
+def read_steps(path: Path) -> int:
+    return int(_read(path, ["steps"])["steps"])
+
+
 def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
     for name, array in _read(path, list(variables)).items():
         variable = variables[name]

@@ -1,5 +1,6 @@
 """Acting in a pool for one session: inside XLA for compiled environments, from Python for the rest."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,7 @@ class HostCollector:
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
         self._now: TimeStep | None = None
+        self.before_step: Callable[[], None] = lambda: None  # It may raise, to abandon the session.
 
         def act(observation: Any, first: Any, mask: Any, belief: Belief, noise: Any) -> list[tf.Tensor]:
             _, after = agent.act(observation, first, mask, belief, noise)
@@ -102,6 +104,7 @@ class HostCollector:
         states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories = [], []
         for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
+            self.before_step()
             now = steps[-1]
             memories.append(belief.memory)
             action, *carried = self._act(now.observation, now.first, now.mask, belief, noise)

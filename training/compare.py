@@ -20,6 +20,9 @@ from .rundir import Run, require_unused, slug, write_json
 from .sources import recipe_for
 from .summary import summarise
 
+# A ranking is fair only where these agree, so labels show them even between different agents.
+_TERMS = ("steps", "max_episode_steps", "wrapper", "resize", "grayscale", "flicker")
+
 
 def compare_agents(
     agents: Sequence[str],
@@ -147,10 +150,13 @@ def _own_choices(run: Run) -> dict[str, Any]:
 def _grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs that differ only in their seed. A label has the agent, and the flags that set its groups apart."""
 
+    configs = [run.config for run in runs]
+
     def differences(config: Config) -> list[str]:
-        rivals = [run.config for run in runs if run.config.agent == config.agent]
+        rivals = [other for other in configs if other.agent == config.agent]
         names = [name for name in _settings.FIELDS if name not in ("seed", "device", "ray")]
-        varied = [name for name in names if any(getattr(r, name) != getattr(config, name) for r in rivals)]
+        values = {name: [getattr(c, name) for c in (configs if name in _TERMS else rivals)] for name in names}
+        varied = [name for name in names if any(value != getattr(config, name) for value in values[name])]
         derived = _settings.DERIVED if set(varied) - set(_settings.DERIVED) else ()
         return _settings.as_words({name: getattr(config, name) for name in varied if name not in derived})
 

@@ -11,6 +11,7 @@ from ..agents.batches import Decision
 from ..console import notice
 from ..envs.noise import NoiseStreams
 from ..envs.pool import Pool, TimeStep
+from ..errors import NonFiniteError
 from .device import Compiler
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.
@@ -111,4 +112,6 @@ class Evaluator:
                 break
         if watcher:
             watcher.end()
+        if not np.isfinite(returns).all():
+            raise NonFiniteError("the environment's reward during evaluation")
         return Scores(returns[: len(seeds)].tolist(), lengths[: len(seeds)].tolist(), int(running.sum()))

@@ -15,8 +15,8 @@ from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
 from ..results import TrainResult
 from . import checkpoints
-from .assemble import open_evaluation_pool
-from .curves import draw_learning_curve
+from .assemble import episode_cap, open_evaluation_pool
+from .curves import draw_learning_curve, read_metrics
 from .evaluation import Evaluator, Scores, fresh_seeds, selection_seeds
 from .interrupts import interruptible, uninterruptible
 from .metrics import MetricsLog
@@ -46,15 +46,22 @@ class TrainingLoop:
             notes = {"train_seconds": 0.0, "pieces": {name: [] for name in self._ring_logs}}
             checkpoints.save(draft.checkpoint("latest"), self._trainer.variables(), notes)
 
-    def restore(self) -> None:
+    def restore(self, env_changed: bool) -> None:
+        """In another environment, episodes restart and the best checkpoint has to earn its score again."""
         latest, best = self._run.checkpoint("latest"), self._run.checkpoint("best")
-        checkpoints.restore(latest, self._trainer.variables())
+        variables = (self._trainer.learner if env_changed else self._trainer).variables()
+        checkpoints.restore(latest, variables)
         notes = checkpoints.read_notes(latest)
         self._train_seconds = notes["train_seconds"]
         for name, log in self._ring_logs.items():
             log.restore(notes["pieces"][name])
-        if best != latest:
+        read_metrics(self._run.path)  # Damage must show before anything is written.
+        if best != latest and not env_changed:
             self._best = checkpoints.read_notes(best)["eval_return"]
+        elif best != latest:
+            checkpoints.restore(best, self._agent.policy_variables())
+            self._evaluate()
+            checkpoints.restore(latest, variables)
 
     def _save(self) -> None:
         pieces = {name: log.save() for name, log in self._ring_logs.items()}
@@ -157,6 +164,9 @@ class TrainingLoop:
         if self._evaluator is None:
             config = self._config
             pool = None if config.eval_every else self._trainer.pool
+            if pool and episode_cap(config, self._source) not in (None, self._source.time_limit):
+                pool.close()  # It cuts episodes short.
+                pool = None
             episodes = max(config.eval_episodes, config.final_episodes)
             pool = pool or open_evaluation_pool(config, self._source, self._compiler, episodes)
             cap = self._source.time_limit or config.eval_max_steps

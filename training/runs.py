@@ -12,7 +12,7 @@ from ..console import command, notice, say
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..results import TrainResult
-from . import assemble
+from . import assemble, checkpoints
 from .collect import CompiledCollector
 from .device import Compiler, choose_device
 from .loop import Callback, TrainingLoop
@@ -53,7 +53,11 @@ def train_run(
             loop.create()
         stack.enter_context(run.locked())
         if not is_new:
-            loop.restore()
+            before = Run.open(run.path).config
+            _check_steps_left(run, before)
+            loop.restore(
+                env_changed=(before.env, before.env_kwargs) != (run.config.env, run.config.env_kwargs)
+            )
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:
@@ -73,6 +77,15 @@ def train_run(
         )
         say(f"Evaluate it with: {command('eval', Path(result.run))}")
     return result
+
+
+def _check_steps_left(run: Run, before: Config) -> None:
+    taken = checkpoints.read_steps(run.checkpoint("latest"))
+    if taken >= run.config.steps:
+        reached = f"{run.path} has taken {taken:,} steps already, and --steps is the total to reach."
+        if run.config.steps < before.steps:
+            raise UsageError(reached)
+        notice(f"{reached} Nothing is left to train.")
 
 
 def _summarise(run: Run, trainer: Trainer) -> None:
@@ -96,6 +109,8 @@ def _summarise(run: Run, trainer: Trainer) -> None:
 def _mention_limits(config: Config, source: EnvSource) -> None:
     if source.text_fields:
         notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
+    if config.subprocesses and source.compiled is not None:
+        notice("--subprocesses: not used by a compiled environment.")
     cap = assemble.episode_cap(config, source)
     if cap and cap != source.time_limit:
         notice(

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent import futures
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from .device import Compiler
 from .learner import Learner, steps_of
 from .trainers import Trainer
 
+_SECONDS_TO_CLOSE = 2  # A worker that is stuck in its environment must not keep the run from being saved.
+
 
 class _Worker:
     """One thread, on which its environments are made, stepped and closed."""
@@ -26,36 +29,43 @@ class _Worker:
         self, shared: Learner, config: Config, source: EnvSource, compiler: Compiler, index: int
     ) -> None:
         self._shared, self._config, self._recipe, self._index = shared, config, source.recipe, index
-        self._compiler = compiler
+        self._compiler, self._stop = compiler, threading.Event()
         self._resources = contextlib.ExitStack()
         self.thread = futures.ThreadPoolExecutor(1, f"worker-{index}")
 
     def start(self, values: Packed) -> None:
         self._resources.enter_context(self._compiler.scope())
         source = self._resources.enter_context(EnvSource(self._recipe))
-        self._actor = ActorLearner(self._config, source, self._index, int(self._shared.agent.steps.numpy()))
+        stream = (self._index, int(self._shared.agent.steps.numpy()))
+        self._actor = ActorLearner(self._config, source, *stream, before_step=self._check_stop)
         merging = merge_burst if self._actor.is_compiled else merge
         self._merge = self._actor.compiler(functools.partial(merging, self._shared))
         self._values = values
         self._play(1)  # The first session compiles.
 
+    def _check_stop(self) -> None:
+        if self._stop.is_set():
+            raise futures.CancelledError
+
     def _play(self, sessions: int) -> int:
         if self._actor.is_compiled:
             count = np.int64(sessions)
-            status, self._values = self._merge(self._actor.burst(self._values, count), count)
+            contribution: Any = (self._actor.burst(self._values, count), count)
         else:
-            status, self._values = self._merge(self._actor.session(self._values))
+            contribution = (self._actor.session(self._values),)
+        self._check_stop()  # The shared learner may be being saved.
+        status, self._values = self._merge(*contribution)
         return steps_of(status)
 
-    def work(self, until: int, bursts: Iterator[int], stop: threading.Event) -> None:
+    def work(self, until: int, bursts: Iterator[int]) -> None:
         """The workers draw from the same `bursts`, and then play single sessions."""
-        steps = 0
-        while steps < until and not stop.is_set():
-            steps = self._play(next(bursts, 1))
+        while self._play(next(bursts, 1)) < until:
+            pass
 
-    def close(self) -> None:
-        self.thread.submit(self._resources.close).result()
-        self.thread.shutdown()
+    def stop(self) -> futures.Future[None]:
+        """Abandon the session under way, and close the environments."""
+        self._stop.set()
+        return self.thread.submit(self._resources.close)
 
 
 class ThreadTrainer(Trainer):
@@ -65,7 +75,7 @@ class ThreadTrainer(Trainer):
         source.release_spare()
         self._workers = [_Worker(learner, config, source, compiler, index) for index in range(config.workers)]
         self._config = config
-        self._stop, self._started = threading.Event(), False
+        self._started = False
         self._running: set[futures.Future[None]] = set()
 
     def _bursts(self, steps: int) -> Iterator[int]:
@@ -79,12 +89,13 @@ class ThreadTrainer(Trainer):
         if not self._started:
             started, self._started = time.perf_counter(), True
             values = snapshot(self.learner)
-            for future in [worker.thread.submit(worker.start, values) for worker in self._workers]:
+            starting = [worker.thread.submit(worker.start, values) for worker in self._workers]
+            for future in futures.as_completed(starting):
                 future.result()
             self.compiler.seconds += time.perf_counter() - started
         if not self._running and (steps := int(self.learner.agent.steps.numpy())) < until:
             bursts = self._bursts(until - steps)
-            self._running = {w.thread.submit(w.work, until, bursts, self._stop) for w in self._workers}
+            self._running = {worker.thread.submit(worker.work, until, bursts) for worker in self._workers}
         while True:
             done, self._running = futures.wait(self._running, 0.2, futures.FIRST_EXCEPTION)
             for future in done:
@@ -94,6 +105,10 @@ class ThreadTrainer(Trainer):
                 return steps
 
     def close(self) -> None:
-        self._stop.set()
-        while self._workers:
-            self._workers.pop().close()
+        stopping = {worker.stop(): worker for worker in self._workers}
+        self._workers = []
+        closed, _ = futures.wait(stopping, _SECONDS_TO_CLOSE)
+        for future, worker in stopping.items():
+            worker.thread.shutdown(wait=future in closed)
+        for future in closed:
+            future.result()

@@ -4,9 +4,11 @@ import errno
 import json
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 import toy_envs
@@ -139,6 +141,67 @@ def test_an_environments_error_comes_unwrapped_and_the_run_resumes(workers, no_x
     assert beliefrl.resume("run", quiet=True).steps >= 400
 
 
+def test_a_run_resumes_after_an_environments_subprocess_died(no_xla):
+    Path("armed").touch()
+    options = {**QUICK, "n_envs": 1, "eval_max_steps": 5, "env_kwargs": {"fault": "die", "armed": "armed"}}
+    with pytest.raises(TrainingError, match="subprocess died"):
+        train("a3c", "Faulty", steps=80, subprocesses=True, **options)
+    assert saved("run")["steps"] == 36
+    Path("armed").unlink()
+    assert beliefrl.resume("run", quiet=True).steps == 80
+
+
+def test_workers_abandon_their_sessions_when_the_run_stops(no_xla):
+    taken = []
+
+    class Interrupting(toy_envs.Toy):
+        def reward(self, action):
+            taken.append(action)
+            if len(taken) == 10:
+                raise toy_envs.SimulatorError(1, "one worker")
+            time.sleep(0.005)
+            return 1.0
+
+    with pytest.raises(toy_envs.SimulatorError):
+        train("a3c", lambda: Interrupting(0), **QUICK | {"workers": 2, "t_max": 4000})
+    assert len(taken) < 8000
+
+
+def test_in_another_environment_the_best_checkpoint_is_scored_again(no_xla):
+    train("a3c", "Toy", steps=40, env_kwargs={"length": 10}, **QUICK | {"eval_every": 20})
+    steps = beliefrl.resume("run", steps=80, env_kwargs={"length": 5}, quiet=True).steps
+    assert saved("run", "best")["steps"] == steps >= 80
+
+
+def test_a_run_goes_on_in_the_compiled_form_of_its_environment(no_xla):
+    shutil.copytree(FIXTURES / "dqn", "run")
+    assert beliefrl.resume("run", steps=500, env="tf/CartPole-v1", quiet=True).steps >= 500
+
+
+def test_a_refused_resume_changes_nothing(no_xla):
+    run = Path(shutil.copytree(FIXTURES / "ppo", "run"))
+    (run / "metrics.csv").write_text("step\nmany\n")
+    before = contents(run)
+    for steps, message in [(100, "--steps is the total"), (900, "metrics.csv is damaged")]:
+        with pytest.raises(UsageError, match=message):
+            beliefrl.resume(run, steps=steps)
+        assert contents(run) == before
+
+
+def test_memory_stays_flat_once_replay_is_full():
+    megabytes = []
+    options = {
+        "hidden": [8],
+        "replay_size": 10_000,
+        "replay_ratio": 0.5,
+        "eval_every": 0,
+        "final_episodes": 1,
+    }
+    measure = lambda _: megabytes.append(psutil.Process().memory_info().rss / 1e6)  # noqa: E731
+    train("dqn", "tf/CartPole-v1", steps=1_000_000, callback=measure, **options)
+    assert megabytes[-1] - megabytes[len(megabytes) // 3] < 15  # Keeping the steps would take over 20.
+
+
 def test_a_full_disk_keeps_the_previous_checkpoint(no_xla, monkeypatch):
     def full(file, **arrays):
         file.write(b"half a checkpoint")
@@ -154,8 +217,9 @@ def test_a_full_disk_keeps_the_previous_checkpoint(no_xla, monkeypatch):
     assert [path.name for path in Path("run/checkpoints").iterdir()] == ["latest.npz"]
 
 
-def test_an_episode_that_never_ends_is_cut_at_a_stated_cap(no_xla, capsys):
-    options = {**QUICK, "episode_cap": 20, "eval_max_steps": 30, "eval_every": 100}
+@pytest.mark.parametrize("eval_every", [0, 100])
+def test_an_episode_that_never_ends_is_cut_at_a_stated_cap(eval_every, no_xla, capsys):
+    options = {**QUICK, "episode_cap": 20, "eval_max_steps": 30, "eval_every": eval_every}
     result = train("reinforce", "Toy", steps=200, env_kwargs={"length": 0}, **options)
     errors = capsys.readouterr().err
     assert "cap of 20 steps" in errors and "had not ended after 30 steps" in errors

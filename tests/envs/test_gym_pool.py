@@ -51,3 +51,8 @@ def test_a_failing_subprocess_shows_its_error_and_leaves_no_process(fault, error
     with pytest.raises(error, match=message):
         rollout("Faulty", subprocesses=True, fault=fault, at=3)
     assert not multiprocessing.active_children()
+
+
+def test_a_mask_that_reset_did_not_give_is_refused():
+    with pytest.raises(UsageError, match="did not at its first reset"):
+        rollout("MaskedLate")

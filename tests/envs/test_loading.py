@@ -92,3 +92,19 @@ def test_wrappers_resize_grayscale_and_flicker():
     assert frames.shape[1:] == env.observation_space.shape == (8, 6, 1)
     assert set(np.unique(frames)) == {0, 100, 200} and 0.23 < (frames == 0).mean() < 0.37
     assert env.step(0)[1] == 2
+
+
+def test_a_time_limit_counts_only_outside_wrappers_that_may_join_episodes():
+    assert EnvSource(EnvRecipe("CartPole-v1", wrappers=("toy_envs:ThreeTrials",))).time_limit is None
+    assert (
+        EnvSource(EnvRecipe("CartPole-v1", wrappers=("gymnasium.wrappers:NormalizeReward",))).time_limit
+        == 500
+    )
+    assert EnvSource(EnvRecipe("tf/CartPole-v1", flicker=0.5)).time_limit == 500
+
+
+def test_a_missing_package_and_a_wrapper_that_wants_arguments_are_named():
+    with pytest.raises(UsageError, match="needs another package"):
+        EnvRecipe("Ant-v3").make()
+    with pytest.raises(UsageError, match=r"environment alone.*stack_size"):
+        EnvRecipe("CartPole-v1", wrappers=("gymnasium.wrappers:FrameStackObservation",)).make()

@@ -136,6 +136,26 @@ class MaskedByMethod(Masked):
         return {}
 
 
+class MaskedLate(Masked):
+    def info(self):
+        return super().info() if self.time else {}
+
+
+class ThreeTrials(gym.Wrapper):
+    """Joins three episodes into one."""
+
+    def reset(self, **options):
+        self.trials = 0
+        return self.env.reset(**options)
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            self.trials += 1
+            observation, info = self.env.reset()
+        return observation, reward, self.trials == 3, False, info
+
+
 class Nested(Toy):
     def __init__(self, reverse=False):
         super().__init__(3)
