@@ -3,10 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import ENVIRONMENT, FIXTURES, QUICK
+from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for
 
 import beliefrl
 from beliefrl import UsageError
+from beliefrl.training.compare import _grouped
+from beliefrl.training.rundir import Run
 from beliefrl.training.summary import bootstrap_interval, interquartile_mean
 
 
@@ -48,3 +50,14 @@ def test_existing_runs_are_reported_with_a_video():
     (summary,) = result.results
     assert summary.returns[0] == summary.returns[1] == summary.return_iqm
     assert 'src="data:video/mp4' in Path(result.report).read_text()
+
+
+def test_labels_show_unequal_terms_even_between_agents():
+    def labels(**changes):
+        runs = [
+            Run(Path(a), config_for(a, **more), SPEC, True) for a, more in (("dqn", changes), ("drqn", {}))
+        ]
+        return list(_grouped(runs))
+
+    assert labels(lr=0.5) == ["dqn", "drqn"]
+    assert labels(flicker=0.5) == ["dqn --flicker 0.5", "drqn --flicker 0.0"]
