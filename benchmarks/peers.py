@@ -54,7 +54,7 @@ def rejax_dqn(steps: int) -> dict[str, float]:
     agent = rejax.DQN.create(
         env="CartPole-v1",
         agent="QNetwork",
-        agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+        agent_kwargs={"activation": "relu"},  # Its layers are always 64 and 64.
         total_timesteps=steps,
         eval_freq=steps,
         num_envs=8,
