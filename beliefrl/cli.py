@@ -45,7 +45,8 @@ def _as_text(result: Any) -> list[str]:
         mean_length = sum(result.lengths) / len(result.lengths)
         return [
             *result.recordings,
-            f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} episodes "
+            f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
+            f"episode{'s' * (len(result.returns) > 1)} "
             f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g}).",
         ]
     if isinstance(result, ExportResult):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..config import Config
-from ..console import notice
+from ..console import import_tensorflow, notice
 from ..envs.loading import EnvRecipe
 from ..envs.source import EnvSource
 from ..errors import UsageError
@@ -17,6 +17,8 @@ EnvLike = str | Callable[..., Any]
 
 
 def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
+    if ":" in config.env or config.wrapper:
+        import_tensorflow()  # Before the user's module does, with its log lines and without our settings.
     return EnvRecipe(
         env or config.env,
         config.env_kwargs,

@@ -93,21 +93,13 @@ def test_the_wheel_trains_outside_the_checkout_beside_a_users_envs_file():
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "./source"], check=True)
     subprocess.run([*pip, "install", "--no-deps", "--target", "site", *Path().glob("*.whl")], check=True)
     assert {path.name.split("-")[0] for path in Path("site").iterdir()} == {"beliefrl", "bin"}
-    Path("envs.py").write_text(OWN_ENV)
-    command = [
-        "site/bin/beliefrl",
-        "--agent",
-        "a3c",
-        "--env",
-        "envs:Mine",
-        "--steps",
-        "100",
-        "--json",
-        *SMALL,
-    ]
+    Path("envs.py").write_text("import tensorflow" + OWN_ENV)
+    words = ["--agent", "a3c", "--env", "envs:Mine", "--steps", "100", "--json", *SMALL]
+    fresh = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
     result = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": "site"}, check=True, stdout=subprocess.PIPE
+        ["site/bin/beliefrl", *words], env=fresh | {"PYTHONPATH": "site"}, capture_output=True, text=True
     )
+    assert result.returncode == 0 and "I0000" not in result.stderr, result.stderr
     assert json.loads(result.stdout)["return_mean"] == 7
 
 
