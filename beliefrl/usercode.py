@@ -23,12 +23,15 @@ def _searching_first(folder: str) -> Iterator[None]:
     # A checkout's own envs/ and agents/ would win over a user's folder that has no __init__.py.
     hide = (_CHECKOUT / "run.py").exists() and Path(folder).resolve() != _CHECKOUT
     hidden = [entry for entry in sys.path if hide and Path(entry).resolve() == _CHECKOUT]
+    behind = sys.path[sys.path.index(hidden[0]) :] if hidden else []
     sys.path[:] = [entry for entry in sys.path if entry not in hidden]
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        sys.path.extend(hidden)
+        # Back in its place: subprocesses inherit the path, and must not find an installed beliefrl first.
+        place = next((index for index, entry in enumerate(sys.path) if entry in behind), len(sys.path))
+        sys.path[place:place] = hidden
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -74,6 +74,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
 
 def test_draws_follow_priority_and_weights_undo_the_bias(agent):
     options = {"priority_alpha": 0.5, "priority_beta": 1, "sequence_length": 2, "batch_size": 80_000}
+    options["replay"] = "prioritized"
     replay = PrioritizedReplay(agent, config_for("drqn", t_max=6, n_envs=COLUMNS, **options), COLUMNS)
     replay.add(numbered(agent, 0, 6))
     errors = tf.constant([[0.0, 1, -4, 10], [0, 1, 0, 0]])
