@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
 from .config import Config
-from .console import import_tensorflow
 from .errors import UsageError
 from .results import CompareResult, EvalResult, ExportResult, TrainResult
+from .startup import import_tensorflow
 
 if TYPE_CHECKING:
     from .training.policy import Policy

@@ -7,8 +7,8 @@ from typing import Any
 
 import beliefrl
 from beliefrl import settings
-from beliefrl.console import import_tensorflow
 from beliefrl.registry import AGENTS
+from beliefrl.startup import import_tensorflow
 
 
 def misplaced(agent: str, device: str, **options: Any) -> list[str]:

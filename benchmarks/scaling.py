@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 import beliefrl
-from beliefrl.console import import_tensorflow
+from beliefrl.startup import import_tensorflow
 
 from .harness import NO_EXTRAS, ROOT, heading, row, spread, train
 

@@ -42,7 +42,8 @@ class Codec:
             raise UsageError(f"The {part.name} does not fit the observation space: {error!r}.") from error
         if part.channels_first:
             return array.reshape(part.raw_shape).transpose(1, 2, 0)
-        array = array.reshape(part.shape)
+        if array.shape != part.shape:
+            array = array.reshape(part.shape)
         if part.kind == "category":
             for value, start, size in zip(array.tolist(), part.starts, part.sizes, strict=True):
                 if not start <= value < start + size:

@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
-from ..console import import_tensorflow
 from ..errors import UsageError, missing_extra, suggest
+from ..startup import import_tensorflow
 from ..usercode import import_module, import_object
 from .wrappers import ATARI_FRAME_SKIP, Flicker, Repaint, preprocess_atari
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from .gym_pool import GymPool, mask_reader, reset_checked
+from .encoded import mask_reader, reset_checked
+from .gym_pool import GymPool
 from .loading import EnvRecipe, is_compiled, time_limit
 from .pool import Pool
 from .spaces import read_spaces, text_fields
+from .subprocess_pool import SubprocessPool
 
 
 class EnvSource(contextlib.ExitStack):
@@ -54,9 +56,9 @@ class EnvSource(contextlib.ExitStack):
             pool = CompiledPool(self.compiled, self.spec, size, limit, compile)
         elif subprocesses:
             self.release_spare()
-            pool = GymPool(self.recipe.make, self.spec, size, subprocesses=True, cap=cap)
+            pool = SubprocessPool(self.recipe.make, self.spec, size, cap)
         else:
-            pool = GymPool(self._take, self.spec, size, cap=cap)
+            pool = GymPool(self._take, self.spec, size, cap)
         self.callback(pool.close)
         return pool
 

@@ -48,6 +48,11 @@ class FeatureNet(layers.Layer):
         return " + ".join(dict.fromkeys(map(self._encoder_for, self._spec.parts)))
 
     @property
+    def is_dense(self) -> bool:
+        """Whether every part goes straight to the joint layers."""
+        return not callable(self._encoder) and self.describe() == "mlp"
+
+    @property
     def has_convolutions(self) -> bool:
         kinds = (layers.Conv1D, layers.Conv2D, layers.Conv3D, layers.DepthwiseConv2D, layers.SeparableConv2D)
         return any(isinstance(layer, kinds) for layer in self.submodules)

@@ -3,7 +3,7 @@ import ast
 import pytest
 from kit import ROOT
 
-SHARED = {"console", "errors", "specs", "usercode"}
+SHARED = {"console", "errors", "specs", "startup", "usercode"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ..config import Config
 from ..envs.source import EnvSource
 from ..networks.tensors import nest_map
 from . import assemble
-from .collect import CompiledCollector, HostCollector
+from .collect import CompiledCollector
 from .device import Compiler
 from .learner import Learner
 from .transitions import Session
@@ -98,7 +98,7 @@ class ActorLearner:
     """
 
     def __init__(
-        self, config: Config, source: EnvSource, *stream: int, before_step: Callable[[], None] | None = None
+        self, config: Config, source: EnvSource, *stream: int, before_step: Callable[[], None] = lambda: None
     ) -> None:
         with _BUILDING:
             agent = assemble.make_agent(config, source.spec)
@@ -107,10 +107,10 @@ class ActorLearner:
         self.compiler = Compiler(agent)
         self._learner = assemble.make_learner(agent, config, source)
         pool = assemble.open_training_pool(config, source, self.compiler)
-        self._collector = assemble.make_collector(agent, config, pool, self.compiler, *stream)
+        self._collector = assemble.make_collector(
+            agent, config, pool, self.compiler, *stream, before_step=before_step
+        )
         self.is_compiled = isinstance(self._collector, CompiledCollector)
-        if before_step and isinstance(self._collector, HostCollector):
-            self._collector.before_step = before_step
         self._longest_burst = longest_burst(config)
         self.burst = self.compiler(self._burst)
         self._compiled_session = self.compiler(self._whole_session)

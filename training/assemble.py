@@ -102,10 +102,15 @@ def open_evaluation_pool(config: Config, source: EnvSource, compiler: Compiler, 
 
 
 def make_collector(
-    agent: Agent, config: Config, pool: Pool, compiler: Compiler, *stream: int
+    agent: Agent,
+    config: Config,
+    pool: Pool,
+    compiler: Compiler,
+    *stream: int,
+    before_step: Callable[[], None] = lambda: None,
 ) -> CompiledCollector | HostCollector:
     """`stream` tells the collectors of one run apart."""
     seed = (config.seed, 1, *stream)
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, seed)
-    return HostCollector(agent, pool, config.t_max, seed, compiler)
+    return HostCollector(agent, pool, config.t_max, seed, compiler, before_step)

@@ -76,35 +76,44 @@ class CompiledCollector:
 
 
 class HostCollector:
-    """Steps the pool on the calling thread, with one compiled call for each pool step."""
+    """Steps the pool on the calling thread, and acts on one pool step at a time."""
 
     def __init__(
-        self, agent: Agent, pool: Pool, t_max: int, seed: tuple[int, ...], compiler: Compiler
+        self,
+        agent: Agent,
+        pool: Pool,
+        t_max: int,
+        seed: tuple[int, ...],
+        compiler: Compiler,
+        before_step: Callable[[], None],
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
         self._now: TimeStep | None = None
-        self.before_step: Callable[[], None] = lambda: None  # It may raise, to abandon the session.
+        self._before_step = before_step  # It may raise, to abandon the session.
 
         def act(observation: Any, first: Any, mask: Any, belief: Belief, noise: Any) -> list[tf.Tensor]:
             _, after = agent.act(observation, first, mask, belief, noise)
             return [after.action, *after.memory, *tf.nest.flatten(after.frames)]
 
-        self._act = compiler(act)
+        self._act = compiler.acting(act, pool.size)
+        self.parameters = self._act.parameters
 
     def _start(self) -> TimeStep:
         # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
         self._random = np.random.default_rng([*self._seed, int(self._agent.steps.numpy())])
-        self._belief = self._agent.initial_belief(self._pool.size)
+        self._belief = nest_map(np.asarray, self._agent.initial_belief(self._pool.size))
         step = self._pool.reset(self._random.integers(2**31, size=self._pool.size).tolist())
         return step._replace(reward=step.reward.astype(np.float32))
 
-    def collect(self) -> Session:
+    def collect(self, parameters: tf.Tensor | None = None) -> Session:
+        """`parameters` are from `self.parameters()`, if the agent has not changed since."""
         steps = [self._now or self._start()]
+        self._act.refresh(parameters)
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories = [], []
         for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
-            self.before_step()
+            self._before_step()
             now = steps[-1]
             memories.append(belief.memory)
             action, *carried = self._act(now.observation, now.first, now.mask, belief, noise)

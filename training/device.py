@@ -1,21 +1,26 @@
 """The one place that decides where tensors sit and what XLA compiles."""
 
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from ..agents import Agent
 from ..errors import UsageError
+from ..startup import garbage_collection_paused
 from .calls import FixedCall
+from .numpy_graph import NumpyCall
+from .numpy_ops import UntranslatableError
 
 # At the default level, LLVM unrolls an LSTM's cell instead of vectorising it, and takes longer to do so.
 _CPU_FLAGS = (
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_prefer_vector_width=512"
 )
+_MOST_PRODUCTS_IN_NUMPY = 1_000_000  # For a pool step. Above this, XLA's fused kernels repay the call.
 
 
 def choose_device(request: str) -> str:
@@ -38,6 +43,7 @@ class Compiler:
     """Makes fast functions for one agent, and keeps the time that this took."""
 
     def __init__(self, agent: Agent) -> None:
+        self._agent = agent
         self.device = tf.DeviceSpec.from_string(agent.steps.device)
         # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
@@ -51,19 +57,49 @@ class Compiler:
     def traced(self, function: Callable[..., Any]) -> Any:
         return tf.function(function, jit_compile=self.xla, autograph=False)
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Callable[..., Any]) -> "Call":
         """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
-        fixed: FixedCall | None = None
+        return Call(self, lambda args: FixedCall(function, args, self.traced))
 
-        def call(*args: Any) -> Any:
-            nonlocal fixed
-            if fixed is not None:
-                return fixed(*args)
-            started = time.perf_counter()
-            with self.scope():
-                fixed = FixedCall(function, args, self.traced)
-                result = fixed(*args)
-            self.seconds += time.perf_counter() - started
-            return result
+    def acting(self, function: Callable[..., Any], pool_size: int) -> "Call":
+        """The same for one step of acting, which runs in NumPy where that beats a call to TensorFlow.
 
-        return call
+        `refresh` it whenever the agent's variables have changed.
+        """
+        agent = self._agent
+        weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.weights)
+        is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY
+
+        def make(args: Sequence[Any]) -> Callable[..., Any]:
+            if is_small and agent.body.feature.is_dense:
+                with contextlib.suppress(UntranslatableError):
+                    return NumpyCall(function, args, self.traced)
+            return FixedCall(function, args, self.traced)
+
+        return Call(self, make)
+
+
+class Call:
+    """A function that is made from the arguments of its first call."""
+
+    def __init__(self, compiler: Compiler, make: Callable[[Sequence[Any]], Callable[..., Any]]) -> None:
+        self._compiler, self._make = compiler, make
+        self.made: Callable[..., Any] | None = None
+
+    def parameters(self) -> tf.Tensor:
+        """What `refresh` would fetch. A compiled update can return it, and so save a call."""
+        return self.made.parameters() if isinstance(self.made, NumpyCall) else tf.zeros([0])
+
+    def refresh(self, parameters: tf.Tensor | None = None) -> None:
+        if isinstance(self.made, NumpyCall):
+            self.made.refresh(parameters)
+
+    def __call__(self, *args: Any) -> Any:
+        if self.made is not None:
+            return self.made(*args)
+        started = time.perf_counter()
+        with self._compiler.scope(), garbage_collection_paused():
+            self.made = self._make(args)
+            result = self.made(*args)
+        self._compiler.seconds += time.perf_counter() - started
+        return result

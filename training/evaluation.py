@@ -1,10 +1,9 @@
 """Playing whole episodes without learning."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
@@ -59,7 +58,7 @@ class Evaluator:
 
     def __init__(self, agent: Agent, pool: Pool, compiler: Compiler, cap: int) -> None:
         self._agent, self._pool, self._cap = agent, pool, cap
-        self._act = compiler(agent.act)
+        self._act = compiler.acting(agent.act, pool.size)
 
     def play(
         self,
@@ -71,6 +70,7 @@ class Evaluator:
     ) -> Scores:
         if deterministic is None:
             deterministic = self._agent.deterministic_by_default
+        self._act.refresh()
         returns: list[float] = []
         lengths: list[int] = []
         cut_off = 0
@@ -91,7 +91,7 @@ class Evaluator:
         running = np.arange(size) < len(seeds)
         padded = [*seeds, *[seeds[-1]] * (size - len(seeds))]
         streams = None if deterministic else NoiseStreams([action_seed(seed) for seed in padded], noise_size)
-        no_noise: Any = tf.fill([size, noise_size], 0.5)
+        no_noise = np.full([size, noise_size], 0.5, np.float32)
         returns, lengths = np.zeros(size), np.zeros(size, int)
         belief = blank = self._agent.initial_belief(size)
         step = self._pool.reset(padded)

@@ -4,8 +4,8 @@ import os
 import pickle
 from typing import Any
 
-from ..console import import_tensorflow
 from ..envs.source import EnvSource
+from ..startup import import_tensorflow
 
 
 class RemoteWorker:

@@ -37,7 +37,7 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
     if isinstance(collector, CompiledCollector):
         trainer = CompiledTrainer(learner, collector, compiler)
     else:
-        trainer = HostTrainer(learner, collector.collect, compiler)
+        trainer = HostTrainer(learner, collector, compiler)
     trainer.pool = pool
     return trainer
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..config import Config
-from ..console import import_tensorflow, notice
+from ..console import notice
 from ..envs.loading import EnvRecipe
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..settings import check
+from ..startup import import_tensorflow
 from .rundir import Run
 
 EnvLike = str | Callable[..., Any]

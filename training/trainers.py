@@ -2,16 +2,14 @@
 
 import abc
 import time
-from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from ..envs.pool import Pool
-from .collect import CompiledCollector
+from .collect import CompiledCollector, HostCollector
 from .device import Compiler
 from .learner import Learner, steps_of
-from .transitions import Session
 
 _SECONDS_PER_CALL = 0.1  # Python gets to see Ctrl-C and draw the bar between calls.
 
@@ -67,13 +65,13 @@ class CompiledTrainer(Trainer):
 
 
 class HostTrainer(Trainer):
-    def __init__(self, learner: Learner, collect: Callable[[], Session], compiler: Compiler) -> None:
+    def __init__(self, learner: Learner, collector: HostCollector, compiler: Compiler) -> None:
         super().__init__(learner, compiler)
-        self.path = (
-            f"environments in Python; acting and the update in {'XLA' if compiler.xla else 'graph'} calls"
-        )
-        self._collect = collect
-        self._learn = compiler(learner.learn)
+        self.path = f"environments in Python; one {'XLA' if compiler.xla else 'graph'} call for each update"
+        self._collector = collector
+        self._learn = compiler(lambda session: [learner.learn(session), collector.parameters()])
+        self._parameters: tf.Tensor | None = None
 
     def advance(self, until: int) -> int:
-        return steps_of(self._learn(self._collect()))
+        status, self._parameters = self._learn(self._collector.collect(self._parameters))
+        return steps_of(status)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,10 +9,13 @@ from beliefrl.agents.body import make_inputs
 from beliefrl.envs.loading import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
-from beliefrl.training import assemble
+from beliefrl.training import assemble, device
 from beliefrl.training.actor_learner import ActorLearner, merge, merge_burst, snapshot
+from beliefrl.training.calls import FixedCall
 from beliefrl.training.device import Compiler
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
+from beliefrl.training.numpy_graph import NumpyCall
+from beliefrl.training.runs import make_trainer
 from beliefrl.training.transitions import checked
 
 SMALL = {"n_envs": 3, "t_max": 7, "hidden": [8], "memory_size": 4}
@@ -36,9 +41,14 @@ def test_a_replayed_session_gives_what_it_acted_on(name, env):
 
     agent.decide = spy
 
-    def eager(function):
-        return lambda *arguments: function(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
+    def eager(function, *_):
+        def call(*arguments):
+            return function(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
 
+        call.refresh = call.parameters = lambda *_: None
+        return call
+
+    eager.acting = eager
     collector = assemble.make_collector(agent, config, source.open_pool(3, eager), eager)
     for _ in range(2):  # The second starts in the middle of an episode.
         acted.clear()
@@ -57,6 +67,36 @@ def test_a_replayed_session_gives_what_it_acted_on(name, env):
             estimates.log_probs, np.log(select(tf.stack(acted), data.actions[..., 0])), atol=1e-5
         )
     np.testing.assert_allclose(session.memories[1][1:], estimates.memories[1][:-2], atol=1e-5)
+
+
+def test_sessions_and_evaluations_act_on_the_latest_weights():
+    agent, config, source = parts("a3c", EnvRecipe("CartPole-v1"))
+    compiler = Compiler(agent)
+    collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler)
+    evaluator = Evaluator(agent, source.open_pool(1, compiler), compiler, 100)
+    watcher = mock.Mock()
+    for action in (0, 1):
+        agent.policy.readout.bias.assign(100 * np.eye(2, dtype="f")[action])
+        assert (collector.collect().transitions.actions == action).all()
+        evaluator.play([0], watcher=watcher)
+        assert watcher.follow.call_args.args[0].action == action
+
+
+@pytest.mark.parametrize("name", ["dqn", "a3c-lstm"])
+def test_acting_in_numpy_trains_as_acting_in_tensorflow_does(name, monkeypatch):
+    def trained(kind):
+        options = {"learning_starts": 0, "epsilon_steps": 20} if name == "dqn" else {}
+        agent, config, source = parts(name, EnvRecipe("CartPole-v1"), lr=0.1, **options)
+        trainer = make_trainer(agent, config, source)
+        for _ in range(5):
+            trainer.advance(0)
+        assert isinstance(trainer._collector._act.made, kind)
+        return trainer.variables()
+
+    in_numpy = trained(NumpyCall)
+    monkeypatch.setattr(device, "_MOST_PRODUCTS_IN_NUMPY", 0)
+    for name, variable in trained(FixedCall).items():
+        np.testing.assert_allclose(in_numpy[name], variable, rtol=1e-3, atol=1e-4, err_msg=name)
 
 
 def test_evaluation_plays_exactly_the_episodes_asked_for_and_changes_nothing(no_xla):

@@ -1,0 +1,54 @@
+"""Importing TensorFlow quickly and quietly."""
+
+import contextlib
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, cast
+
+from .console import redirected
+
+
+@contextlib.contextmanager
+def garbage_collection_paused() -> Iterator[None]:
+    """For work that makes many objects and keeps them. Python would search them all, again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if not gc.get_freeze_count():  # Together, these make every object old without a search.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _without_keras_3() -> Iterator[None]:
+    """TensorFlow imports Keras 3 ahead of need, which takes a third of its time. `tf.keras` still works."""
+    name, modules = "keras.src.optimizers", cast(dict[str, Any], sys.modules)
+    modules.setdefault(name, None)  # None makes an import fail, and TensorFlow allows for that.
+    try:
+        yield
+    finally:
+        if modules[name] is None:
+            del modules[name]
+
+
+def import_tensorflow() -> None:
+    """Import TensorFlow without its log lines, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Much faster convolutions on a CPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        return
+    # Some lines are written before the log level is read.
+    with redirected(2), _without_keras_3(), garbage_collection_paused():
+        import tensorflow as tf
+        import tf_keras  # noqa: F401
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
