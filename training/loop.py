@@ -17,10 +17,11 @@ from ..results import TrainResult
 from . import checkpoints
 from .assemble import episode_cap, open_evaluation_pool
 from .curves import draw_learning_curve, read_metrics
-from .evaluation import Evaluator, Scores, fresh_seeds, selection_seeds
+from .evaluation import Evaluator, Scores, fresh_seeds
 from .interrupts import interruptible, uninterruptible
 from .metrics import MetricsLog
 from .rundir import Run
+from .selection import Selection
 from .trainers import Trainer
 
 Callback = Callable[[Mapping[str, float]], Any]
@@ -38,7 +39,7 @@ class TrainingLoop:
             for name, ring in trainer.learner.experience.rings.items()
         }
         self._evaluator: Evaluator | None = None
-        self._best = -math.inf
+        self._selection = Selection(run, self._agent, self._play)
         self._train_seconds = 0.0
 
     def create(self) -> None:
@@ -48,7 +49,7 @@ class TrainingLoop:
 
     def restore(self, env_changed: bool) -> None:
         """In another environment, episodes restart and the best checkpoint has to earn its score again."""
-        latest, best = self._run.checkpoint("latest"), self._run.checkpoint("best")
+        latest = self._run.checkpoint("latest")
         variables = (self._trainer.learner if env_changed else self._trainer).variables()
         checkpoints.restore(latest, variables)
         notes = checkpoints.read_notes(latest)
@@ -56,11 +57,8 @@ class TrainingLoop:
         for name, log in self._ring_logs.items():
             log.restore(notes["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.
-        if best != latest and not env_changed:
-            self._best = checkpoints.read_notes(best)["eval_return"]
-        elif best != latest:
-            checkpoints.restore(best, self._agent.policy_variables())
-            self._evaluate()
+        self._selection.restore(score_again=env_changed)
+        if env_changed:
             checkpoints.restore(latest, variables)
 
     def _save(self) -> None:
@@ -134,7 +132,7 @@ class TrainingLoop:
                 for meter, earlier in zip(meters, sums, strict=True):
                     row |= meter.means_since(earlier)
                 if config.eval_every and steps >= min(next_eval, config.steps):
-                    row["eval_return"] = self._evaluate()
+                    row["eval_return"] = self._selection.evaluate()
                 log.write(row)
                 for label, name in (("return", "episode_return"), ("eval", "eval_return")):
                     shown |= {label: f"{row[name]:.4g}"} if name in row else {}
@@ -146,7 +144,7 @@ class TrainingLoop:
                     break
                 if self._callback and self._callback(row):
                     if config.eval_every and "eval_return" not in row:
-                        self._evaluate()  # The last weights may be the best.
+                        self._selection.evaluate()  # The last weights may be the best.
                     break
                 if next_save <= steps < config.steps:
                     self._save()
@@ -173,19 +171,9 @@ class TrainingLoop:
             self._evaluator = Evaluator(self._agent, pool, self._compiler, cap)
         return self._evaluator.play(seeds)
 
-    def _evaluate(self) -> float:
-        seeds = selection_seeds(self._config.seed, self._steps, self._config.eval_episodes)
-        score = float(np.mean(self._play(seeds).returns))
-        if score >= self._best:
-            checkpoints.save(
-                self._folder / "best.npz", self._agent.policy_variables(), {"eval_return": score}
-            )
-            self._best = score
-        return score
-
     def _result(self) -> TrainResult:
         config, steps, updates = self._config, self._steps, int(self._agent.training_ops.updates.numpy())
-        checkpoints.restore(self._run.checkpoint("best"), self._agent.policy_variables())
+        self._selection.finish()
         # The same episodes for every run, so that agents and seeds compare fairly.
         scores = self._play(fresh_seeds(0, config.final_episodes))
         scores.mention_cut_offs()

@@ -1,0 +1,39 @@
+import pytest
+from kit import SPEC, agent_for, config_for, saved
+
+from beliefrl.training import checkpoints
+from beliefrl.training.evaluation import Scores, fresh_seeds
+from beliefrl.training.rundir import Run
+from beliefrl.training.selection import Selection
+
+
+@pytest.mark.parametrize(
+    "second_returns, rematch, winner, plays",
+    [
+        ([10, 12], None, 2, 2),  # The last is the highest.
+        ([1, 3], None, 1, 2),  # It lost by far.
+        ([8, 10], {1: 8, 2: 9}, 2, 4),  # It lost by luck.
+        ([8, 10], {1: 9, 2: 8}, 1, 4),
+    ],
+)
+def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns, rematch, winner, plays):
+    agent, played = agent_for("a3c"), []
+    run = Run(tmp_path, config_for("a3c", eval_episodes=2, final_episodes=5), SPEC, True)
+    (tmp_path / "checkpoints").mkdir()
+
+    def play(seeds):
+        played.append(seeds)
+        steps = int(agent.steps)
+        return Scores({1: [10, 10], 2: second_returns}[steps] if len(seeds) == 2 else [rematch[steps]], [], 0)
+
+    selection = Selection(run, agent, play)
+    for steps in (1, 2):
+        agent.steps.assign(steps)
+        selection.evaluate()
+    checkpoints.save(tmp_path / "checkpoints/latest.npz", agent.variables(), {})
+    selection.finish()
+    assert saved(tmp_path, "best")["steps"] == int(agent.steps) == winner
+    assert saved(tmp_path)["steps"] == 2 and len(played) == plays
+    if rematch:
+        assert played[2] == played[3] and len(played[2]) == 5
+        assert not set(played[2]) & {*played[0], *played[1], *fresh_seeds(0, 5)}
