@@ -135,26 +135,29 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
     agent = given.setdefault("agent", Config.agent)
     traits = AGENTS[agent].traits
 
-    def applies(name: str) -> bool:
-        if name == "workers" and "a3c" not in traits and not given.get("ray"):
-            return False
-        if name in _REPLAY_ONLY and given.get("replay") == "none":
-            return False
-        if name.startswith("priority_") and given.get("replay") != "prioritized":
-            return False
-        needs = FIELDS[name].metadata["needs"]
-        return not needs or bool(needs & traits)
+    replay = f" with --replay {given.get('replay', Config.replay)}"
 
-    if ignored := [flag(name) for name in given if not applies(name)]:
-        hint = " without --ray" if ignored == ["--workers"] and "q" in traits else ""
-        if "q" in traits and any(
-            name in _REPLAY_ONLY or "priority_" in name for name in given if not applies(name)
-        ):
-            hint += f" with --replay {given.get('replay', Config.replay)}"
-        notice(f"{', '.join(ignored)}: not used by {agent}{hint}.")
+    def why_unused(name: str) -> str | None:
+        """None if the setting applies; otherwise the flag that rules it out, or "" if the agent does."""
+        if (needs := FIELDS[name].metadata["needs"]) and not needs & traits:
+            return ""
+        if name == "workers" and "a3c" not in traits and not given.get("ray"):
+            return " without --ray"
+        if name in _REPLAY_ONLY and given.get("replay") == "none":
+            return replay
+        if name.startswith("priority_") and given.get("replay") != "prioritized":
+            return replay
+        if name in ("replay_ratio", "epochs") and given.get("updates_per_session"):
+            return " with --updates-per-session"
+        return None
+
+    unused = {name: reason for name in given if (reason := why_unused(name)) is not None}
+    for reason in dict.fromkeys(unused.values()):
+        names = ", ".join(flag(name) for name in unused if unused[name] == reason)
+        notice(f"{names}: not used by {agent}{reason}.")
     preset = PRESETS[given["preset"]][1] if given.get("preset") else {}
     chosen = _implied(preset) | _implied(given)
-    return {name: value for name, value in chosen.items() if applies(name)}
+    return {name: value for name, value in chosen.items() if why_unused(name) is None}
 
 
 def _implied(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,24 @@ def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
     assert config == resolved(agent="a3c")
 
 
+@pytest.mark.parametrize(
+    "agent, ignored, because, note",
+    [
+        ("dqn", {"workers": 2}, {}, "--workers: not used by dqn without --ray"),
+        ("dqn", {"replay_size": 99}, {"replay": "none"}, "--replay-size: not used by dqn with --replay none"),
+        (
+            "ppo",
+            {"epochs": 9},
+            {"updates_per_session": 2},
+            "--epochs: not used by ppo with --updates-per-session",
+        ),
+    ],
+)
+def test_a_flag_that_another_rules_out_is_told_which(agent, ignored, because, note, capsys):
+    assert resolved(agent=agent, **ignored, **because) == resolved(agent=agent, **because)
+    assert capsys.readouterr().err == f"note: {note}.\n"
+
+
 def test_settings_that_follow_from_others():
     assert resolved(agent="drqn", n_step=5).td_lambda == 1
     assert resolved(agent="drqn", n_step=5, td_lambda=0.2).td_lambda == 0.2
