@@ -19,9 +19,6 @@ def garbage_collection_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
-            if not gc.get_freeze_count():  # Together, these make every object old without a search.
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()
 
 
@@ -51,4 +48,7 @@ def import_tensorflow() -> None:
         import tf_keras  # noqa: F401
 
         tf.config.list_physical_devices()
+        if not gc.get_freeze_count():  # Together, these make every object old without a search.
+            gc.freeze()
+            gc.unfreeze()
     tf.get_logger().setLevel("ERROR")

@@ -116,7 +116,7 @@ def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
             raise UsageError(OLD_API) from error
         raise
     except (ImportError, gym.error.DependencyNotInstalled) as error:
-        raise UsageError(f"{spec.id} needs another package: {error}") from error
+        raise _missing_package(spec, error) from error
 
 
 def _checked(env: Any, name: object) -> gym.Env:
@@ -134,9 +134,13 @@ def _constructor(source: Any) -> Callable[..., Any]:
     try:
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     except (ImportError, gym.error.DependencyNotInstalled) as error:
-        if "box2d" in entry_point:
-            raise missing_extra(source.id, "box2d") from error
-        raise UsageError(f"{source.id} needs another package: {error}") from error
+        raise _missing_package(source, error) from error
+
+
+def _missing_package(spec: Any, error: Exception) -> UsageError:
+    if "box2d" in str(spec.entry_point):
+        return missing_extra(spec.id, "box2d")
+    return UsageError(f"{spec.id} needs another package: {error}")
 
 
 def _mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:

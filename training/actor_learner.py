@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..agents.training_ops import Change, Changes
@@ -22,6 +23,7 @@ _BUILDING = threading.Lock()  # Keras names and seeds layers through global stat
 
 # Each tensor that enters or leaves a call costs time, so many travel as two: float32, and the rest.
 Packed = tuple[tf.Tensor, tf.Tensor]
+Burst = tuple[Packed, Any]  # A row for each session's contribution, and how many rows are filled.
 
 
 def longest_burst(config: Config) -> int:
@@ -53,6 +55,15 @@ def _shared(learner: Learner) -> tuple[list[tf.Variable], list[tf.Variable]]:
     return [w for net in networks for w in net.trainable_weights], [*learner.tallies().values(), *running]
 
 
+def _decays(learner: Learner) -> list[tuple[tf.Variable, float]]:
+    """Each merged variable, and the share of it that a session keeps.
+
+    Workers send only what is new. If each forgot a share of a stale sum, many could forget more than all.
+    """
+    targets = learner.agent.scale.targets
+    return [(variable, targets.decay if variable is targets.sums else 1) for variable in _shared(learner)[1]]
+
+
 def snapshot(learner: Learner) -> Packed:
     return _pack(_shared(learner))
 
@@ -69,18 +80,17 @@ def _contribution_like(learner: Learner) -> Any:
 def _apply(learner: Learner, contribution: Packed) -> tf.Tensor:
     changes, increments, status = _unpack(contribution, _contribution_like(learner))
     learner.agent.training_ops.commit(changes)
-    for variable, increment in zip(_shared(learner)[1], increments, strict=True):
-        variable.assign_add(increment)
+    for (variable, decay), increment in zip(_decays(learner), increments, strict=True):
+        if decay == 1:
+            variable.assign_add(increment)
+        else:
+            variable.assign(decay * variable + increment)
     return tf.concat([[learner.agent.steps], status[1:]], axis=0)
 
 
-def merge(learner: Learner, contribution: Packed) -> tuple[tf.Tensor, Packed]:
-    """Apply a worker's update with the shared optimizer state. Returns the status and a fresh snapshot."""
-    return _apply(learner, contribution), snapshot(learner)
-
-
-def merge_burst(learner: Learner, contributions: Packed, count: tf.Tensor) -> tuple[tf.Tensor, Packed]:
-    """`merge` for the first `count` rows, in order."""
+def merge(learner: Learner, burst: Burst) -> tuple[tf.Tensor, Packed]:
+    """Apply a worker's updates in order, with the shared optimizer state. Gives the status and a snapshot."""
+    contributions, count = burst
     _, status = tf.while_loop(
         lambda index, _: index < count,
         lambda index, _: (index + 1, _apply(learner, nest_map(lambda x: tf.gather(x, index), contributions))),
@@ -98,60 +108,56 @@ class ActorLearner:
     """
 
     def __init__(
-        self, config: Config, source: EnvSource, *stream: int, before_step: Callable[[], None] = lambda: None
+        self,
+        config: Config,
+        source: EnvSource,
+        *stream: int,
+        longest: int = 1,
+        before_step: Callable[[], None] = lambda: None,
     ) -> None:
         with _BUILDING:
             agent = assemble.make_agent(config, source.spec)
-        # Each worker forgets a share of a stale sum. Together they must not forget more than there is.
-        agent.scale.targets.decay **= min(1.0, 16 / config.workers)
-        self.compiler = Compiler(agent)
+        self.compiler, self._longest = Compiler(agent), longest
         self._learner = assemble.make_learner(agent, config, source)
         pool = assemble.open_training_pool(config, source, self.compiler)
         self._collector = assemble.make_collector(
             agent, config, pool, self.compiler, *stream, before_step=before_step
         )
-        self.is_compiled = isinstance(self._collector, CompiledCollector)
-        self._longest_burst = longest_burst(config)
-        self.burst = self.compiler(self._burst)
-        self._compiled_session = self.compiler(self._whole_session)
-        self._compiled_pull, self._compiled_learn = self.compiler(self._pull), self.compiler(self._learn)
+        self._compiled_burst, self._compiled_pull = self.compiler(self._burst), self.compiler(self._pull)
+        self._compiled_learn = self.compiler(
+            lambda session: nest_map(lambda x: x[None], self._learn(session))
+        )
+
+    def play(self, values: Packed, sessions: int = 1) -> Burst:
+        """From a snapshot of the shared learner to the contributions of up to `longest` sessions.
+
+        Only a compiled environment plays more than one: its sessions can be shorter than a call's start.
+        """
+        if isinstance(self._collector, CompiledCollector):
+            count = np.int64(min(sessions, self._longest))
+            return self._compiled_burst(values, count), count
+        self._compiled_pull(values)
+        return self._compiled_learn(self._collector.collect()), np.int64(1)
 
     def _pull(self, values: Packed) -> None:
         own = _shared(self._learner)
         nest_map(lambda variable, value: variable.assign(value), own, _unpack(values, own))
 
-    def _learn(self, session: Session, also_here: bool = False) -> Packed:
-        training_ops, tallies = self._learner.agent.training_ops, _shared(self._learner)[1]
-        before, changes = [tf.identity(variable) for variable in tallies], list[Changes]()
+    def _learn(self, session: Session) -> Packed:
+        training_ops, decays = self._learner.agent.training_ops, _decays(self._learner)
+        kept, changes = [decay * variable for variable, decay in decays], list[Changes]()
         training_ops.destination = changes.append
         status = self._learner.learn(session)
-        if also_here:
-            training_ops.commit(changes[0])
-        return _pack((changes[0], [now - then for now, then in zip(tallies, before, strict=True)], status))
-
-    def _whole_session(self, values: Packed) -> Packed:
-        self._pull(values)
-        return self._learn(self._collector.collect())
-
-    def session(self, values: Packed) -> Packed:
-        """From a snapshot of the shared learner to a contribution to it."""
-        if self.is_compiled:
-            return self._compiled_session(values)
-        self._compiled_pull(values)
-        return self._compiled_learn(self._collector.collect())
+        training_ops.commit(changes[0])  # The next session of a burst must not repeat this step.
+        return _pack((changes[0], [now - old for (now, _), old in zip(decays, kept, strict=True)], status))
 
     def _burst(self, values: Packed, count: tf.Tensor) -> Packed:
-        """`count` sessions of a compiled environment, which can be shorter than a call takes to start.
-
-        Each gives a row of contributions, and moves the copy so that the next does not repeat its step.
-        """
-
         def play(index: tf.Tensor, rows: Packed) -> tuple[tf.Tensor, Packed]:
-            row = self._learn(self._collector.collect(), also_here=True)
+            row = self._learn(self._collector.collect())
             return index + 1, nest_map(lambda a, x: tf.tensor_scatter_nd_update(a, [[index]], [x]), rows, row)
 
         self._pull(values)
         row = _pack(nest_map(lambda x: tf.zeros(x.shape, x.dtype), _contribution_like(self._learner)))
-        rows = nest_map(lambda x: tf.zeros([self._longest_burst, *x.shape], x.dtype), row)
+        rows = nest_map(lambda x: tf.zeros([self._longest, *x.shape], x.dtype), row)
         start = (tf.zeros_like(count), rows)
         return tf.while_loop(lambda index, _: index < count, play, start, parallel_iterations=1)[1]

@@ -39,7 +39,7 @@ def _to_numpy(values: Any) -> Any:
 
 def _actor_learner(config: Config, source: EnvSource) -> Callable[[Any], Any]:
     actor = ActorLearner(config, source, secrets.randbits(32))  # A replacement must not repeat episodes.
-    return lambda values: _to_numpy(actor.session(values))
+    return lambda values: _to_numpy(actor.play(values))
 
 
 def _collector(config: Config, source: EnvSource) -> Callable[[Any], Session]:
@@ -138,15 +138,15 @@ class _GradientTrainer(_RayTrainer):
         super().__init__(learner, compiler, recipe, [config] * config.workers, _actor_learner)
         self.path = f"{config.workers} asynchronous actor-learners on Ray"
         self._values: Any = None
-        self._merge = compiler(lambda contribution: merge(learner, contribution))
+        self._merge = compiler(lambda burst: merge(learner, burst))
 
     def _payload(self) -> Any:
         return _to_numpy(self._values or snapshot(self.learner))
 
     def advance(self, until: int) -> int:
         self._start()
-        index, contribution = self._receive()
-        status, self._values = self._merge(contribution)
+        index, burst = self._receive()
+        status, self._values = self._merge(burst)
         self._request(index)
         return steps_of(status)
 

@@ -8,13 +8,10 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent import futures
-from typing import Any
-
-import numpy as np
 
 from ..config import Config
 from ..envs.source import EnvSource
-from .actor_learner import ActorLearner, Packed, longest_burst, merge, merge_burst, snapshot
+from .actor_learner import ActorLearner, Packed, longest_burst, merge, snapshot
 from .device import Compiler
 from .learner import Learner, steps_of
 from .trainers import Trainer
@@ -37,9 +34,10 @@ class _Worker:
         self._resources.enter_context(self._compiler.scope())
         source = self._resources.enter_context(EnvSource(self._recipe))
         stream = (self._index, int(self._shared.agent.steps.numpy()))
-        self._actor = ActorLearner(self._config, source, *stream, before_step=self._check_stop)
-        merging = merge_burst if self._actor.is_compiled else merge
-        self._merge = self._actor.compiler(functools.partial(merging, self._shared))
+        self._actor = ActorLearner(
+            self._config, source, *stream, longest=longest_burst(self._config), before_step=self._check_stop
+        )
+        self._merge = self._actor.compiler(functools.partial(merge, self._shared))
         self._values = values
         self._play(1)  # The first session compiles.
 
@@ -48,13 +46,9 @@ class _Worker:
             raise futures.CancelledError
 
     def _play(self, sessions: int) -> int:
-        if self._actor.is_compiled:
-            count = np.int64(sessions)
-            contribution: Any = (self._actor.burst(self._values, count), count)
-        else:
-            contribution = (self._actor.session(self._values),)
+        burst = self._actor.play(self._values, sessions)
         self._check_stop()  # The shared learner may be being saved.
-        status, self._values = self._merge(*contribution)
+        status, self._values = self._merge(burst)
         return steps_of(status)
 
     def work(self, until: int, bursts: Iterator[int]) -> None:

@@ -42,7 +42,9 @@ def test_agents_without_memory_stay_at_chance(agent, no_xla):
 )
 def test_cartpole_is_learned_on_the_compiled_path(agent, options):
     assert train(agent, "tf/CartPole-v1", eval_every=options["steps"] // 8, **options).return_mean > 400
-    logged = {name for row in read_metrics(Path("run")) for name in row}
+    rows = read_metrics(Path("run"))
+    # REINFORCE waits for whole episodes, so its last row may hold no update.
+    logged = {name for row in rows[-3 if agent == "reinforce" else -1 :] for name in row}
     own = (
         {"loss/q", "q_mean", "q_spread", "epsilon", "loss_scale"}
         if agent == "dqn"
@@ -99,7 +101,7 @@ def test_units_do_not_matter_with_default_flags(agent, steps, rewards, observati
     ],
 )
 def test_each_kind_of_action_is_learned(agent, kind, no_xla):
-    train(agent, "Match", steps=6000 if agent == "dqn" else 20_000, env_kwargs={"kind": kind}, **SHORT)
+    train(agent, "Match", steps=20_000 if kind == "box" else 6000, env_kwargs={"kind": kind}, **SHORT)
     policy = beliefrl.load("run")
     assert all(play(policy, toy_envs.Match(kind), seed, deterministic=True)[1] > 0.8 for seed in range(6))
 

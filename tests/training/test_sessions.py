@@ -10,7 +10,7 @@ from beliefrl.envs.loading import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
 from beliefrl.training import assemble, device
-from beliefrl.training.actor_learner import ActorLearner, merge, merge_burst, snapshot
+from beliefrl.training.actor_learner import ActorLearner, merge, snapshot
 from beliefrl.training.calls import FixedCall
 from beliefrl.training.device import Compiler
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
@@ -116,30 +116,30 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_and_changes_nothing(no_
         np.testing.assert_array_equal(variable, before[name])
 
 
-def test_a_workers_contribution_is_the_update_that_one_learner_would_make(no_xla):
-    agent, config, source = parts("a3c-lstm", EnvRecipe("tf/TMaze-v0", {"length": 4}))
-    alone, shared = (
-        assemble.make_learner(a, config, source) for a in (agent, parts("a3c-lstm", source.recipe)[0])
-    )
+@pytest.mark.parametrize(
+    "name, env, bursts",
+    [("a3c-lstm", EnvRecipe("CartPole-v1"), [1, 1, 1]), ("a3c", EnvRecipe("tf/CartPole-v1"), [3, 1, 2])],
+)
+def test_a_worker_contributes_the_updates_that_one_learner_would_make_in_turn(name, env, bursts):
+    agent, config, source = parts(name, env)
+    alone, shared = (assemble.make_learner(a, config, source) for a in (agent, parts(name, env)[0]))
     compiler = Compiler(agent)
     collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler, 5)
-    session, worker = compiler(lambda: alone.learn(collector.collect())), ActorLearner(config, source, 5)
-    for _ in range(3):
-        np.testing.assert_array_equal(merge(shared, worker.session(snapshot(shared)))[0], session())
+    collect = compiler(collector.collect) if source.compiled else collector.collect
+    learn, worker = compiler(alone.learn), ActorLearner(config, source, 5, longest=3)
+    for count in bursts:
+        status, _ = merge(shared, worker.play(snapshot(shared), count))
+        np.testing.assert_array_equal(status, [learn(collect()) for _ in range(count)][-1])
     for name, variable in (agent.variables() | alone.tallies()).items():
-        np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-6, err_msg=name)
+        np.testing.assert_allclose(shared.variables()[name], variable, rtol=1e-6, atol=1e-5, err_msg=name)
 
 
-def test_a_burst_is_the_updates_that_one_learner_would_make_in_turn():
-    agent, config, source = parts("a3c", EnvRecipe("tf/CartPole-v1"))
-    alone, shared = (
-        assemble.make_learner(a, config, source) for a in (agent, parts("a3c", source.recipe)[0])
-    )
-    compiler = Compiler(agent)
-    collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler, 5)
-    session, worker = compiler(lambda: alone.learn(collector.collect())), ActorLearner(config, source, 5)
-    for count in np.array([3, 1, 2]):
-        status, _ = merge_burst(shared, worker.burst(snapshot(shared), count), count)
-        np.testing.assert_array_equal(status, [session() for _ in range(count)][-1])
-    for name, variable in (agent.variables() | alone.tallies()).items():
-        np.testing.assert_allclose(shared.variables()[name], variable, atol=1e-5, err_msg=name)
+def test_many_stale_contributions_leave_the_value_unit_as_it_was(no_xla):
+    agent, config, source = parts("a3c", EnvRecipe("CartPole-v1"))
+    shared, worker = assemble.make_learner(agent, config, source), ActorLearner(config, source)
+    agent.scale.targets.sums.assign([[1e6], [0], [1e10]])  # Targets of 100, where the new ones are below 10.
+    stale, merging = worker.play(snapshot(shared)), worker.compiler(lambda burst: merge(shared, burst))
+    for _ in range(150):
+        merging(stale)
+    assert float(agent.scale.unit()) == pytest.approx(100, rel=0.01)
+    assert float(agent.scale.targets.sums[2, 0]) == pytest.approx(1e10 * 0.99**150, rel=0.001)
