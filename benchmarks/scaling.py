@@ -1,10 +1,14 @@
 """Speed and memory against sizes and workers, and start-up time. Run it on an idle machine."""
 
 import argparse
+import itertools
+import os
+import pty
 import re
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -32,35 +36,50 @@ PAIRS = {
 }
 
 
-def _seconds(command: list[object], until: str | None = None) -> float:
-    """Until the command ends, or prints a match of `until`."""
+def _seconds(command: list[object], until: str) -> float:
+    """Until the command prints a match of `until` on a terminal; in a pipe, the bar is drawn only rarely."""
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 120))
     started, printed = time.perf_counter(), b""
-    with subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, stdout=-1, stderr=-2) as process:
-        while process.stdout and (more := process.stdout.read1()):  # type: ignore[attr-defined]
-            printed += more
-            if until and re.search(until.encode(), printed):
-                break
-        seconds = time.perf_counter() - started
-        process.kill()
-    if until and not re.search(until.encode(), printed):
-        raise RuntimeError(printed.decode())
-    return seconds
+    with subprocess.Popen(
+        [sys.executable, *map(str, command)], cwd=ROOT, stdout=theirs, stderr=theirs
+    ) as process:
+        os.close(theirs)
+        try:
+            while not re.search(until.encode(), printed):
+                printed += (more := os.read(ours, 4096))
+                if not more:
+                    raise OSError("The command has ended.")
+            return time.perf_counter() - started
+        except OSError as error:
+            raise RuntimeError(printed.decode()) from error
+        finally:
+            process.kill()
+            os.close(ours)
 
 
 def start_up(repeats: int) -> None:
-    heading("from the command to", "seconds")
-    row(
-        "the end of `import tensorflow`",
-        spread(
-            [_seconds(["-c", "import tensorflow; print('=done')"], "=done") for _ in range(repeats)], ".1f"
-        ),
-    )
-    row("the end of `--help`", spread([_seconds(["run.py", "--help"]) for _ in range(repeats)], ".2f"))
-    for agent, env in [("dqn", "CartPole-v1"), ("dqn", "tf/CartPole-v1"), ("drqn", "tf/TMaze-v0")]:
-        with tempfile.TemporaryDirectory() as folder:
-            command: list[object] = ["run.py", "--agent", agent, "--env", env, "--out"]
-            times = [_seconds([*command, Path(folder, str(n))], r"\| [1-9][\d.k]*/") for n in range(repeats)]
-        row(f"the end of the first session of {agent} on {env}", spread(times, ".1f"))
+    heading("from the command to", "seconds", "times the import")
+    row("`--help`", spread([_seconds(["run.py", "--help"], "usage") for _ in range(repeats)], ".2f"), "")
+    imports: list[float] = []
+    for agent, env in itertools.product(("dqn", "drqn"), ("CartPole-v1", "tf/CartPole-v1")):
+        times = []
+        for _ in range(repeats):  # In turn, so that a slow minute hits both sides.
+            imports.append(_seconds(["-c", "import tensorflow; print('=done')"], "=done"))
+            with tempfile.TemporaryDirectory() as folder:
+                command: list[object] = [
+                    "run.py",
+                    "--agent",
+                    agent,
+                    "--env",
+                    env,
+                    "--out",
+                    Path(folder, "run"),
+                ]
+                times.append(_seconds(command, r"\| [1-9][\d.k]*/"))
+        ratios = [ours / bare for ours, bare in zip(times, imports[-repeats:], strict=True)]
+        row(f"the end of the first session of {agent} on {env}", spread(times, ".1f"), spread(ratios, ".2f"))
+    row("the end of `import tensorflow`", spread(imports, ".1f"), "")
 
 
 def priorities(repeats: int) -> None:
