@@ -121,6 +121,7 @@ AGENTS = {
         _ON_POLICY,
         _MEMORY,
         _PPO,
+        {"td_lambda": 0.8},
         image=_POLICY_IMAGES,
     ),
 }
