@@ -20,7 +20,7 @@ _CPU_FLAGS = (
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_prefer_vector_width=512"
 )
-_MOST_PRODUCTS_IN_NUMPY = 1_000_000  # For a pool step. Above this, XLA's fused kernels repay the call.
+_MOST_PRODUCTS_IN_NUMPY = 1_000_000  # In a pool step. NumPy's lead shrinks as networks grow.
 
 
 def choose_device(request: str) -> str:
@@ -72,7 +72,7 @@ class Compiler:
 
         def make(args: Sequence[Any]) -> Callable[..., Any]:
             if is_small and agent.body.feature.is_dense:
-                with contextlib.suppress(UntranslatableError):
+                with contextlib.suppress(UntranslatableError, RecursionError):  # A very deep network.
                     return NumpyCall(function, args, self.traced)
             return FixedCall(function, args, self.traced)
 

@@ -29,7 +29,7 @@ def _downstream(graph: tf.Graph, sources: Sequence[tf.Tensor]) -> set[str]:
 
 
 class NumpyCall:
-    """`function`, traced for nested arguments like `args`. It must write no variable.
+    """`function`, traced for nested arguments like `args`.
 
     What depends on variables alone, such as weights and scaling statistics, are its parameters. They stay
     as they are until `refresh` fetches them from TensorFlow, in a call that `trace` compiles.
@@ -43,6 +43,8 @@ class NumpyCall:
 
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in tf.nest.flatten(args)]
         traced = tf.compat.v1.wrap_function(flat_function, specs)
+        if any(op.op_def.is_stateful and op.type != "ReadVariableOp" for op in traced.graph.get_operations()):
+            raise UntranslatableError("an op with state")
         arguments, captured = traced.inputs[: len(specs)], traced.inputs[len(specs) :]
         self._from_arguments = _downstream(traced.graph, arguments)
         self._from_variables = _downstream(traced.graph, captured)

@@ -80,6 +80,7 @@ def test_numpy_acts_as_tensorflow_does_and_follows_its_variables(
         (SPEC, {"activation": "gelu"}),
         (SPEC, {"precision": "mixed"}),
         (SPEC, {"hidden": [512, 512]}),
+        (SPEC, {"hidden": [2] * 100}),
         (read_spaces(spaces.Box(0, 1, (5, 5, 2)), spaces.Discrete(2)), {}),
     ],
 )
@@ -88,3 +89,9 @@ def test_the_rest_acts_in_tensorflow(spec, options, no_xla):
     act = Compiler(agent).acting(agent.act, SIZE)
     assert_agree(agent, act, steps=1)
     assert not isinstance(act.made, NumpyCall)
+
+
+def test_a_function_that_draws_its_own_noise_is_not_frozen(no_xla):
+    agent = agent_for("dqn")
+    act = Compiler(agent).acting(lambda x: x + agent.random.uniform([1]), 1)
+    assert act(np.zeros(1, "f")) != act(np.zeros(1, "f"))
