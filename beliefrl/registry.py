@@ -112,7 +112,9 @@ AGENTS = {
         "policy value minibatch ppo",
         _ON_POLICY,
         _PPO,
-        image=_POLICY_IMAGES,
+        {"epochs": 8, "td_lambda": 0.95, "lr": 1e-3},
+        grid=_PPO,  # On pictures the update takes most of the time, so it gets fewer epochs.
+        image=_PPO | _POLICY_IMAGES,
     ),
     "ppo-lstm": _entry(
         "PPO",
