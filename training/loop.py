@@ -57,13 +57,14 @@ class TrainingLoop:
         for name, log in self._ring_logs.items():
             log.restore(notes["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.
-        self._selection.restore(score_again=env_changed)
+        self._selection.restore(notes.get("narrow_loss"), score_again=env_changed)
         if env_changed:
             checkpoints.restore(latest, variables)
 
     def _save(self) -> None:
         pieces = {name: log.save() for name, log in self._ring_logs.items()}
         notes = {"train_seconds": self._train_seconds, "pieces": pieces}
+        notes["narrow_loss"] = self._selection.narrow_loss
         checkpoints.save(self._folder / "latest.npz", self._trainer.variables(), notes)
         for log in self._ring_logs.values():
             log.prune()

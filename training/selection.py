@@ -21,9 +21,9 @@ class Selection:
     def __init__(self, run: Run, agent: Agent, play: Callable[[list[int]], Scores]) -> None:
         self._run, self._config, self._agent, self._play = run, run.config, agent, play
         self._highest = -math.inf
-        self._is_close = False  # Whether the last evaluation may have lost by chance.
+        self.narrow_loss: float | None = None  # The last evaluation, if it may have lost by chance.
 
-    def restore(self, score_again: bool) -> None:
+    def restore(self, narrow_loss: float | None, score_again: bool) -> None:
         """With `score_again`, the agent is left with the best weights."""
         best = self._run.checkpoint("best")
         if best == self._run.checkpoint("latest"):
@@ -33,12 +33,13 @@ class Selection:
             self.evaluate()
         else:
             self._highest = checkpoints.read_notes(best)["eval_return"]
+            self.narrow_loss = narrow_loss
 
     def evaluate(self) -> float:
         returns = self._play(self._seeds(self._config.eval_episodes)).returns
         score = float(np.mean(returns))
         luck = _STANDARD_ERRORS_OF_LUCK * float(np.std(returns)) / math.sqrt(len(returns))
-        self._is_close = score < self._highest <= score + luck
+        self.narrow_loss = score if score < self._highest <= score + luck else None
         if score >= self._highest:
             self._highest = score
             self._save()
@@ -49,7 +50,7 @@ class Selection:
 
         If the last weights lost narrowly, both play the same new episodes, and the winner is the best.
         """
-        if not self._is_close:
+        if self.narrow_loss is None:
             self._load("best")
             return
         used = self._config.eval_episodes
@@ -58,6 +59,7 @@ class Selection:
         self._load("best")
         if latest >= np.mean(self._play(seeds).returns):
             self._load("latest")
+            self._highest = self.narrow_loss
             self._save()
 
     def _seeds(self, episodes: int) -> list[int]:

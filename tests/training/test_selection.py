@@ -1,8 +1,12 @@
-import pytest
-from kit import SPEC, agent_for, config_for, saved
+import itertools
 
+import pytest
+from kit import QUICK, SPEC, agent_for, config_for, saved, train
+
+import beliefrl
 from beliefrl.training import checkpoints
 from beliefrl.training.evaluation import Scores, fresh_seeds
+from beliefrl.training.loop import TrainingLoop
 from beliefrl.training.rundir import Run
 from beliefrl.training.selection import Selection
 
@@ -34,6 +38,24 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
     selection.finish()
     assert saved(tmp_path, "best")["steps"] == int(agent.steps) == winner
     assert saved(tmp_path)["steps"] == 2 and len(played) == plays
+    own_score = {1: 10, 2: sum(second_returns) / 2}[winner]
+    assert checkpoints.read_notes(run.checkpoint("best")) == {"eval_return": own_score}
     if rematch:
         assert played[2] == played[3] and len(played[2]) == 5
         assert not set(played[2]) & {*played[0], *played[1], *fresh_seeds(0, 5)}
+
+
+def test_an_interrupted_rematch_is_played_on_resuming(no_xla, monkeypatch):
+    answers = itertools.chain([[10, 10], [8, 10], None, [9], [8]], itertools.repeat([0]))
+
+    def play(self, seeds):
+        if (returns := next(answers)) is None:
+            raise OSError("the simulator is gone")
+        return Scores(returns, [], 0)
+
+    monkeypatch.setattr(TrainingLoop, "_play", play)
+    with pytest.raises(OSError, match="simulator"):
+        train("a3c", "CartPole-v1", "run", **QUICK | {"steps": 200, "eval_every": 100})
+    assert saved("run", "best")["steps"] < 200
+    beliefrl.resume("run", quiet=True)
+    assert saved("run", "best")["steps"] >= 200
