@@ -155,9 +155,12 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
     for reason in dict.fromkeys(unused.values()):
         names = ", ".join(flag(name) for name in unused if unused[name] == reason)
         notice(f"{names}: not used by {agent}{reason}.")
+    return {name: value for name, value in _on_preset(given).items() if why_unused(name) is None}
+
+
+def _on_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     preset = PRESETS[given["preset"]][1] if given.get("preset") else {}
-    chosen = _implied(preset) | _implied(given)
-    return {name: value for name, value in chosen.items() if why_unused(name) is None}
+    return _implied(preset) | _implied(given)
 
 
 def _implied(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -200,3 +203,16 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
     }
     unset = {name: value for name, value in derived.items() if getattr(config, name) is None}
     return dataclasses.replace(config, **unset)
+
+
+def choices_behind(config: Config, observation_kind: str) -> dict[str, Any]:
+    """Choices that lead to `config`, without those that follow from the defaults or from each other."""
+    values = dataclasses.asdict(config)
+    chosen = {name: values[name] for name in ("agent", "env", "steps", "preset") if values[name]}
+    while True:
+        reached = dataclasses.asdict(resolve(_on_preset(chosen), observation_kind))
+        differing = [name for name in values if name not in chosen and values[name] != reached[name]]
+        if not differing:
+            return chosen
+        causes = [name for name in differing if name not in DERIVED]
+        chosen |= {name: values[name] for name in causes or differing}

@@ -122,3 +122,18 @@ NAMES = [name for name in settings.FIELDS if name not in ("agent", "preset", "fe
 def test_settings_survive_the_command_line_and_json(chosen):
     assert settings.check(flags.parse(settings.as_words(chosen))[1]) == chosen
     assert settings.check(json.loads(json.dumps(chosen))) == chosen
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"agent": "ppo", "epochs": 3},
+        {"agent": "ppo", "updates_per_session": 5},
+        {"agent": "dqn", "replay_ratio": 2.0, "eval_every": 7},
+        {"agent": "a3c-lstm", "preset": "long-memory", "gamma": 0.99},  # The default, against the preset.
+        {"agent": "drqn", "n_step": 3, "td_lambda": 0.4},  # The default, against what n_step implies.
+    ],
+)
+def test_a_config_gives_back_the_choices_behind_it(given):
+    given = given | {"env": "CartPole-v1", "steps": 1000}
+    assert settings.choices_behind(settings.resolve(settings.choose(given)), "vector") == given

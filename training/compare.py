@@ -1,6 +1,5 @@
 """Several agents times several seeds on one environment, and a report on them."""
 
-import dataclasses
 import json
 import shutil
 import zlib
@@ -76,7 +75,10 @@ def compare_agents(
         )
     commands = [command("compare", *asked, "--out", out), ""]
     commands += [command(*_train_words(choices, path)) for path, choices in planned.items()]
-    commands += [command(*_train_words(_own_choices(Run.open(path)), path)) for path in existing]
+    for path in existing:
+        run = Run.open(path)
+        choices = _settings.choices_behind(run.config, run.spec.observation_kind)
+        commands.append(command(*_train_words(choices, path)))
     report = write_report(out, configs[0].env, summaries, _record(groups, out, jobs), commands)
     return CompareResult(str(report), summaries)
 
@@ -135,16 +137,6 @@ def _train_missing(
             else:
                 say(f"{paths[index]}: return {json.loads(outcome.output)['return_mean']:.4g}")
     return failures
-
-
-def _own_choices(run: Run) -> dict[str, Any]:
-    """The settings in which a run differs from its agent's defaults."""
-    config, kind = run.config, run.spec.observation_kind
-    basics = {"agent": config.agent, "env": config.env, "steps": config.steps}
-    defaults = dataclasses.asdict(_settings.resolve(basics, kind))
-    return basics | {
-        name: value for name, value in dataclasses.asdict(config).items() if value != defaults[name]
-    }
 
 
 def _grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
