@@ -13,13 +13,14 @@ from .console import redirected
 @contextlib.contextmanager
 def garbage_collection_paused() -> Iterator[None]:
     """For work that makes many objects and keeps them. Python would search them all, again and again."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # Whoever paused it, perhaps another thread, also resumes it.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 @contextlib.contextmanager
