@@ -10,6 +10,9 @@ from ..specs import EnvSpec
 from .a3c import A3C
 from .batches import Minibatch
 
+# In value units. Once a task is solved only noise is left, and at full size it would wreck the policy.
+_LEAST_SPREAD = 0.03
+
 
 class PPO(A3C):
     """The actor-critic with the clipped objective, which makes several epochs on one session safe."""
@@ -39,4 +42,4 @@ class PPO(A3C):
 def _standardised(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
     centred = values - tf.reduce_sum(shares * values)
-    return centred / (tf.sqrt(tf.reduce_sum(shares * tf.square(centred))) + 1e-5)
+    return centred / tf.maximum(tf.sqrt(tf.reduce_sum(shares * tf.square(centred))), _LEAST_SPREAD)

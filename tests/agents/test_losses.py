@@ -153,6 +153,16 @@ def test_ppo_clips_only_what_has_moved_far_enough():
     np.testing.assert_allclose(tape.gradient(losses, logits)[0, :, 0], [0, 0.75, -0.25, 0], rtol=1e-4)
 
 
+@pytest.mark.parametrize("spread, size", [(5, 1), (0.06, 1), (0.003, 0.1), (0, 0)])
+def test_ppo_does_not_blow_tiny_advantages_up(spread, size):
+    agent, _ = policy_agent("ppo")
+    zeros = tf.zeros([1, 2])
+    targets = tf.constant([[spread, -spread]], tf.float32)
+    batch = Minibatch(None, tf.zeros([1, 2, 1], tf.int64), targets, zeros, zeros - LOG_2, zeros + 1)
+    policy = agent.policy.distribution(tf.zeros([1, 2, 2]), tf.ones([1, 2, 1], bool))
+    np.testing.assert_allclose(agent.policy_loss(policy, zeros, batch)[0], [-size, size], rtol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["drqn", "a3c-lstm", "reinforce-lstm", "ppo-lstm"])
 def test_a_late_reward_sends_gradient_to_the_memory(name):
     agent = scramble(agent_for(name, memory_size=4, hidden=[4]))
