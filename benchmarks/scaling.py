@@ -22,7 +22,7 @@ from beliefrl.startup import import_tensorflow
 from .harness import NO_EXTRAS, ROOT, heading, row, spread, train
 
 _DQN = "--agent dqn --env tf/CartPole-v1 --hidden 64 64 --n-step 1"
-_DRQN = "--agent drqn --env tf/CartPoleNoVelocity-v1 --steps 6e4 --t-max 160 --n-envs 8 --batch-size 1280"
+_DRQN = "--agent drqn --env tf/CartPoleNoVelocity-v1 --steps 6e4 --t-max 160 --n-envs 8"
 _A3C = "--agent a3c --env tf/CartPole-v1 --steps 1e7"
 _RAY = "--agent a3c --env benchmarks/envs.py:sleepy_cartpole --n-envs 4 --max-episode-steps 100 --ray"
 # The shared flags, and those before and after the change.
@@ -30,7 +30,16 @@ PAIRS = {
     "replay times 10": (f"{_DQN} --steps 1e6", "--replay-size 1e5", "--replay-size 1e6"),
     "run length times 10": (_DQN, "--steps 1e5", "--steps 1e6"),
     "pool times 10": (_A3C, "--n-envs 16 --steps 3e6", "--n-envs 160"),
-    "sequence length times 10": (_DRQN, "--sequence-length 16", "--sequence-length 160"),
+    "sequence length times 10, as many sequences": (
+        _DRQN,
+        "--sequence-length 16 --batch-size 128",
+        "--sequence-length 160 --batch-size 1280",
+    ),
+    "sequence length times 10, a tenth as many": (
+        f"{_DRQN} --batch-size 1280",
+        "--sequence-length 16",
+        "--sequence-length 160",
+    ),
     "two A3C threads": (_A3C, "--workers 1", "--workers 2"),
     "four Ray actors, 5 ms a step": (_RAY, "--workers 1 --steps 1500", "--workers 4 --steps 6000"),
 }
