@@ -7,13 +7,16 @@ import shutil
 
 import numpy as np
 import pytest
-from kit import FIXTURES, ROOT
+import released_envs
+import tensorflow as tf
+from kit import FIXTURES, ROOT, saved
 
 import beliefrl
 from beliefrl import flags
 
 PUBLIC = json.loads((ROOT / "tests/fixtures/public.json").read_text())
 VALUES = json.loads((FIXTURES / "values.json").read_text())
+RESUMED = json.loads((FIXTURES / "resumed.json").read_text())
 
 
 @pytest.mark.parametrize("command, released", PUBLIC["flags"].items())
@@ -34,13 +37,46 @@ def test_released_names_take_their_released_arguments(name, released):
 
 
 @pytest.mark.parametrize("agent, expected", VALUES.items())
-def test_released_runs_load_whole_and_resume(agent, expected, no_xla):
-    run = shutil.copytree(FIXTURES / agent, "run")
-    policy = beliefrl.load(run)
+def test_released_runs_load_whole(agent, expected, no_xla):
+    policy = beliefrl.load(FIXTURES / agent)
     belief = policy.initial_belief(0)
     for level, value in zip((0.5, -0.25), expected, strict=True):
         observation = np.full(policy.agent.spec.parts[0].raw_shape, level)
         assert policy.predict_values(observation, belief, 1.0) == pytest.approx(value, rel=1e-4)
         belief = policy.act(observation, belief, 1.0)[1]
-    before = json.loads((FIXTURES / agent / "result.json").read_text())
-    assert beliefrl.resume(run, steps=before["steps"] + 100, quiet=True).updates > before["updates"]
+
+
+@pytest.mark.parametrize("name", [name for name in RESUMED if "values" in RESUMED[name]])
+def test_released_runs_on_every_kind_of_space_give_their_values(name, no_xla):
+    policy = beliefrl.load(FIXTURES / name)
+    space = released_envs.Released(**policy.config.env_kwargs).observation_space
+    belief = policy.initial_belief(0)
+    for level, value in zip((0.5, 0.25), RESUMED[name]["values"], strict=True):
+        batch = released_envs.pattern(space, tf.constant([level]))
+        observation = tf.nest.map_structure(lambda values: values.numpy()[0], batch)
+        assert policy.predict_values(observation, belief, 1.0) == pytest.approx(value, rel=1e-4)
+        belief = policy.act(observation, belief, 1.0)[1]
+
+
+@pytest.mark.parametrize("name, expected", RESUMED.items())
+def test_released_runs_resume_to_the_weights_that_their_release_reached(name, expected, no_xla):
+    run = shutil.copytree(FIXTURES / name, "run")
+    before = saved(run)
+    steps = json.loads((FIXTURES / name / "config.json").read_text())["config"]["steps"]
+    beliefrl.resume(run, steps=steps + 48, quiet=True)
+    after = saved(run)
+    assert max(expected["moved_after_48_steps"].values()) > 1e-3
+    for weight, distance in expected["moved_after_48_steps"].items():
+        assert np.linalg.norm(after[weight] - before[weight]) == pytest.approx(distance, rel=1e-3, abs=1e-6)
+        assert after[weight].sum() == pytest.approx(expected["sums_after_48_steps"][weight], abs=1e-3)
+
+
+@pytest.mark.parametrize("agent", [agent for agent in VALUES if agent not in RESUMED])
+def test_released_runs_on_gymnasium_go_on_from_their_own_state(agent, no_xla):
+    run = shutil.copytree(FIXTURES / agent, "run")
+    before = saved(run)
+    result = beliefrl.resume(run, steps=int(before["steps"]) + 100, quiet=True)
+    after = saved(run)
+    assert result.updates > before["updates"]
+    assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1  # New weights would lie further.
+    assert after["input_scale/observation"][0, 0] == result.steps
