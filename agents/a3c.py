@@ -1,4 +1,4 @@
-"""Advantage actor-critic. The asynchronous part is `training/workers.py`."""
+"""Advantage actor-critic. The asynchronous part is `training/trainers/threads.py`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
 from ..networks.distributions import Distribution
-from ..networks.hidden_state import Memory
+from ..networks.memory import Memory
 from ..networks.tensors import nest_map, split_time
 from ..specs import EnvSpec
 from .base import Agent

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_keras import layers
 
 from ..networks import FeatureNet, HiddenState, NoBelief
-from ..networks.hidden_state import Memory
+from ..networks.memory import Memory
 from ..networks.random import RandomStream
 from ..networks.tensors import nest_map
 from ..specs import EnvSpec

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from ..networks.feature import FeatureNet
-from ..networks.hidden_state import HiddenState, Memory
+from ..networks.memory import HiddenState, Memory
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..networks import FeatureNet, HiddenState, NoBelief, QValueNet
 from ..networks.distributions import select
-from ..networks.hidden_state import Memory
+from ..networks.memory import Memory
 from ..networks.tensors import split_time, when
 from ..specs import EnvSpec
 from .base import Agent, prefixed, weights_by_name

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
-from ..networks.hidden_state import Memory
+from ..networks.memory import Memory
 from ..specs import EnvSpec
 from .a3c import A3C
 from .batches import Estimates, Inputs

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
-from .config import Config
 from .errors import UsageError
 from .results import CompareResult, EvalResult, ExportResult, TrainResult
+from .settings import Config
 from .startup import import_tensorflow
 
 if TYPE_CHECKING:
@@ -44,21 +44,22 @@ def train(
 
     `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
     """
+    from .commands import run_env
     from .envs.source import EnvSource
-    from .training import rundir, sources
+    from .training.storage import rundir
 
     given = _with_file(config, agent=agent, env=env, out=out, **settings)
     env, out = given.get("env", ""), given.pop("out", None)
-    given["env"], importable = sources.name_of(env or "")
+    given["env"], importable = run_env.name_of(env or "")
     chosen = _settings.choose(given)
     path = Path(out) if out else rundir.unused_path(f"{chosen['agent']}-{rundir.slug(chosen['env'])}")
     rundir.require_unused(path)
-    with EnvSource(sources.recipe_for(_settings.resolve(chosen), env)) as source:
+    with EnvSource(run_env.recipe_for(_settings.resolve(chosen), env)) as source:
         run = rundir.Run(
             path, _settings.resolve(chosen, source.spec.observation_kind), source.spec, importable
         )
         import_tensorflow()
-        from .training.runs import train_run
+        from .commands.train import train_run
 
         return train_run(run, source, is_new=True, callback=callback, quiet=quiet)
 
@@ -75,18 +76,19 @@ def resume(
     quiet: bool = False,
 ) -> TrainResult:
     """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
-    from .training import rundir, sources
+    from .commands import run_env
+    from .training.storage import rundir
 
-    saved = sources.with_env(rundir.Run.open(run), env, env_kwargs)
+    saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
     if ray is not None and not (ray and saved.config.ray):
         raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
     given = {"steps": steps, "device": device, "ray": ray}
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
-    sources.mention_imports(saved.config, env)
-    with sources.reopen(saved, sources.recipe_for(saved.config, env)) as source:
+    run_env.mention_imports(saved.config, env)
+    with run_env.reopen(saved, run_env.recipe_for(saved.config, env)) as source:
         import_tensorflow()
-        from .training.runs import train_run
+        from .commands.train import train_run
 
         return train_run(saved, source, is_new=False, callback=callback, quiet=quiet)
 
@@ -107,9 +109,10 @@ def evaluate(
     device: str = "auto",
 ) -> EvalResult:
     """Play fresh episodes with a saved agent. With `record`, write each one into that folder."""
-    from .training import rundir, sources
+    from .commands import run_env
+    from .training.storage import rundir
 
-    saved = sources.with_env(rundir.Run.open(run), env, env_kwargs)
+    saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
     if video not in ("mp4", "gif"):
         raise UsageError(f"--video is mp4 or gif, not {video!r}.")
     changes = {
@@ -119,13 +122,13 @@ def evaluate(
     }
     config: Config = dataclasses.replace(saved.config, **_settings.check(changes))
     episodes = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
-    sources.mention_imports(config, env)
+    run_env.mention_imports(config, env)
     import_tensorflow()
-    from .training.watch import evaluate_run
+    from .commands.evaluate import evaluate_run
 
     return evaluate_run(
         dataclasses.replace(saved, config=config),
-        sources.recipe_for(config, env),
+        run_env.recipe_for(config, env),
         episodes=episodes,
         checkpoint=checkpoint,
         record=None if record is None else Path(record),
@@ -140,7 +143,7 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
 
     A run with its own feature network names a module, which is imported only with `allow_imports`.
     """
-    from .training.rundir import Run
+    from .training.storage.rundir import Run
 
     saved = Run.open(run)
     if ":" in saved.config.features and not allow_imports:
@@ -159,7 +162,7 @@ def export(
 ) -> ExportResult:
     """Write a saved agent as a SavedModel and a LiteRT file, which need no beliefrl."""
     policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports)
-    from .training.export import export_agent
+    from .commands.export import export_agent
 
     return export_agent(policy.agent, Path(out))
 
@@ -176,7 +179,7 @@ def compare(
     **settings: Any,
 ) -> CompareResult:
     """Train each agent on `seeds` seeds (default 3), and write one report on them and on existing `runs`."""
-    from .training.compare import compare_agents
+    from .commands.compare import compare_agents
 
     given = _with_file(config, env=env, out=out, **settings)
     out = given.pop("out", None)

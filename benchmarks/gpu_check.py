@@ -7,7 +7,7 @@ from typing import Any
 
 import beliefrl
 from beliefrl import settings
-from beliefrl.registry import AGENTS
+from beliefrl.settings.registry import AGENTS
 from beliefrl.startup import import_tensorflow
 
 
@@ -16,8 +16,9 @@ def misplaced(agent: str, device: str, **options: Any) -> list[str]:
     import_tensorflow()
     import tensorflow as tf
 
+    from beliefrl.commands import run_env, train
     from beliefrl.envs.source import EnvSource
-    from beliefrl.training import assemble, runs, sources
+    from beliefrl.training import assemble
 
     def variables() -> dict[int, Any]:
         return {id(found): found for found in gc.get_objects() if issubclass(type(found), tf.Variable)}
@@ -25,8 +26,8 @@ def misplaced(agent: str, device: str, **options: Any) -> list[str]:
     replay = {"replay": "prioritized"} if "q" in AGENTS[agent].traits else {}
     config = settings.resolve(settings.choose({"agent": agent, "env": "tf/TMaze-v0", **replay, **options}))
     earlier = variables()
-    with tf.device(device), EnvSource(sources.recipe_for(config)) as source:
-        trainer: Any = runs.make_trainer(assemble.make_agent(config, source.spec), config, source)
+    with tf.device(device), EnvSource(run_env.recipe_for(config)) as source:
+        trainer: Any = train.make_trainer(assemble.make_agent(config, source.spec), config, source)
         status = trainer.compiler(lambda: trainer.learner.learn(trainer.collector.collect()))()
     made = [
         variable

@@ -5,7 +5,7 @@ import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from beliefrl.training.jobs import core_count
+from beliefrl.machine import core_count
 
 from .harness import heading, row, train
 

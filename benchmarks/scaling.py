@@ -97,7 +97,7 @@ def priorities(repeats: int) -> None:
 
     from beliefrl.networks.random import RandomStream
     from beliefrl.networks.tensors import repeat
-    from beliefrl.training.priorities import SumTree
+    from beliefrl.training.experience.priorities import SumTree
 
     def microseconds(size: int) -> list[float]:
         tree, random = SumTree(size), RandomStream(0)

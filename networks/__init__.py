@@ -1,8 +1,8 @@
 """The networks that agents are assembled from, as tf_keras layers."""
 
 from .feature import FeatureNet
-from .hidden_state import GRUBelief, HiddenState, LSTMBelief, NoBelief
 from .layers import LayerStyle
+from .memory import GRUBelief, HiddenState, LSTMBelief, NoBelief
 from .policy import PolicyNet
 from .qvalue import QValueNet
 from .value import ValueNet

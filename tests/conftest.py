@@ -15,7 +15,7 @@ import_tensorflow()
 import kit  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
-from beliefrl.training import device  # noqa: E402
+from beliefrl.training.backend import device  # noqa: E402
 
 device.tune_xla_for_cpu()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -4,8 +4,8 @@ import shlex
 import pytest
 from kit import ROOT
 
-from beliefrl import flags
-from beliefrl.reference import reference
+from beliefrl.cli import flags
+from beliefrl.cli.reference import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -8,23 +8,25 @@ import tf_keras
 
 from .. import agents
 from ..agents import Agent, Optimizer
-from ..config import LR_NETWORKS, Config
 from ..envs.compiled.pool import CompiledPool
 from ..envs.pool import Pool
 from ..envs.source import EnvSource
+from ..machine import require_memory
 from ..networks import FeatureNet, LayerStyle, NoBelief, PolicyNet, QValueNet, ValueNet
-from ..networks.hidden_state import MEMORIES
-from ..registry import AGENTS
-from ..settings import FIELDS
+from ..networks.memory import MEMORIES
+from ..settings import FIELDS, Config
+from ..settings.registry import AGENTS
+from ..settings.schema import LR_NETWORKS
 from ..specs import EnvSpec
 from ..usercode import import_object
+from .backend.device import Compiler
 from .collect import CompiledCollector, HostCollector
-from .device import Compiler
-from .episodes import WholeEpisodes
-from .experience import Experience, Row
+from .experience.episodes import WholeEpisodes
+from .experience.latest import Experience
+from .experience.replay import PrioritizedReplay, Replay
+from .experience.ring import size_in_bytes
+from .experience.rows import Row
 from .learner import Learner
-from .replay import PrioritizedReplay, Replay
-from .ring import require_memory, size_in_bytes
 
 
 def make_agent(config: Config, spec: EnvSpec) -> Agent:

@@ -13,7 +13,7 @@ from ..envs.pool import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..networks.random import RandomStream
 from ..networks.tensors import nest_map, scan
-from .device import Compiler
+from .backend.device import Compiler
 from .transitions import Session, Transitions
 
 

@@ -11,7 +11,7 @@ from ..console import notice
 from ..envs.noise import NoiseStreams
 from ..envs.pool import Pool, TimeStep
 from ..errors import NonFiniteError
-from .device import Compiler
+from .backend.device import Compiler
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.
 

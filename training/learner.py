@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.base import prefixed
-from ..config import Config
 from ..errors import NonFiniteError
 from ..networks.tensors import scan
-from .experience import Experience
+from ..settings import Config
+from .experience.latest import Experience
 from .transitions import Session, Transitions
 from .update import UpdateResult, update
 

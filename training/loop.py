@@ -13,16 +13,16 @@ from tqdm import tqdm
 from ..console import command, say
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
+from ..interrupts import interruptible, uninterruptible
 from ..results import TrainResult
-from . import checkpoints
 from .assemble import episode_cap, open_evaluation_pool
-from .curves import draw_learning_curve, read_metrics
 from .evaluation import Evaluator, Scores, fresh_seeds
-from .interrupts import interruptible, uninterruptible
-from .metrics import MetricsLog
-from .rundir import Run
 from .selection import Selection
-from .trainers import Trainer
+from .storage import checkpoints
+from .storage.metrics import read_metrics
+from .storage.metrics_log import MetricsLog
+from .storage.rundir import Run
+from .trainers.local import Trainer
 
 Callback = Callable[[Mapping[str, float]], Any]
 
@@ -84,7 +84,6 @@ class TrainingLoop:
                 with uninterruptible():
                     self._save_after(error)
                 raise
-            draw_learning_curve(self._run)
             return self._result()
 
     def _save_after(self, error: BaseException) -> None:

@@ -9,15 +9,15 @@ import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
-from ..config import Config
 from ..console import notice
 from ..envs.codec import Codec
 from ..errors import UsageError
-from . import checkpoints
+from ..settings import Config
 from .assemble import make_agent
-from .device import Compiler, choose_device
+from .backend.device import Compiler, choose_device
 from .evaluation import action_seed
-from .rundir import Run
+from .storage import checkpoints
+from .storage.rundir import Run
 
 __all__ = ["EpisodeBelief", "Policy"]
 

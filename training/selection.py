@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..agents import Agent
-from . import checkpoints
 from .evaluation import Scores, selection_seeds
-from .rundir import Run
+from .storage import checkpoints
+from .storage.rundir import Run
 
 # The highest of twenty equal scores lies about two standard errors above their mean, and the last can lie
 # two below it.

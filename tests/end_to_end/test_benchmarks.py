@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from beliefrl import flags, settings
+from beliefrl import settings
+from beliefrl.cli import flags
 from benchmarks import learning, scaling, speed
 
 

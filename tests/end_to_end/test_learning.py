@@ -8,7 +8,7 @@ import toy_envs
 from kit import play, train
 
 import beliefrl
-from beliefrl.training.curves import read_metrics
+from beliefrl.training.storage.metrics import read_metrics
 
 SHORT = {"eval_every": 0, "checkpoint_every": 0}
 # Many small updates, so that values settle within a few thousand steps.

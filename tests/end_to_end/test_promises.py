@@ -12,7 +12,7 @@ import tensorflow as tf
 from kit import FIXTURES, ROOT, saved
 
 import beliefrl
-from beliefrl import flags
+from beliefrl.cli import flags
 
 PUBLIC = json.loads((ROOT / "tests/fixtures/public.json").read_text())
 VALUES = json.loads((FIXTURES / "values.json").read_text())

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
-from beliefrl.training.ray_cluster import import_ray, without_api_server
+from beliefrl.training.trainers.ray_cluster import import_ray, without_api_server
 
 import_ray("local")
 from ray.cluster_utils import Cluster  # noqa: E402

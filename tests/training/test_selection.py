@@ -4,11 +4,11 @@ import pytest
 from kit import QUICK, SPEC, agent_for, config_for, saved, train
 
 import beliefrl
-from beliefrl.training import checkpoints
 from beliefrl.training.evaluation import Scores, fresh_seeds
 from beliefrl.training.loop import TrainingLoop
-from beliefrl.training.rundir import Run
 from beliefrl.training.selection import Selection
+from beliefrl.training.storage import checkpoints
+from beliefrl.training.storage.rundir import Run
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,17 @@ import tensorflow as tf
 from kit import config_for, scramble
 
 from beliefrl.agents.body import make_inputs
+from beliefrl.commands.train import make_trainer
 from beliefrl.envs.loading import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
-from beliefrl.training import assemble, device
-from beliefrl.training.actor_learner import ActorLearner, merge, snapshot
-from beliefrl.training.calls import FixedCall
-from beliefrl.training.device import Compiler
+from beliefrl.training import assemble
+from beliefrl.training.backend import device
+from beliefrl.training.backend.calls import FixedCall
+from beliefrl.training.backend.device import Compiler
+from beliefrl.training.backend.numpy_graph import NumpyCall
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
-from beliefrl.training.numpy_graph import NumpyCall
-from beliefrl.training.runs import make_trainer
+from beliefrl.training.trainers.actor_learner import ActorLearner, merge, snapshot
 from beliefrl.training.transitions import checked
 
 SMALL = {"n_envs": 3, "t_max": 7, "hidden": [8], "memory_size": 4}

@@ -1,0 +1,102 @@
+"""The command line: runs a command, prints its result, and turns errors into exit statuses."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import api
+from ..console import redirected, say
+from ..errors import TrainingError, UsageError
+from ..results import CompareResult, EvalResult, ExportResult
+from ..settings.registry import AGENTS, PRESETS
+from . import flags
+
+_OTHER_ENVS = (
+    "Any Gymnasium id works too, those of popgym, minigrid, ale-py and minatar among them. "
+    "Name your own as module:Id-v0, module:name or path/to/file.py:name."
+)
+
+
+def _catalog() -> dict[str, Any]:
+    from ..envs import COMPILED
+
+    return {
+        "agents": {name: entry.summary for name, entry in AGENTS.items()},
+        "environments": dict.fromkeys(COMPILED, "compiled"),
+        "presets": {name: summary for name, (summary, _) in PRESETS.items()},
+    }
+
+
+_COMMANDS: dict[str, Callable[..., Any]] = {
+    "train": api.train,
+    "resume": api.resume,
+    "eval": api.evaluate,
+    "compare": api.compare,
+    "export": api.export,
+    "list": _catalog,
+}
+
+
+def _as_text(result: Any) -> list[str]:
+    if isinstance(result, EvalResult):
+        mean_length = sum(result.lengths) / len(result.lengths)
+        return [
+            *result.recordings,
+            f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
+            f"episode{'s' * (len(result.returns) > 1)} "
+            f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g}).",
+        ]
+    if isinstance(result, ExportResult):
+        return list(dataclasses.astuple(result))
+    if isinstance(result, CompareResult):
+        from ..reports.statistics import table
+
+        rows = table(result.results)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return [
+            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+            f"Report: {result.report}",
+        ]
+    if isinstance(result, dict):
+        lines = []
+        for title, entries in result.items():
+            lines += [title, *(f"  {name:26}{summary}" for name, summary in entries.items()), ""]
+        return [*lines, _OTHER_ENVS]
+    return []
+
+
+def _run(words: Sequence[str]) -> int:
+    command, arguments = flags.parse(words or ["--help"])
+    as_json = arguments.pop("json", False)
+    # Whatever an environment prints must not get into the JSON.
+    with contextlib.ExitStack() as stack:
+        if as_json:
+            stack.enter_context(redirected(1, 2))
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        result = _COMMANDS[command](**arguments)
+    if as_json:
+        print(json.dumps(result if isinstance(result, dict) else dataclasses.asdict(result)))
+    elif lines := _as_text(result):
+        print("\n".join(lines))
+    return int(isinstance(result, CompareResult) and any(summary.failures for summary in result.results))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        return _run(sys.argv[1:] if words is None else words)
+    except UsageError as error:
+        say(f"error: {error}")
+        return 2
+    except TrainingError as error:
+        say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 130
+    except Exception:
+        traceback.print_exc()
+        return 1

@@ -1,0 +1,63 @@
+"""A comparison's runs as Ray tasks. Their directories come back through Ray, not through a shared disk."""
+
+import dataclasses
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..files import write_json
+from ..interrupts import interruptible
+from ..settings import as_words
+from ..training.storage.rundir import Run
+from ..training.trainers.ray_cluster import connected, on_worker
+from ..usercode import import_object
+from .jobs import Outcome, run_job
+
+
+def _train(words: list[str]) -> tuple[Outcome, dict[str, bytes]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        run = Path(scratch) / "run"
+        outcome = run_job([*words, "--out", str(run), "--quiet"], threads=1)
+        files = (path for path in run.rglob("*") if path.is_file())
+        return outcome, {str(path.relative_to(run)): path.read_bytes() for path in files}
+
+
+def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch) / "run"
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(content)
+        run = Run.open(draft)
+        # The worker knew the user's files, and the run, by other paths.
+        names = {name: choices[name] for name in ("env", "wrapper", "features") if name in choices}
+        dataclasses.replace(run, config=dataclasses.replace(run.config, **names)).save_config()
+        if "result.json" in files:
+            result = json.loads(files["result.json"]) | {"run": str(path), "env": choices["env"]}
+            write_json(draft / "result.json", result)
+        draft.rename(path)
+
+
+def train_on_ray(planned: Mapping[Path, dict[str, Any]], address: str) -> Iterator[tuple[int, Outcome]]:
+    """Yields each run's position and outcome as it finishes."""
+    for choices in planned.values():
+        if ":" in choices.get("features", ""):
+            import_object(choices["features"])  # What is imported travels.
+    with connected(address) as ray, interruptible():
+        task = ray.remote(num_cpus=1, max_retries=2)(_train)
+        running = {
+            task.remote(as_words({name: on_worker(value) for name, value in choices.items()})): (index, path)
+            for index, (path, choices) in enumerate(planned.items())
+        }
+        while running:
+            for reference in ray.wait(list(running), timeout=1)[0]:
+                index, path = running.pop(reference)
+                try:
+                    outcome, files = ray.get(reference)
+                except ray.exceptions.RayError as error:
+                    outcome, files = Outcome("", str(error)), {}
+                if files:
+                    _unpack(files, path, planned[path])
+                yield index, outcome

@@ -1,0 +1,79 @@
+"""Opening the environment that a run names."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..console import notice
+from ..envs.loading import EnvRecipe
+from ..envs.source import EnvSource
+from ..errors import UsageError
+from ..settings import Config, check
+from ..startup import import_tensorflow
+from ..training.storage.rundir import Run
+
+EnvLike = str | Callable[..., Any]
+
+
+def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
+    if ":" in config.env or config.wrapper:
+        import_tensorflow()  # Before the user's module does, with its log lines and without our settings.
+    return EnvRecipe(
+        env or config.env,
+        config.env_kwargs,
+        config.max_episode_steps,
+        config.wrapper,
+        config.resize,
+        config.grayscale,
+        config.flicker,
+    )
+
+
+def name_of(env: EnvLike) -> tuple[str, bool]:
+    """An environment's name, and whether another process can import it by that name."""
+    if isinstance(env, str):
+        return env, True
+    if not callable(env):
+        raise UsageError(
+            f"env must be a name, or a function that returns a new environment each time, not {env!r}."
+        )
+    module, name = getattr(env, "__module__", ""), getattr(env, "__qualname__", type(env).__name__)
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is env:
+        return f"{module}:{name}", True
+    return name, False
+
+
+def with_env(run: Run, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str | None) -> Run:
+    """The run on an environment that has moved, or with some keywords changed."""
+    config, importable = run.config, run.env_is_importable
+    if env is not None:
+        name, importable = name_of(env)
+        config = dataclasses.replace(config, env=name)
+    elif not importable:
+        raise UsageError(
+            f"{run.path} was trained on the function {config.env}. Name the environment with --env."
+        )
+    if env_kwargs is not None:
+        changed = check({"env_kwargs": env_kwargs})["env_kwargs"]
+        config = dataclasses.replace(config, env_kwargs=changed if env else config.env_kwargs | changed)
+    return dataclasses.replace(run, config=config, env_is_importable=importable)
+
+
+def mention_imports(config: Config, env: EnvLike | None) -> None:
+    """Say which of the user's modules a saved run is about to import."""
+    named = [config.env] * (env is None) + [*config.wrapper, config.features]
+    if modules := dict.fromkeys(name.rpartition(":")[0] for name in named if ":" in name):
+        notice(f"importing {', '.join(modules)}, as the run's config.json says.")
+
+
+def reopen(run: Run, recipe: EnvRecipe) -> EnvSource:
+    source = EnvSource(recipe)
+    if source.spec != run.spec:
+        source.close()
+        detail = "" if str(source.spec) != str(run.spec) else " They differ in bounds, types or first values."
+        raise UsageError(
+            f"The spaces of {run.config.env} do not fit the agent, which was trained on {run.spec}. "
+            f"This environment has {source.spec}.{detail}"
+        )
+    return source

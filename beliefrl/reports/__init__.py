@@ -1,0 +1,1 @@
+"""What people look at: recordings, videos, plots and pages."""

@@ -1,0 +1,36 @@
+"""Learning curves, from metrics.csv."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..files import atomic_write
+from ..training.storage.metrics import read_metrics
+from ..training.storage.rundir import Run
+
+Rows = Sequence[dict[str, float]]
+
+
+def curve(rows: Rows, x: str, y: str) -> np.ndarray:
+    """`[2, points]`."""
+    return np.array([(row[x], row[y]) for row in rows if y in row], float).reshape(-1, 2).T
+
+
+def as_text(name: str) -> str:
+    """Keeps Matplotlib from reading a name as a formula."""
+    return name.replace("$", r"\$")
+
+
+def draw_learning_curve(run: Run) -> None:
+    from matplotlib.figure import Figure  # Slow to import, and not needed until a run ends.
+
+    rows = read_metrics(run.path)
+    figure = Figure(figsize=(7, 4))
+    axes = figure.add_axes((0.12, 0.13, 0.85, 0.78))
+    axes.plot(*curve(rows, "step", "episode_return"), color="0.6", label="training episodes")
+    axes.plot(*curve(rows, "step", "eval_return"), "o-", markersize=4, label="evaluation")
+    axes.set(xlabel="steps", ylabel="return", title=as_text(f"{run.config.agent} on {run.config.env}"))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    with atomic_write(run.path / "learning_curve.png") as file:
+        figure.savefig(file, format="png")

@@ -1,0 +1,124 @@
+"""Settings as users type them: reading, checking, and spelling them out as flags again."""
+
+import dataclasses
+import json
+import math
+import numbers
+import os
+import tomllib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any
+
+from ..errors import UsageError, suggest
+from .registry import AGENTS, PRESETS
+from .schema import Config
+
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_words(settings: Mapping[str, Any]) -> list[str]:
+    """The flags that give these settings."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple):
+            words += [flag(name), *map(str, value)]
+        elif value is not None:
+            text = json.dumps(value) if isinstance(value, dict) else str(value)
+            words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return words
+
+
+def kind_of(name: str) -> Any:
+    """A setting's type, without its `| None`."""
+    annotation = FIELDS[name].type
+    return typing.get_args(annotation)[0] if isinstance(annotation, UnionType) else annotation
+
+
+def to_number(name: str, value: Any, kind: type, low: float | None = None, high: float | None = None) -> Any:
+    """Takes numbers and their spellings, 1e6 for a whole number among them."""
+    try:
+        number = float(value) if isinstance(value, str | numbers.Real) else math.nan
+    except (ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not math.isfinite(number) or (kind is int and not number.is_integer()):
+        raise UsageError(f"{flag(name)} must be a {'whole ' * (kind is int)}number, not {value!r}.")
+    if low is not None and number < low:
+        raise UsageError(f"{flag(name)} must be at least {low:g}, not {value}.")
+    if high is not None and number > high:
+        raise UsageError(f"{flag(name)} must be at most {high:,.16g}, not {value}.")
+    return kind(number)
+
+
+def _scalar(name: str, value: Any, kind: type) -> Any:
+    limits = FIELDS[name].metadata
+    if kind in (int, float):
+        value = to_number(name, value, kind, limits["low"], limits["high"])
+        if limits["above"] is not None and value <= limits["above"]:
+            raise UsageError(f"{flag(name)} must be above {limits['above']:g}, not {value}.")
+    elif not isinstance(value, kind):
+        raise UsageError(
+            f"{flag(name)} must be {'true or false' if kind is bool else 'text'}, not {value!r}."
+        )
+    names: Any = {"agent": AGENTS, "preset": PRESETS, "features": ENCODERS}.get(name, limits["choices"])
+    if names and value not in names and not (name == "features" and ":" in value):
+        raise UsageError(
+            f"{flag(name)} cannot be {value!r}.{suggest(value, names)} Choices: {', '.join(names)}."
+        )
+    return value
+
+
+def _checked(name: str, value: Any) -> Any:
+    kind = kind_of(name)
+    if name == "ray" and isinstance(value, bool):
+        return "local" if value else None
+    if value is None and NoneType in typing.get_args(FIELDS[name].type):
+        return None
+    if typing.get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_scalar(name, item, typing.get_args(kind)[0]) for item in items)
+    if typing.get_origin(kind) is dict:
+        try:
+            value = json.loads(value if isinstance(value, str) else json.dumps(value))
+        except (ValueError, TypeError) as error:
+            raise UsageError(
+                f"""{flag(name)} must be JSON, such as '{{"length": 20}}': {error}."""
+            ) from error
+        if not isinstance(value, dict):
+            raise UsageError(f"""{flag(name)} must be a JSON object, such as '{{"length": 20}}'.""")
+        return value
+    return _scalar(name, value, kind)
+
+
+def check(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The same settings under their proper names and types."""
+    checked = {}
+    for key, value in settings.items():
+        name = key.replace("-", "_")
+        if name not in FIELDS:
+            raise UsageError(f"There is no setting {key!r}.{suggest(name, FIELDS)}")
+        if name in checked:
+            raise UsageError(f"The setting {name} is given twice.")
+        checked[name] = _checked(name, value)
+    return checked
+
+
+def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The settings in a TOML file, and its `out` if it has one."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        out = {"out": str(table.pop("out"))} if "out" in table else {}
+        return check(table) | out
+    except UnicodeDecodeError as error:
+        raise UsageError(f"Cannot read the config file {path}: save it as UTF-8.") from error
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the config file {path}: {error}") from error

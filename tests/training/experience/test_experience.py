@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kit import agent_for, config_for, random_transitions
+
+from beliefrl import UsageError
+from beliefrl.networks.random import RandomStream
+from beliefrl.training.experience.episodes import WholeEpisodes
+from beliefrl.training.experience.priorities import SumTree
+from beliefrl.training.experience.replay import PrioritizedReplay, Replay
+from beliefrl.training.transitions import Session, checked
+
+COLUMNS = 2
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return agent_for("drqn", hidden=[2], memory="gru", memory_size=1)
+
+
+def numbered(agent, start, length, period=5):
+    """A session whose observations, rewards and memories say their row. Episodes take `period` rows."""
+    rows = np.arange(start, start + length + 1)[:, None].repeat(COLUMNS, 1)
+    phase = rows % np.array(period)
+    data = random_transitions(length, COLUMNS)._replace(
+        observations=np.stack([rows, 0 * rows + np.arange(COLUMNS)], -1),
+        rewards=rows[:-1],
+        first=phase == 0,
+        terminated=phase[:-1] == np.array(period) - 2,
+        valid=phase[1:] != 0,
+    )
+    return Session(checked(agent, data), (tf.constant(rows[:-1, :, None], tf.float32),))
+
+
+@settings(max_examples=15)
+@given(
+    kind=st.sampled_from([Replay, PrioritizedReplay]),
+    t_max=st.sampled_from([2, 4, 6]),
+    length=st.integers(1, 4),
+    burn_in=st.integers(0, 2),
+    n_step=st.integers(1, 3),
+    frame_stack=st.integers(1, 4),
+)
+def test_windows_are_whole_and_never_cross_the_write_head(
+    agent, kind, t_max, length, burn_in, n_step, frame_stack
+):
+    shape = {"sequence_length": length, "burn_in": burn_in, "n_step": n_step, "frame_stack": frame_stack}
+    config = config_for("drqn", t_max=t_max, n_envs=COLUMNS, replay_size=48, batch_size=600 * length, **shape)
+    replay, span, context = (
+        kind(agent, config, COLUMNS),
+        burn_in + length + n_step - 1,
+        max(1, frame_stack - 1),
+    )
+    for written in range(t_max, 40, t_max):
+        replay.add(numbered(agent, written - t_max, t_max))
+        if written <= span or written % 12:
+            continue
+        data = replay.read(replay.draw() if kind is Replay else replay.draw_weighted()[0])
+        rows, columns = np.moveaxis(data.observations[0].numpy(), -1, 0)
+        starts = rows[0]
+        assert np.all(np.diff(rows, axis=0) == 1) and np.all(columns == columns[0]) and len(rows) == span + 1
+        oldest = written - 24 + context if written > 24 else 0
+        assert set(starts) == {row for row in range(oldest, written - span) if row % replay.stride == 0}
+        np.testing.assert_array_equal(data.rewards, rows[:-1])
+        np.testing.assert_array_equal(data.belief.memory[0][:, 0], starts)
+        inside = starts % 5 > 0
+        np.testing.assert_array_equal(data.belief.reward[inside], starts[inside] - 1)
+        for back, frame in enumerate(data.belief.frames, 1):
+            expected = np.maximum(starts - back, starts // 5 * 5)
+            np.testing.assert_array_equal(frame[0][:, 0][inside], expected[inside])
+
+
+def test_draws_follow_priority_and_weights_undo_the_bias(agent):
+    options = {"priority_alpha": 0.5, "priority_beta": 1, "sequence_length": 2, "batch_size": 80_000}
+    options["replay"] = "prioritized"
+    replay = PrioritizedReplay(agent, config_for("drqn", t_max=6, n_envs=COLUMNS, **options), COLUMNS)
+    replay.add(numbered(agent, 0, 6))
+    errors = tf.constant([[0.0, 1, -4, 10], [0, 1, 0, 0]])
+    valid = tf.constant([[True] * 4, [True, True, False, True]])
+    replay.reprioritize(tf.range(4, dtype=tf.int64), errors, valid)
+    windows, weights = map(np.asarray, replay.draw_weighted())
+    priorities = np.sqrt(np.array([0, 1, 4, 0.9 * 10 + 0.1 * 5]) + 0.001)
+    np.testing.assert_allclose(np.bincount(windows) / len(windows), priorities / priorities.sum(), atol=0.006)
+    np.testing.assert_allclose(np.bincount(windows, weights) / len(windows), [0.25] * 4, atol=0.03)
+    replay.add(numbered(agent, 6, 6))  # New windows get the highest priority so far.
+    counts = np.bincount(replay.draw_weighted()[0])
+    np.testing.assert_allclose(counts[4:], [counts[3]] * 6, rtol=0.08)
+
+
+def test_a_deep_tree_finds_its_few_leaves():
+    tree = SumTree(70_000)
+    tree.set(tf.constant([5, 4096, 69_999], tf.int64), tf.constant([1.0, 9, 3]))
+    tree.set(tf.constant([4096], tf.int64), tf.constant([0.0]))
+    leaves, counts = np.unique(tree.draw(8000, RandomStream(0))[0], return_counts=True)
+    assert leaves.tolist() == [5, 69_999] and counts[1] / 8000 == pytest.approx(0.75, abs=0.02)
+
+
+def test_learning_starts_and_updates_per_session(agent):
+    options = {"sequence_length": 1, "learning_starts": 20, "updates_per_session": 3}
+    replay, calls = Replay(agent, config_for("drqn", t_max=4, n_envs=COLUMNS, **options), COLUMNS), []
+    for steps, expected in [(0, 0), (11, 0), (12, 3)]:
+        agent.steps.assign(steps)
+        replay.feed(numbered(agent, 0, 4), lambda data, **options: calls.append(data))
+        assert len(calls) == expected
+
+
+def test_a_buffer_that_cannot_work_is_refused(agent):
+    with pytest.raises(UsageError, match=r"would need [\d,.]+ GB.*--replay-size"):
+        Replay(agent, config_for("drqn", replay_size=1e13), 32)
+    with pytest.raises(UsageError, match="must be at least"):
+        Replay(agent, config_for("drqn", replay_size=100), 32)
+
+
+def test_whole_episodes_come_once_each_and_uncut(agent):
+    experience, episodes = WholeEpisodes(agent, COLUMNS, t_max=4, cap=10), []
+
+    def learn(data):
+        for column, length in enumerate(np.sum(data.valid, axis=0)):
+            assert data.first[0, column] and data.terminated[length - 1, column]
+            episodes.append(data.rewards[:length, column].numpy().tolist())
+
+    for start in range(0, 80, 4):
+        experience.feed(numbered(agent, start, 4, period=[3, 11]), learn)
+    expected = [list(range(start, start + p - 1)) for p in (3, 11) for start in range(0, 82 - p, p)]
+    assert sorted(episodes) == sorted(expected)

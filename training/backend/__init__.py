@@ -1,0 +1,1 @@
+"""Where tensors sit, and how functions are compiled and called."""

@@ -1,0 +1,105 @@
+"""The one place that decides where tensors sit and what XLA compiles."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ...agents import Agent
+from ...errors import UsageError
+from ...startup import garbage_collection_paused
+from .calls import FixedCall
+from .numpy_graph import NumpyCall
+from .numpy_ops import UntranslatableError
+
+# At the default level, LLVM unrolls an LSTM's cell instead of vectorising it, and takes longer to do so.
+_CPU_FLAGS = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_prefer_vector_width=512"
+)
+_MOST_PRODUCTS_IN_NUMPY = 1_000_000  # In a pool step. NumPy's lead shrinks as networks grow.
+
+
+def choose_device(request: str) -> str:
+    gpus = [] if request == "cpu" else tf.config.list_logical_devices("GPU")
+    if request == "gpu" and not gpus:
+        raise UsageError(
+            "--device gpu was asked for, but TensorFlow sees no GPU. Check the driver and "
+            '`pip install ".[gpu]"`, or use --device cpu.'
+        )
+    return "/GPU:0" if gpus else "/CPU:0"
+
+
+def tune_xla_for_cpu() -> None:
+    """XLA reads these once, when it first compiles. The user's own flags come later, and so win."""
+    if _CPU_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{_CPU_FLAGS} {flags}".strip()
+
+
+class Compiler:
+    """Makes fast functions for one agent, and keeps the time that this took."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.device = tf.DeviceSpec.from_string(agent.steps.device)
+        # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
+        self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
+        self.seconds = 0.0
+        if not tf.config.list_logical_devices("GPU"):
+            tune_xla_for_cpu()
+
+    def scope(self) -> Any:
+        return tf.device(self.device.to_string())
+
+    def traced(self, function: Callable[..., Any]) -> Any:
+        return tf.function(function, jit_compile=self.xla, autograph=False)
+
+    def __call__(self, function: Callable[..., Any]) -> "Call":
+        """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
+        return Call(self, lambda args: FixedCall(function, args, self.traced))
+
+    def acting(self, function: Callable[..., Any], pool_size: int) -> "Call":
+        """The same for one step of acting, which runs in NumPy where that beats a call to TensorFlow.
+
+        `refresh` it whenever the agent's variables have changed.
+        """
+        agent = self._agent
+        weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.weights)
+        is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY
+
+        def make(args: Sequence[Any]) -> Callable[..., Any]:
+            if is_small and agent.body.feature.is_dense:
+                with contextlib.suppress(UntranslatableError, RecursionError):  # A very deep network.
+                    return NumpyCall(function, args, self.traced)
+            return FixedCall(function, args, self.traced)
+
+        return Call(self, make)
+
+
+class Call:
+    """A function that is made from the arguments of its first call."""
+
+    def __init__(self, compiler: Compiler, make: Callable[[Sequence[Any]], Callable[..., Any]]) -> None:
+        self._compiler, self._make = compiler, make
+        self.made: Callable[..., Any] | None = None
+
+    def parameters(self) -> tf.Tensor:
+        """What `refresh` would fetch. A compiled update can return it, and so save a call."""
+        return self.made.parameters() if isinstance(self.made, NumpyCall) else tf.zeros([0])
+
+    def refresh(self, parameters: tf.Tensor | None = None) -> None:
+        if isinstance(self.made, NumpyCall):
+            self.made.refresh(parameters)
+
+    def __call__(self, *args: Any) -> Any:
+        if self.made is not None:
+            return self.made(*args)
+        started = time.perf_counter()
+        with self._compiler.scope(), garbage_collection_paused():
+            self.made = self._make(args)
+            result = self.made(*args)
+        self._compiler.seconds += time.perf_counter() - started
+        return result

@@ -1,0 +1,1 @@
+"""What an agent learns from: the latest session, replay, or whole episodes."""

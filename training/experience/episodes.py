@@ -1,0 +1,66 @@
+"""Experience made of whole episodes, however many sessions they span."""
+
+import functools
+
+import tensorflow as tf
+
+from ...agents import Agent
+from ...machine import require_memory
+from ...networks.tensors import repeat
+from ..transitions import Session
+from .latest import Experience, Learn
+from .ring import Ring, size_in_bytes
+from .rows import Row
+
+
+class WholeEpisodes(Experience):
+    """Learns whenever as many episodes have ended as there are environments. None may outlast `cap` steps."""
+
+    def __init__(self, agent: Agent, columns: int, t_max: int, cap: int) -> None:
+        self._columns, self._cap = columns, cap
+        # An ended episode waits at most until every environment has ended another.
+        rows = 2 * (cap + t_max + 1)
+        needed = size_in_bytes(Row.spec(agent.spec), rows * columns)
+        require_memory(needed, f"{columns} episodes of {cap:,} steps", "Lower --episode-cap or --n-envs.")
+        self._steps = Ring(Row.spec(agent.spec), rows, columns)
+        self.rings = {"steps": self._steps}
+        # A queue of the places (row * columns + column) where episodes ended; the last entry is a dump.
+        self._room = columns * (t_max + 1)
+        self._ends = tf.Variable(tf.zeros([self._room + 1], tf.int64), trainable=False)
+        self._ended, self._used = (tf.Variable(0, dtype=tf.int64, trainable=False) for _ in range(2))
+        # Shapes are fixed when compiled, so there are a few widths to pad to.
+        self._widths = [cap // shrink for shrink in (16, 4) if cap // shrink >= 32] + [cap]
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return super().variables() | {"ends": self._ends, "ended": self._ended, "used": self._used}
+
+    def feed(self, session: Session, learn: Learn) -> None:
+        data = session.transitions
+        ends = tf.reshape(data.terminated | data.truncated, [-1])
+        places = self._steps.written * self._columns + tf.range(ends.shape[0], dtype=tf.int64)
+        numbers = self._ended + tf.cumsum(tf.cast(ends, tf.int64))
+        slots = tf.where(ends, (numbers - 1) % self._room, self._room)
+        tf.raw_ops.ResourceScatterUpdate(
+            resource=self._ends.handle, indices=slots, updates=places * tf.cast(ends, tf.int64)
+        )
+        self._ended.assign(numbers[-1])
+        self._steps.append(Row.of(data))
+        repeat((self._ended - self._used) // self._columns, lambda: self._learn_once(learn))
+
+    def _learn_once(self, learn: Learn) -> None:
+        places = self._ends.sparse_read((self._used + tf.range(self._columns, dtype=tf.int64)) % self._room)
+        self._used.assign_add(self._columns)
+        last_rows, columns = places // self._columns, places % self._columns
+        backwards = last_rows - tf.range(self._cap, dtype=tf.int64)[:, None]
+        lengths = 1 + tf.argmax(tf.cast(self._steps.read(backwards, columns).first, tf.float32), axis=0)
+
+        def learn_padded(width: int) -> tf.Tensor:
+            time = tf.range(width + 1, dtype=tf.int64)[:, None]
+            # Padding repeats the last step. Nothing bootstraps, so the last observation is not needed.
+            data = self._steps.read(last_rows + tf.minimum(time + 1 - lengths, 0), columns).transitions()
+            first = tf.broadcast_to(time == 0, data.first.shape)
+            learn(data._replace(first=first, valid=time[:-1] < lengths))
+            return tf.constant(True)
+
+        too_narrow = tf.reduce_sum(tf.cast(tf.reduce_max(lengths) > self._widths, tf.int32))
+        tf.switch_case(too_narrow, [functools.partial(learn_padded, width) for width in self._widths])

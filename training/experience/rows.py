@@ -1,0 +1,44 @@
+"""A step as rings store it."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ...specs import EnvSpec
+from ..transitions import Transitions
+
+
+class Row(NamedTuple):
+    """A step as rings store it: with the observation before it only, so that each frame is stored once."""
+
+    observation: Any
+    first: Any
+    mask: Any
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+
+    @classmethod
+    def spec(cls, spec: EnvSpec) -> "Row":
+        flag = tf.TensorSpec([], tf.bool)
+        observation = tuple(tf.TensorSpec(part.shape, part.dtype) for part in spec.parts)
+        mask = tf.TensorSpec([spec.action.mask_size], tf.bool)
+        action = tf.TensorSpec([spec.action.width], spec.action.dtype)
+        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag)
+
+    @classmethod
+    def of(cls, data: Transitions) -> "Row":
+        observation, first, mask = tf.nest.map_structure(
+            lambda x: x[:-1], (data.observations, data.first, data.masks)
+        )
+        return cls(observation, first, mask, data.actions, data.rewards, data.terminated, data.truncated)
+
+    def transitions(self) -> Transitions:
+        """Of `[T + 1, B]` consecutive rows."""
+        steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated))
+        action, reward, terminated, truncated = steps
+        valid = ~self.first[1:]
+        return Transitions(
+            self.observation, self.first, action, reward, terminated, truncated, valid, self.mask
+        )

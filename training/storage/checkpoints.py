@@ -1,0 +1,106 @@
+"""Saving and restoring variables as .npz files, which hold no pickle."""
+
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...errors import NonFiniteError, UsageError
+from ...files import atomic_write
+from ..backend.device import Compiler
+from ..experience.ring import Ring, size_in_bytes
+
+_PIECE_BYTES = 32 * 2**20
+_PIECE_CELLS = 2**15
+
+
+def _write(path: Path, arrays: Mapping[str, Any]) -> None:
+    with atomic_write(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def _read(path: Path, names: list[str]) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return {name: archive[name] for name in names}
+    except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise UsageError(f"The checkpoint file {path} is missing or damaged: {error}") from error
+
+
+def save(path: Path, variables: Mapping[str, tf.Variable], notes: Mapping[str, Any]) -> None:
+    arrays = {name: variable.numpy() for name, variable in variables.items()}
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise NonFiniteError(name, int(arrays["steps"]))
+    _write(path, {**arrays, "notes": np.array(json.dumps(notes))})
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    return json.loads(_read(path, ["notes"])["notes"].item())
+
+
+def read_steps(path: Path) -> int:
+    return int(_read(path, ["steps"])["steps"])
+
+
+def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
+    for name, array in _read(path, list(variables)).items():
+        variable = variables[name]
+        if array.shape != variable.shape or array.dtype != variable.dtype.as_numpy_dtype:
+            raise UsageError(
+                f"{path} does not fit its config: {name} is {array.dtype} {list(array.shape)}, not "
+                f"{variable.dtype.name} {list(variable.shape)}."
+            )
+        variable.assign(array)
+
+
+class RingLog:
+    """A ring on disk, as pieces that never change. A checkpoint adds only the rows since the last one,
+    a piece at a time, so it neither copies the ring in memory nor writes it again."""
+
+    def __init__(self, ring: Ring, folder: Path, compiler: Compiler) -> None:
+        self._ring, self._folder = ring, folder
+        self._pieces: list[list[int]] = []  # [first row, end row] of each.
+        rows = min(_PIECE_BYTES // size_in_bytes(ring.cell, ring.columns), _PIECE_CELLS // ring.columns)
+        self._piece_rows = max(1, min(rows, ring.rows))
+        self._names = [str(index) for index in range(len(tf.nest.flatten(ring.cell)))]
+        # Outside a compiled function, the first sparse access makes later ones copy the whole variable.
+        self._read: Callable[..., Any] = compiler(lambda rows: tf.nest.flatten(ring.read(rows)))
+        self._write: Callable[..., Any] = compiler(ring.write)
+
+    def _path(self, piece: list[int]) -> Path:
+        return self._folder / "{:d}-{:d}.npz".format(*piece)
+
+    def _offsets(self, count: int) -> np.ndarray:
+        """Shapes are fixed, so a short piece repeats its last row."""
+        return np.minimum(np.arange(self._piece_rows), count - 1)
+
+    def save(self) -> list[list[int]]:
+        """Write the new rows. Returns the pieces that a checkpoint must list."""
+        end = int(self._ring.written.numpy())
+        oldest = max(0, end - self._ring.rows)
+        pieces = [piece for piece in self._pieces if piece[1] > oldest]
+        for start in range(pieces[-1][1] if pieces else oldest, end, self._piece_rows):
+            count = min(self._piece_rows, end - start)
+            arrays = [np.asarray(values)[:count] for values in self._read(start + self._offsets(count))]
+            pieces.append([start, start + count])
+            self._folder.mkdir(parents=True, exist_ok=True)
+            _write(self._path(pieces[-1]), dict(zip(self._names, arrays, strict=True)))
+        self._pieces = pieces
+        return pieces
+
+    def prune(self) -> None:
+        """Delete the pieces that the checkpoint just written does not list."""
+        for path in set(self._folder.glob("*.npz*")) - set(map(self._path, self._pieces)):
+            path.unlink()
+
+    def restore(self, pieces: list[list[int]]) -> None:
+        for piece in pieces:
+            arrays = _read(self._path(piece), self._names).values()
+            offsets = self._offsets(piece[1] - piece[0])
+            self._write(piece[0] + offsets, [array[offsets] for array in arrays])
+        self._pieces = pieces

@@ -1,0 +1,129 @@
+"""A run directory's config and places. Reading one imports and executes nothing."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import itertools
+import json
+import os
+import platform
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from ... import __version__
+from ...errors import UsageError
+from ...files import write_json
+from ...settings import Config, check
+from ...specs import EnvSpec
+
+FORMAT = 1
+_PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
+
+PathLike = str | os.PathLike[str]
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.")[-80:] or "env"
+
+
+def unused_path(stem: str) -> Path:
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := Path("runs") / name).exists())
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        hint = f", or go on with: resume {path}" if (path / "config.json").exists() else "."
+        raise UsageError(
+            f"{path} exists, and training never writes over anything. Choose another --out{hint}"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    path: Path
+    config: Config
+    spec: EnvSpec
+    env_is_importable: bool = True  # False for a function that only the training process had.
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Run":
+        path = Path(path)
+        if not (path / "config.json").is_file():
+            raise UsageError(f"{path} is not a run directory: it has no config.json.")
+        try:
+            data = json.loads((path / "config.json").read_text(encoding="utf-8-sig"))
+            if data["format"] <= FORMAT:
+                config = Config(**check(data["config"]))
+                return cls(path, config, EnvSpec.from_json(data["spec"]), data["env_is_importable"])
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"{path / 'config.json'} is damaged: {error!r}") from error
+        raise UsageError(
+            f"{path} has format {data['format']}, which is newer than {FORMAT}. Upgrade beliefrl."
+        )
+
+    def save_config(self) -> None:
+        versions = {"beliefrl": __version__, "python": platform.python_version()}
+        for package in _PACKAGES:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                versions[package] = importlib.metadata.version(package)
+        data = {
+            "format": FORMAT,
+            "versions": versions,
+            "config": dataclasses.asdict(self.config),
+            "env_is_importable": self.env_is_importable,
+            "spec": dataclasses.asdict(self.spec),
+        }
+        write_json(self.path / "config.json", data)
+
+    @contextlib.contextmanager
+    def creating(self) -> Iterator["Run"]:
+        """Yields a draft that then takes this run's place, so that a run directory is never half made."""
+        target = self.path.resolve()
+        draft = dataclasses.replace(self, path=target.with_name(f".{uuid.uuid4().hex}.partial"))
+        try:
+            (draft.path / "checkpoints").mkdir(parents=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write a run to {self.path}: {error.strerror}.") from error
+        try:
+            draft.save_config()
+            yield draft
+            require_unused(self.path)
+            if target.exists():  # An empty folder may be a mount point or the working directory, so it stays.
+                for name in ("checkpoints", "config.json"):
+                    shutil.move(draft.path / name, target)
+            else:
+                draft.path.rename(target)
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
+    def discard(self) -> None:
+        """Leave the folder empty."""
+        for folder in ("checkpoints", "tensorboard"):
+            shutil.rmtree(self.path / folder, ignore_errors=True)
+        for file in ("config.json", "metrics.csv", ".lock"):
+            (self.path / file).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise UsageError(f"Another process is training {self.path}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def checkpoint(self, which: str) -> Path:
+        """Until an evaluation has chosen a best checkpoint, it is the latest."""
+        if which not in ("best", "latest"):
+            raise UsageError(f"--checkpoint is best or latest, not {which!r}.")
+        path = self.path / "checkpoints" / f"{which}.npz"
+        return path if path.exists() else path.with_name("latest.npz")

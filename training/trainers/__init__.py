@@ -1,0 +1,1 @@
+"""Where sessions run: on the calling thread, in threads, or on Ray."""

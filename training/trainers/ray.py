@@ -1,0 +1,185 @@
+"""Training with Ray actors: A3C's actor-learners, or collectors for one Q-learner (as in Ape-X and R2D2)."""
+
+import abc
+import contextlib
+import dataclasses
+import math
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...agents import Agent
+from ...console import notice
+from ...envs.loading import EnvRecipe
+from ...envs.source import EnvSource
+from ...errors import TrainingError
+from ...settings import Config
+from ...settings.registry import AGENTS
+from .. import assemble
+from ..backend.device import Compiler
+from ..collect import CompiledCollector
+from ..learner import Learner, steps_of
+from ..transitions import Session, Transitions
+from .actor_learner import ActorLearner, merge, snapshot
+from .local import Trainer
+from .ray_actor import RemoteWorker
+from .ray_cluster import connected, on_worker
+
+_MOST_DEATHS_IN_A_ROW = 3
+_HIGHEST_EPSILON = 0.3
+
+
+def _to_numpy(values: Any) -> Any:
+    return tf.nest.map_structure(np.asarray, values)
+
+
+def _actor_learner(config: Config, source: EnvSource) -> Callable[[Any], Any]:
+    actor = ActorLearner(config, source, secrets.randbits(32))  # A replacement must not repeat episodes.
+    return lambda values: _to_numpy(actor.play(values))
+
+
+def _collector(config: Config, source: EnvSource) -> Callable[[Any], Session]:
+    agent = assemble.make_agent(config, source.spec)
+    compiler = Compiler(agent)
+    pool = assemble.open_training_pool(config, source, compiler)
+    collector = assemble.make_collector(agent, config, pool, compiler, secrets.randbits(32))
+    collect = compiler(collector.collect) if isinstance(collector, CompiledCollector) else collector.collect
+
+    def session(weights: dict[str, np.ndarray]) -> Session:
+        for name, variable in agent.policy_variables().items():
+            variable.assign(weights[name])
+        return _to_numpy(collect())
+
+    return session
+
+
+def actor_epsilons(lowest: float, actors: int) -> list[float]:
+    """Where each actor's epsilon ends: from the run's own up to 0.3, evenly on a log scale."""
+    return [lowest, *np.geomspace(max(lowest, 1e-3), max(lowest, _HIGHEST_EPSILON), actors)[1:].tolist()]
+
+
+class _RayTrainer(Trainer):
+    """Keeps one request in flight for each actor, and replaces actors that die."""
+
+    def __init__(
+        self, learner: Learner, compiler: Compiler, recipe: EnvRecipe, configs: list[Config], role: Any
+    ) -> None:
+        super().__init__(learner, compiler)
+        self._resources = contextlib.ExitStack()
+        self._ray = self._resources.enter_context(connected(configs[0].ray or "local", len(configs)))
+        recipe = dataclasses.replace(recipe, env=on_worker(recipe.env), wrappers=on_worker(recipe.wrappers))
+        cpus = min(1, math.floor(100 * self._ray.cluster_resources().get("CPU", 0) / len(configs)) / 100)
+        actor_class = self._ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(RemoteWorker)
+        configs = [dataclasses.replace(config, features=on_worker(config.features)) for config in configs]
+        self._spawn = lambda index: actor_class.remote(
+            self._ray.cloudpickle.dumps((role, configs[index], recipe))
+        )
+        self._actors = [self._spawn(index) for index in range(len(configs))]
+        self._deaths = [0] * len(configs)
+        self._pending: dict[Any, int] = {}
+
+    @abc.abstractmethod
+    def _payload(self) -> Any:
+        """What an actor needs for its next session."""
+
+    def _request(self, *indices: int) -> None:
+        payload = self._payload()
+        shared = self._ray.put(payload) if len(indices) > 1 else payload
+        self._pending |= {self._actors[index].session.remote(shared): index for index in indices}
+
+    def _start(self) -> None:
+        """The first answers take as long as importing and compiling do, which is not training."""
+        if not self._pending:
+            started = time.perf_counter()
+            self._request(*range(len(self._actors)))
+            while self._ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0.5)[1]:
+                pass
+            self.compiler.seconds += time.perf_counter() - started
+
+    def _receive(self) -> tuple[int, Any]:
+        while True:
+            # The oldest request that is ready comes first, so no actor starves.
+            for reference in self._ray.wait(list(self._pending), timeout=0.5)[0]:
+                index = self._pending.pop(reference)
+                try:
+                    answer = self._ray.get(reference)
+                except self._ray.exceptions.RayTaskError as error:
+                    error.cause.add_note(f"In Ray actor {index}:\n{error.traceback_str}")
+                    raise error.cause from None
+                except (self._ray.exceptions.RayActorError, self._ray.exceptions.ObjectLostError) as error:
+                    self._replace(index, error)
+                else:
+                    self._deaths[index] = 0
+                    return index, answer
+
+    def _replace(self, index: int, error: Exception) -> None:
+        self._deaths[index] += 1
+        if self._deaths[index] >= _MOST_DEATHS_IN_A_ROW:
+            raise TrainingError(f"Ray actor {index} died {_MOST_DEATHS_IN_A_ROW} times in a row: {error}")
+        notice(f"Ray actor {index} died, and is being replaced.")
+        self._actors[index] = self._spawn(index)
+        self._request(index)
+
+    def close(self) -> None:
+        actors, self._actors = self._actors, []
+        if actors:
+            self._ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=2)
+        for actor in actors:
+            self._ray.kill(actor)
+        self._resources.close()
+
+
+class _GradientTrainer(_RayTrainer):
+    def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
+        super().__init__(learner, compiler, recipe, [config] * config.workers, _actor_learner)
+        self.path = f"{config.workers} asynchronous actor-learners on Ray"
+        self._values: Any = None
+        self._merge = compiler(lambda burst: merge(learner, burst))
+
+    def _payload(self) -> Any:
+        return _to_numpy(self._values or snapshot(self.learner))
+
+    def advance(self, until: int) -> int:
+        self._start()
+        index, burst = self._receive()
+        status, self._values = self._merge(burst)
+        self._request(index)
+        return steps_of(status)
+
+
+class _ReplayTrainer(_RayTrainer):
+    """One session of every actor makes one wide session. They play the next while the learner updates."""
+
+    def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
+        epsilons = actor_epsilons(config.epsilon_end, config.workers)
+        configs = [dataclasses.replace(config, epsilon_end=epsilon) for epsilon in epsilons]
+        super().__init__(learner, compiler, recipe, configs, _collector)
+        self.path = f"{config.workers} actors on Ray, and one learner here"
+        self._learn = compiler(learner.learn)
+
+    def _payload(self) -> Any:
+        return {name: variable.numpy() for name, variable in self.learner.agent.policy_variables().items()}
+
+    def advance(self, until: int) -> int:
+        self._start()
+        answers = dict(self._receive() for _ in self._actors)
+        self._request(*answers)
+        sessions = [answers[index] for index in sorted(answers)]
+
+        def joined(pieces: Any, axis: int) -> Any:
+            return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays, axis), *pieces)
+
+        belief = joined([session.transitions.belief for session in sessions], 0)
+        rows = joined([(session.transitions[:-1], session.memories) for session in sessions], 1)
+        return steps_of(self._learn(Session(Transitions._make([*rows[0], belief]), rows[1])))
+
+
+def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:
+    if "q" in AGENTS[config.agent].traits:
+        learner = assemble.make_learner(agent, config, source, pools=config.workers)
+        return _ReplayTrainer(learner, config, source.recipe, compiler)
+    return _GradientTrainer(assemble.make_learner(agent, config, source), config, source.recipe, compiler)

@@ -1,0 +1,136 @@
+"""Starting or joining Ray, and getting beliefrl and the user's code to its workers."""
+
+import contextlib
+import logging
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+import psutil
+
+import beliefrl
+
+from ...errors import UsageError, missing_extra
+from ...interrupts import keeping_handlers
+from ...machine import core_count
+
+_REAPER = """
+import contextlib, sys, psutil
+processes = [process for process in psutil.process_iter() if str(process.pid) in sys.argv[1:]]
+sys.stdin.read()
+for process in processes:
+    with contextlib.suppress(psutil.Error):
+        process.kill()
+"""
+
+
+def import_ray(address: str) -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError as error:
+        raise missing_extra("--ray", "ray") from error
+    if address.partition(":")[0] in ("local", "localhost", "127.0.0.1"):
+        # Otherwise Ray swaps loopback for the machine's own address. It may have read the variable already.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    return ray
+
+
+def on_worker(value: Any) -> Any:
+    """A setting as a worker needs it: there, the user's files lie in the working directory."""
+    if isinstance(value, tuple):
+        return tuple(map(on_worker, value))
+    if isinstance(value, str) and ".py:" in value:
+        source, _, name = value.rpartition(":")
+        return f"{Path(source).name}:{name}"
+    return value
+
+
+def _stage(folder: Path) -> None:
+    """Copy beliefrl, and every folder's worth of Python files that the user's imported code came from."""
+    own, around_the_rest = (
+        Path(beliefrl.__path__[0]),
+        Path(beliefrl.__path__[-1]),
+    )  # Two places in a checkout.
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(own, folder / "beliefrl", ignore=ignore)
+    for name in ("agents", "envs", "networks", "training"):
+        shutil.copytree(around_the_rest / name, folder / "beliefrl" / name, ignore=ignore, dirs_exist_ok=True)
+
+    installed = [Path(sysconfig.get_path(key)).resolve() for key in ("stdlib", "platstdlib", "purelib")]
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not file or name.partition(".")[0] in ("beliefrl", "__main__", "__mp_main__"):
+            continue
+        path = Path(file).resolve()
+        is_installed = any(map(path.is_relative_to, installed)) or "-packages" in str(path)
+        if path.suffix != ".py" or is_installed:
+            continue
+        packages = name.split(".") if path.name == "__init__.py" else name.split(".")[:-1]
+        target = folder.joinpath(*packages)
+        target.mkdir(parents=True, exist_ok=True)
+        for source in path.parent.glob("*.py"):
+            # Where two folders have a file of one name, the imported one wins.
+            if source == path or not (target / source.name).exists():
+                shutil.copyfile(source, target / source.name)
+
+
+def without_api_server() -> contextlib.AbstractContextManager[Any]:
+    """With the dashboard off, Ray's API server only gathers usage data. It asks the cloud providers'
+    metadata addresses who hosts the machine even when reporting is off, so it is not started."""
+    return mock.patch("ray._private.node.Node.start_api_server")
+
+
+@contextlib.contextmanager
+def _reaping(processes: set[psutil.Process]) -> Iterator[None]:
+    """Kills the processes once this block is left, or this process is killed. Ray's own agents would
+    outlive a driver that gets SIGKILL."""
+    pids = [str(process.pid) for process in processes]
+    with subprocess.Popen(
+        [sys.executable, "-c", _REAPER, *pids], stdin=subprocess.PIPE, start_new_session=True
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def connected(address: str, actors: int = 1) -> Iterator[Any]:
+    """Yields the `ray` module. A Ray that the program has started itself is used as it is."""
+    ray = import_ray(address)
+    if ray.is_initialized():
+        yield ray
+        return
+    options: dict[str, Any] = {}
+    if address == "local":
+        options = {
+            "num_cpus": max(actors, core_count()),
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
+        }
+    with tempfile.TemporaryDirectory() as folder:
+        _stage(Path(folder))
+        earlier = set(psutil.Process().children(recursive=True))
+        try:
+            if (head := urlsplit(address if "//" in address else f"//{address}")).port:
+                socket.create_connection(
+                    (head.hostname, head.port), 10
+                ).close()  # Ray would retry for minutes.
+            with keeping_handlers(), without_api_server():
+                runtime_env = {"working_dir": folder}
+                ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, **options)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot connect to Ray at {address}: {error}") from error
+        with _reaping(set(psutil.Process().children(recursive=True)) - earlier):
+            try:
+                yield ray
+            finally:
+                ray.shutdown()
