@@ -2,11 +2,24 @@
 
 from .a3c import A3C
 from .base import Agent
-from .batches import Belief
+from .batches import Belief, Decision, Estimates, Losses, Minibatch
 from .dqn import DQN
 from .drqn import DRQN
 from .ppo import PPO
 from .reinforce import REINFORCE
 from .training_ops import Optimizer
 
-__all__ = ["A3C", "DQN", "DRQN", "PPO", "REINFORCE", "Agent", "Belief", "Optimizer"]
+__all__ = [
+    "A3C",
+    "DQN",
+    "DRQN",
+    "PPO",
+    "REINFORCE",
+    "Agent",
+    "Belief",
+    "Decision",
+    "Estimates",
+    "Losses",
+    "Minibatch",
+    "Optimizer",
+]

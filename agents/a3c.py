@@ -1,4 +1,4 @@
-"""Advantage actor-critic. The asynchronous part is `training/trainers/threads.py`."""
+"""Advantage actor-critic (Mnih et al., 2016). The asynchronous part is `training/trainers/threads.py`."""
 
 from typing import Any
 
@@ -7,14 +7,25 @@ import tensorflow as tf
 from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
 from ..networks.distributions import Distribution
 from ..networks.memory import Memory
-from ..networks.tensors import nest_map, split_time
+from ..networks.tensors import split_time
+from ..settings import Config
 from ..specs import EnvSpec
 from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch
+from .configuring import make_style
+from .losses import policy_gradient_loss, squared_loss
 
 
 class A3C(Agent):
-    """A policy and a value network on one body. Other keywords are `Agent`'s."""
+    """A policy and a value network on one body.
+
+    Args:
+        spec, feature, memory: as for `Agent`.
+        policy, value: the heads. Without `value`, advantages are plain returns.
+        entropy: the weight of the entropy bonus.
+        value_weight: the weight of the value loss.
+        options: the other keywords of `Agent`.
+    """
 
     def __init__(
         self,
@@ -28,12 +39,24 @@ class A3C(Agent):
         value_weight: float = 0.5,
         **options: Any,
     ) -> None:
-        self.policy, self.value, self.noise_size = policy, value, policy.noise_size
-        self._entropy, self._value_weight = entropy, value_weight
         heads = {"policy": policy} if value is None else {"policy": policy, "value": value}
         super().__init__(spec, feature, memory, heads, **options)
+        self.policy, self.value, self.noise_size = policy, value, policy.noise_size
+        self._entropy, self._value_weight = entropy, value_weight
+        self.has_values = value is not None
+        self.scores_name = "action_means" if spec.action.kind == "box" else "probabilities"
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
-        self.deterministic_by_default = bool(self.body.memory.state_sizes) or spec.action.kind == "box"
+        self.deterministic_by_default = bool(self.state_sizes) or spec.action.kind == "box"
+
+    @classmethod
+    def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
+        style = make_style(config)
+        return super().arguments(config, spec) | {
+            "policy": PolicyNet(spec.action, config.head_hidden, style=style),
+            "value": ValueNet(config.head_hidden, style=style) if config.baseline else None,
+            "entropy": config.entropy,
+            "value_weight": config.value_weight,
+        }
 
     def _heads(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         outputs = self.policy(hidden, training=training)
@@ -41,14 +64,11 @@ class A3C(Agent):
             return outputs, tf.zeros_like(outputs[:, 0])
         return outputs, self.value(hidden, training=training)
 
-    def _unroll(
-        self, inputs: Inputs, memory: Memory, training: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor, Memory]:
-        hidden, memories = self.body(inputs, memory, training=training)
-        outputs, values = nest_map(
-            lambda x: split_time(x, inputs.first.shape[0]), self._heads(hidden, training)
-        )
-        return outputs, values, memories
+    def _heads_over_time(
+        self, hidden: tf.Tensor, length: int, training: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        outputs, values = self._heads(hidden, training)
+        return split_time(outputs, length), split_time(values, length)
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         outputs, values = self._heads(hidden)
@@ -56,19 +76,21 @@ class A3C(Agent):
         return Decision(policy.sample(noise), policy.summary(), values)
 
     def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        outputs, values, memories = self._unroll(inputs, memory)
+        hidden, memories = self.body(inputs, memory)
+        outputs, values = self._heads_over_time(hidden, inputs.first.shape[0])
         log_probs = self.policy.distribution(outputs[:-1], inputs.mask[:-1]).log_prob(actions)
         return Estimates(values[1:], memories, values[:-1], log_probs)
 
     def policy_loss(self, policy: Distribution, values: tf.Tensor, batch: Minibatch) -> tf.Tensor:
-        advantages = (batch.targets - tf.stop_gradient(values)) / self.scale.unit()
-        return -policy.log_prob(batch.actions) * advantages
+        advantages = (batch.targets - values) / self.scale.unit()
+        return policy_gradient_loss(policy.log_prob(batch.actions), advantages)
 
     def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
-        outputs, values, _ = self._unroll(batch.inputs, memory, training)
+        hidden, _ = self.body(batch.inputs, memory, training=training)
+        outputs, values = self._heads_over_time(hidden, batch.actions.shape[0], training)
         policy = self.policy.distribution(outputs, batch.inputs.mask)
         td_errors, entropy = batch.targets - values, policy.entropy()
         terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
         if self.value is not None:
-            terms["value"] = self._value_weight * 0.5 * tf.square(td_errors / self.scale.unit())
-        return Losses(terms, td_errors, {"entropy": entropy})
+            terms["value"] = self._value_weight * squared_loss(td_errors / self.scale.unit())
+        return Losses(terms, td_errors, {"entropy": entropy}, hidden=hidden)

@@ -1,39 +1,65 @@
 """What all agents share."""
 
 import abc
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
 
 import tensorflow as tf
 from tf_keras import layers
 
+from ..errors import UsageError, suggest
 from ..networks import FeatureNet, HiddenState, NoBelief
 from ..networks.memory import Memory
 from ..networks.random import RandomStream
-from ..networks.tensors import nest_map
+from ..settings import Config
 from ..specs import EnvSpec
 from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Parts
 from .body import Body, make_inputs
+from .configuring import shared_arguments
+from .naming import prefixed, weights_by_name
 from .scaling import InputScaler, ValueScale
+from .target import TargetNetwork
 from .training_ops import Optimizer, TrainingOp, TrainingOps
 
 
-def prefixed(prefix: str, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
-    return {f"{prefix}/{name}": variable for name, variable in variables.items()}
+class _BuiltAfterInit(abc.ABCMeta):
+    """Builds an agent once all its constructors have run, so that a subclass may go on after `super()`."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        agent = super().__call__(*args, **kwargs)
+        agent._build()
+        return agent
 
 
-def weights_by_name(networks: Mapping[str, layers.Layer]) -> dict[str, tf.Variable]:
-    return {f"{name}/{i}": weight for name, net in networks.items() for i, weight in enumerate(net.weights)}
+class Agent(metaclass=_BuiltAfterInit):
+    """A feature network, a memory and some heads. A subclass writes `decide`, `estimate` and `losses`.
 
-
-class Agent(abc.ABC):
-    """A feature network, a memory and some heads. Subclasses say how to decide, estimate and lose.
-
-    `optimizer` is one for all sub-networks, or one for each by name. `td_lambda` and `n_step` shape the
-    returns that `update` computes. A subclass sets its own attributes before it calls this constructor.
+    Args:
+        spec: from `read_spaces`.
+        feature: turns one step's inputs into a vector.
+        memory: carries a belief from step to step; None for a feed-forward agent.
+        heads: the networks on top of those, by name.
+        optimizer: one for all networks, or one for each by name, where "default" serves the rest.
+        td_lambda: the λ of the returns that `update` computes.
+        n_step: the steps after which those bootstrap fully; None for no limit.
+        previous_action: give the networks the previous action.
+        previous_reward: give them the previous reward.
+        frame_stack: how many of the latest observations they see.
+        scale_observations: standardise observations by running statistics.
+        scale_values: measure value errors in a unit that follows the size of the targets.
+        value_rescaling: predict about the square root of values (Pohlen et al., 2018).
+        seed: of the random numbers that updates draw.
     """
+
+    # For `--agent NAME`: which settings apply, and their defaults. See docs/extending.md.
+    traits: ClassVar[tuple[str, ...]] = ()
+    defaults: ClassVar[Mapping[str, Any]] = {}
 
     noise_size: int
     deterministic_by_default = True
+    has_values = True  # Whether `Decision.value` means anything.
+    scores_name = "scores"  # What recordings call `Decision.scores`.
 
     def __init__(
         self,
@@ -59,41 +85,115 @@ class Agent(abc.ABC):
         self.scaler = InputScaler(spec, frame_stack, scale_observations)
         self.scale = ValueScale(scale_values, value_rescaling)
         self.body = Body(feature, memory, self.scaler, spec.action, previous_action, previous_reward)
+        self.bodies = [self.body]
         self.steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.random = RandomStream(seed, 0)
+        self._optimizers = {"default": optimizer} if isinstance(optimizer, Optimizer) else dict(optimizer)
+        self._target: TargetNetwork | None = None
 
-        # One blank step builds the networks and tells what the losses are called.
+    @classmethod
+    def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
+        """The constructor's keywords for a run's settings. A subclass adds its own to those of `super()`."""
+        return shared_arguments(config, spec)
+
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> Self:
+        try:
+            return cls(**cls.arguments(config, spec) | config.agent_kwargs)
+        except TypeError as error:
+            if "__init__()" in str(error):  # Keywords pass through several constructors, so no one knows all.
+                raise UsageError(
+                    f"{config.agent} does not fit its arguments and --agent-kwargs: {error}."
+                ) from error
+            raise
+
+    def add_head(self, name: str, head: layers.Layer) -> layers.Layer:
+        """From a constructor: have one more network trained and saved. `losses` must call it."""
+        if name in self.networks:
+            raise UsageError(f"{type(self).__name__} has a network called {name!r} already.")
+        self.networks[name] = head
+        return head
+
+    def add_body(self, name: str, feature: FeatureNet, memory: HiddenState) -> Body:
+        """From a constructor: a second body on the same inputs. Its belief follows the first one's."""
+        self.add_head(f"{name}_feature", feature)
+        self.add_head(f"{name}_memory", memory)
+        self.bodies.append(dataclasses.replace(self.body, feature=feature, memory=memory))
+        return self.bodies[-1]
+
+    def add_target(self, names: tuple[str, ...], period: int, tau: float) -> TargetNetwork:
+        """From a constructor: slow copies of these networks, which are then moved and saved."""
+        self._target = TargetNetwork({name: self.networks[name] for name in names}, period, tau)
+        return self._target
+
+    def _build(self) -> None:
+        """One blank step builds the networks, and tells what the losses are called."""
         blank, belief = tf.zeros([1, 1]), self.initial_belief(1)
-        batch = Minibatch(self._blank_inputs(), belief.action[None], blank, blank, blank, blank)
+        inputs, actions = self._blank_inputs(), belief.action[None]
+        batch = Minibatch(inputs, actions, blank, blank, blank, blank, blank, blank, inputs)
         losses = self.losses(batch, belief.memory, training=False)
-        ops = {
-            name: TrainingOp(
-                network.trainable_weights,
-                optimizer if isinstance(optimizer, Optimizer) else optimizer[name],
-                network.readout.weights if name in ("value", "qvalue") else (),
+        for name in {name for names in losses.trains.values() for name in names} - set(self.networks):
+            raise UsageError(
+                f"A loss trains {name!r}, but there is no such network.{suggest(name, self.networks)}"
             )
+        if self._target is not None:
+            two_steps = tf.nest.map_structure(lambda step: tf.concat([step, step], axis=0), inputs)
+            self.estimate(two_steps, belief.memory, actions)
+            self._target.move(1.0, self.steps)
+        default = self._optimizers.get("default", Optimizer())
+        ops = {
+            name: TrainingOp.for_network(network, self._optimizers.get(name, default))
             for name, network in self.networks.items()
             if network.trainable_weights
         }
-        self.training_ops = TrainingOps(ops, loss_scaling=feature.compute_dtype == "float16")
+        self.training_ops = TrainingOps(ops, loss_scaling=self.body.feature.compute_dtype == "float16")
         self.loss_names = tuple(losses.terms)
         self.metric_names = ("td_error", *losses.diagnostics, *self.training_ops.metric_names)
 
     @abc.abstractmethod
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
-        """Choose actions for `[B]` hidden vectors."""
+        """Choose actions for `[B]` hidden vectors. Those of several bodies come joined."""
 
     @abc.abstractmethod
     def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         """Judge `T` transitions, given their `T + 1` inputs."""
 
+    def targets(
+        self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
+    ) -> tf.Tensor:
+        """What `losses` gets as `batch.targets`. `returns` turns `[T, B]` rewards into λ-returns."""
+        return returns(rewards)
+
     @abc.abstractmethod
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses: ...
+    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
+        """The terms to minimise on a minibatch, whose sequences start from `memory`."""
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return tuple(size for body in self.bodies for size in body.memory.state_sizes)
 
     def initial_belief(self, batch: int) -> Belief:
+        memory = tuple(state for body in self.bodies for state in body.memory.initial_belief(batch))
         action = tf.zeros([batch, self.spec.action.width], self.spec.action.dtype)
         frames = (self.blank_observation(batch),) * (self.frame_stack - 1)
-        return Belief(self.body.memory.initial_belief(batch), action, tf.zeros([batch]), frames)
+        return Belief(memory, action, tf.zeros([batch]), frames)
+
+    def split_memory(self, memory: Memory) -> list[Memory]:
+        """Each body's share."""
+        states = iter(memory)
+        return [tuple(next(states) for _ in body.memory.state_sizes) for body in self.bodies]
+
+    def stored_memory(self, memory: Memory) -> Memory:
+        """What replay keeps of a memory."""
+        shares = zip(self.bodies, self.split_memory(memory), strict=True)
+        return tuple(state for body, share in shares for state in body.memory.stored(share))
+
+    def restored_memory(self, stored: Memory) -> Memory:
+        states, memory = iter(stored), list[tf.Tensor]()
+        for body in self.bodies:
+            like = body.memory.stored(body.memory.initial_belief(1))
+            memory += body.memory.restored(tuple(next(states) for _ in like))
+        return tuple(memory)
 
     def blank_observation(self, *leading: int) -> Parts:
         return tuple(tf.zeros([*leading, *part.shape], part.dtype) for part in self.spec.parts)
@@ -101,6 +201,12 @@ class Agent(abc.ABC):
     def _blank_inputs(self) -> Inputs:
         flags = tf.ones([1, 1, self.spec.action.mask_size], tf.bool)
         return make_inputs(self.blank_observation(1, 1), flags[..., 0], flags, self.initial_belief(1))[0]
+
+    def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        """The joined hidden vectors of all bodies, and the memory after the last step."""
+        shares = zip(self.bodies, self.split_memory(memory), strict=True)
+        hidden, after = zip(*(body.advance(inputs, share) for body, share in shares), strict=True)
+        return tf.concat(hidden, axis=-1), tuple(state for share in after for state in share)
 
     def act(
         self, observation: Parts, first: tf.Tensor, mask: tf.Tensor, belief: Belief, noise: tf.Tensor
@@ -111,9 +217,8 @@ class Agent(abc.ABC):
         """
         *parts, first, mask = (tf.convert_to_tensor(x)[None] for x in (*observation, first, mask))
         inputs, frames = make_inputs(tuple(parts), first, mask, belief)
-        hidden, memories = self.body(inputs, belief.memory)
+        hidden, memory = self.advance(inputs, belief.memory)
         decision = self.decide(hidden, inputs.mask[0], noise)
-        memory = nest_map(lambda steps: steps[0], memories)
         return decision, Belief(memory, decision.action, belief.reward, frames)
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
@@ -124,11 +229,20 @@ class Agent(abc.ABC):
     def train_step(
         self, batch: Minibatch, memory: Memory, size: tf.Tensor
     ) -> tuple[Losses, dict[str, tf.Tensor]]:
-        """One step of every training op down the weighted sum of the losses, divided by `size`."""
-        with tf.GradientTape() as tape:
+        """One step of every training op down the weighted sum of its losses, divided by `size`."""
+        with tf.GradientTape(persistent=True) as tape:
             losses = self.losses(batch, memory)
-            loss = tf.reduce_sum(tf.add_n(list(losses.terms.values())) * batch.weights) / size
-        return losses, self.training_ops.minimize(tape, loss, self.scale.unit(), self.steps)
+            grouped: dict[tuple[str, ...], list[tf.Tensor]] = {}
+            for name, term in losses.terms.items():
+                grouped.setdefault(tuple(losses.trains.get(name, self.networks)), []).append(term)
+            objectives = {
+                networks: tf.reduce_sum(sum(terms[1:], terms[0]) * batch.weights) / size
+                for networks, terms in grouped.items()
+            }
+        metrics = self.training_ops.minimize(tape, objectives, self.scale.units(), self.steps)
+        if self._target is not None:
+            self._target.follow(self.steps)
+        return losses, metrics
 
     def statistics(self) -> dict[str, tf.Variable]:
         """The counters and sums beside the weights."""
@@ -147,4 +261,5 @@ class Agent(abc.ABC):
     def variables(self) -> dict[str, tf.Variable]:
         """All that training needs."""
         optimizer = prefixed("optimizer", self.training_ops.variables())
-        return self.policy_variables() | optimizer | {"random": self.random.counter}
+        target = {} if self._target is None else prefixed("target", self._target.variables())
+        return self.policy_variables() | optimizer | target | {"random": self.random.counter}

@@ -1,5 +1,6 @@
 """The bundles of tensors that pass between an agent and the code that trains it."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -36,9 +37,10 @@ class Estimates(NamedTuple):
     """What the networks make of `[T, B]` transitions before an update changes them."""
 
     next_values: tf.Tensor  # What returns bootstrap from.
-    memories: tuple[tf.Tensor, ...]  # The memory after each step.
+    memories: tuple[tf.Tensor, ...]  # The memory after each step; empty if it is too large to stack.
     values: tf.Tensor
     log_probs: tf.Tensor
+    extras: Mapping[str, tf.Tensor] = {}  # For the agent's own `targets`.
 
 
 class Minibatch(NamedTuple):
@@ -50,6 +52,9 @@ class Minibatch(NamedTuple):
     values: tf.Tensor
     log_probs: tf.Tensor
     weights: tf.Tensor  # Zero on reset rows and padding.
+    rewards: tf.Tensor = None  # As they are trained on: after clipping and `reward_norm`.
+    discounts: tf.Tensor = None  # Zero where an episode terminated.
+    next_inputs: Inputs | None = None
 
 
 class Losses(NamedTuple):
@@ -58,3 +63,5 @@ class Losses(NamedTuple):
     terms: dict[str, tf.Tensor]
     td_errors: tf.Tensor
     diagnostics: dict[str, tf.Tensor]
+    trains: Mapping[str, Sequence[str]] = {}  # The networks that a term moves, where that is not all.
+    hidden: tf.Tensor = None  # The body's output `[T * B, size]`, for a subclass's own heads.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from ..networks.feature import FeatureNet
-from ..networks.memory import HiddenState, Memory
+from ..networks.memory import HiddenState, LargeBelief, Memory
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
@@ -54,9 +54,27 @@ class Body:
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
     ) -> tuple[tf.Tensor, Memory]:
-        """Hidden vectors `[T * B, size]` past the first `skip` steps, and the memory after each step."""
+        """Hidden vectors `[T * B, size]` past the first `skip` steps, and the memory after each step.
+
+        A large memory is never stacked, and gives `()` instead.
+        """
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
+        features = self._features(inputs, training)
+        if isinstance(self.memory, LargeBelief):
+            hidden, memories = self.memory(features, inputs.first, memory)[0], ()
+        else:
+            if not self.memory.built:
+                self.memory(features, inputs.first, memory)
+            hidden, memories = self.memory.unroll(features, inputs.first, memory)
+        return merge_time(hidden[skip:] if skip else hidden), tuple(memories)
+
+    def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        """Hidden vectors `[T * B, size]`, and the memory after the last step."""
+        hidden, memory = self.memory(self._features(inputs, training=False), inputs.first, memory)
+        return merge_time(hidden), tuple(memory)
+
+    def _features(self, inputs: Inputs, training: bool) -> tf.Tensor:
         flat = nest_map(merge_time, inputs)
         extras = []
         if self.previous_action:
@@ -66,11 +84,9 @@ class Body:
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]
-        if memory:  # Without being told, a memory is slow to learn that a cue comes first.
+        if self.memory.state_sizes:  # Without being told, a memory is slow to learn that a cue comes first.
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
         features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
-        features = split_time(features, inputs.first.shape[0])
-        if not self.memory.built:
-            self.memory(features, inputs.first, memory)
-        hidden, memories = self.memory.unroll(features, inputs.first, memory)
-        return merge_time(hidden[skip:] if skip else hidden), memories
+        if self.memory.state_sizes:  # A user's memory may stay in float32 under mixed precision.
+            features = tf.cast(features, self.memory.compute_dtype)
+        return split_time(features, inputs.first.shape[0])

@@ -1,4 +1,4 @@
-"""Deep recurrent Q-learning."""
+"""Deep recurrent Q-learning (Hausknecht and Stone, 2015)."""
 
 from typing import Any
 
@@ -8,7 +8,12 @@ from .dqn import DQN
 
 
 class DRQN(DQN):
-    """DQN with a memory. It learns from sequences, so its targets are Peng's Q(λ) by default."""
+    """DQN with a memory. It learns from sequences, so its targets are Q(λ) (Peng and Williams, 1996).
+
+    Args:
+        spec, feature, qvalue, memory, td_lambda, n_step: as for `DQN` and `Agent`.
+        options: their other keywords.
+    """
 
     def __init__(
         self,

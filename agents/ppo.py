@@ -1,4 +1,4 @@
-"""Proximal policy optimization."""
+"""Proximal policy optimization (Schulman et al., 2017)."""
 
 from typing import Any
 
@@ -6,16 +6,24 @@ import tensorflow as tf
 
 from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
 from ..networks.distributions import Distribution
+from ..settings import Config
 from ..specs import EnvSpec
 from .a3c import A3C
 from .batches import Minibatch
+from .losses import clipped_surrogate_loss, standardised
 
 # In value units. Once a task is solved only noise is left, and at full size it would wreck the policy.
 _LEAST_SPREAD = 0.03
 
 
 class PPO(A3C):
-    """The actor-critic with the clipped objective, which makes several epochs on one session safe."""
+    """The actor-critic with the clipped objective, which makes several epochs on one session safe.
+
+    Args:
+        spec, feature, policy, value, memory, td_lambda: as for `A3C` and `Agent`.
+        clip_range: how far a probability ratio may move from 1 and still gain.
+        options: their other keywords.
+    """
 
     def __init__(
         self,
@@ -29,17 +37,15 @@ class PPO(A3C):
         td_lambda: float = 0.9,
         **options: Any,
     ) -> None:
-        self._clip_range = clip_range
         super().__init__(spec, feature, policy, value, memory, td_lambda=td_lambda, **options)
+        self._clip_range = clip_range
+
+    @classmethod
+    def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
+        return super().arguments(config, spec) | {"clip_range": config.clip_range}
 
     def policy_loss(self, policy: Distribution, values: tf.Tensor, batch: Minibatch) -> tf.Tensor:
-        advantages = _standardised((batch.targets - batch.values) / self.scale.unit(), batch.weights)
-        ratio = tf.exp(tf.minimum(policy.log_prob(batch.actions) - batch.log_probs, 20.0))
-        clipped = tf.clip_by_value(ratio, 1 - self._clip_range, 1 + self._clip_range)
-        return -tf.minimum(ratio * advantages, clipped * advantages)
-
-
-def _standardised(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
-    centred = values - tf.reduce_sum(shares * values)
-    return centred / tf.maximum(tf.sqrt(tf.reduce_sum(shares * tf.square(centred))), _LEAST_SPREAD)
+        advantages = (batch.targets - batch.values) / self.scale.unit()
+        advantages = standardised(advantages, batch.weights, _LEAST_SPREAD)
+        log_probs = policy.log_prob(batch.actions)
+        return clipped_surrogate_loss(log_probs, batch.log_probs, advantages, self._clip_range)

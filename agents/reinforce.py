@@ -1,4 +1,4 @@
-"""REINFORCE."""
+"""REINFORCE (Williams, 1992)."""
 
 from typing import Any
 
@@ -12,7 +12,13 @@ from .batches import Estimates, Inputs
 
 
 class REINFORCE(A3C):
-    """The policy gradient on the returns of whole episodes. `value` is only a baseline, and optional."""
+    """The policy gradient on the returns of whole episodes.
+
+    Args:
+        spec, feature, policy, memory: as for `A3C`.
+        value: only a baseline, and optional.
+        options: the other keywords of `A3C` and `Agent`.
+    """
 
     def __init__(
         self,

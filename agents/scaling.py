@@ -111,6 +111,10 @@ class ValueScale:
         unit = tf.maximum(self.targets.rms(), self._rewards.rms())
         return tf.where(unit > 0, unit, 1.0)
 
+    def units(self) -> dict[str, tf.Tensor]:
+        """By the names that `Head.weights_in_units` uses."""
+        return {"value": self.unit()}
+
     def to_output(self, values: tf.Tensor) -> tf.Tensor:
         if not self._rescaling:
             return values

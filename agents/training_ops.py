@@ -1,11 +1,13 @@
 """One optimizer for each sub-network, each with its own learning rate, schedule and clipping."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import tensorflow as tf
+from tf_keras import layers
 
+from ..networks.layers import Head
 from ..networks.tensors import when
 
 _STEPS_TO_DOUBLE_LOSS_SCALE = 2048
@@ -13,7 +15,15 @@ _STEPS_TO_DOUBLE_LOSS_SCALE = 2048
 
 @dataclass(frozen=True)
 class Optimizer:
-    """The settings of one training op. The rate falls in a line to `lr * lr_end` over `schedule_steps`."""
+    """The settings of one training op.
+
+    Args:
+        lr: the learning rate at the start.
+        kind: "adam" (Kingma and Ba, 2015) or "rmsprop".
+        momentum: by default 0.9 for Adam, and 0 for RMSProp.
+        max_grad_norm: the limit on the norm of the network's gradient.
+        lr_end, schedule_steps: the rate falls in a line to `lr * lr_end` over that many steps.
+    """
 
     lr: float = 1e-3
     kind: str = "adam"
@@ -37,29 +47,42 @@ class Change(NamedTuple):
 class TrainingOp:
     """Adam or RMSProp on TensorFlow's fused kernels.
 
-    Keras's optimizers cannot give the weights in `reward_units` a unit of their own, nor work a step out
+    Keras's optimizers cannot give some weights a unit of their own, nor work a step out
     in one place and apply it in another, as A3C's workers do.
     """
 
     def __init__(
-        self, weights: Sequence[tf.Variable], settings: Optimizer, reward_units: Sequence[tf.Variable] = ()
+        self,
+        weights: Sequence[tf.Variable],
+        settings: Optimizer,
+        units: Mapping[str, Sequence[tf.Variable]] | None = None,
     ) -> None:
         if settings.kind not in ("adam", "rmsprop"):
             raise ValueError(f"An optimizer is adam or rmsprop, not {settings.kind!r}.")
         self.weights, self._settings = list(weights), settings
         self._adam = settings.kind == "adam"
-        self._momentum = 0.9 * self._adam if settings.momentum is None else settings.momentum
-        self._in_reward_units = [any(weight is other for other in reward_units) for weight in weights]
+        usual_momentum = 0.9 if self._adam else 0.0
+        self._momentum = usual_momentum if settings.momentum is None else settings.momentum
+        self._unit_of = {id(weight): unit for unit, group in (units or {}).items() for weight in group}
         self.means, self.squares = (
             [tf.Variable(tf.zeros(weight.shape), trainable=False) for weight in weights] for _ in range(2)
         )
 
+    @classmethod
+    def for_network(cls, network: layers.Layer, settings: Optimizer) -> "TrainingOp":
+        units = network.weights_in_units() if isinstance(network, Head) else None
+        return cls(network.trainable_weights, settings, units)
+
     def prepare(
-        self, gradients: Sequence[tf.Tensor], unit: tf.Tensor, steps: tf.Tensor, updates: tf.Tensor
+        self,
+        gradients: Sequence[tf.Tensor],
+        unit_sizes: Mapping[str, tf.Tensor],
+        steps: tf.Tensor,
+        updates: tf.Tensor,
     ) -> tuple[list[Change], tf.Tensor]:
         """The changes, and the gradient's norm before clipping."""
         settings = self._settings
-        units = [unit if scaled else 1.0 for scaled in self._in_reward_units]
+        units = [unit_sizes[self._unit_of[id(w)]] if id(w) in self._unit_of else 1.0 for w in self.weights]
         gradients = [tf.convert_to_tensor(g) * u for g, u in zip(gradients, units, strict=True)]
         norm = tf.linalg.global_norm(gradients)
         shrink = settings.max_grad_norm / tf.maximum(norm, settings.max_grad_norm)
@@ -96,10 +119,12 @@ class TrainingOps:
 
     def __init__(self, ops: Mapping[str, TrainingOp], loss_scaling: bool) -> None:
         self.ops, self.loss_scaling = dict(ops), loss_scaling
-        self.metric_names = [f"grad_norm/{name}" for name in ops] + ["loss_scale"] * loss_scaling
+        self.metric_names = [f"grad_norm/{name}" for name in ops]
+        if loss_scaling:
+            self.metric_names.append("loss_scale")
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.log2_loss_scale = tf.Variable(12.0 * loss_scaling, trainable=False)
-        self.destination: Callable[[Changes], None] = self.commit  # A worker sends its changes elsewhere.
+        self.log2_loss_scale = tf.Variable(12.0 if loss_scaling else 0.0, trainable=False)
+        self.last_changes: Changes | None = None  # Of the step last traced. A3C's workers pass them on.
 
     def variables(self) -> dict[str, tf.Variable]:
         return {
@@ -110,19 +135,33 @@ class TrainingOps:
         }
 
     def minimize(
-        self, tape: tf.GradientTape, loss: tf.Tensor, unit: tf.Tensor, steps: tf.Tensor
+        self,
+        tape: tf.GradientTape,
+        objectives: Mapping[tuple[str, ...], tf.Tensor],
+        units: Mapping[str, tf.Tensor],
+        steps: tf.Tensor,
     ) -> dict[str, tf.Tensor]:
-        """Take one step down `loss`. Returns gradient norms, and the loss scale if there is one."""
-        weights = {name: op.weights for name, op in self.ops.items()}
+        """Take one step down each objective, with the networks that its key names.
+
+        Returns gradient norms, and the loss scale if there is one.
+        """
         scale = 2 ** tf.floor(self.log2_loss_scale) if self.loss_scaling else None
-        gradients = tape.gradient(loss, weights, output_gradients=scale, unconnected_gradients="zero")
+        gradients = {name: [tf.zeros(w.shape) for w in op.weights] for name, op in self.ops.items()}
+        for networks, loss in objectives.items():
+            weights = {name: self.ops[name].weights for name in networks if name in self.ops}
+            found = tape.gradient(loss, weights, output_gradients=scale, unconnected_gradients="zero")
+            for name, group in found.items():
+                gradients[name] = [tf.add(*pair) for pair in zip(gradients[name], group, strict=True)]
         if scale is not None:
             gradients = tf.nest.map_structure(lambda gradient: gradient / scale, gradients)
         changes, norms = {}, {}
         for name, op in self.ops.items():
-            changes[name], norms[f"grad_norm/{name}"] = op.prepare(gradients[name], unit, steps, self.updates)
+            changes[name], norms[f"grad_norm/{name}"] = op.prepare(
+                gradients[name], units, steps, self.updates
+            )
         finite = tf.math.is_finite(tf.add_n(list(norms.values())))
-        self.destination((changes, finite))
+        self.last_changes = (changes, finite)
+        self.commit(self.last_changes)
         if scale is None:
             self.updates.assign_add(1)
             return norms

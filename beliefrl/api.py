@@ -52,7 +52,11 @@ def train(
     env, out = given.get("env", ""), given.pop("out", None)
     given["env"], importable = run_env.name_of(env or "")
     chosen = _settings.choose(given)
-    path = Path(out) if out else rundir.unused_path(f"{chosen['agent']}-{rundir.slug(chosen['env'])}")
+    path = (
+        Path(out)
+        if out
+        else rundir.unused_path(f"{rundir.slug(chosen['agent'])}-{rundir.slug(chosen['env'])}")
+    )
     rundir.require_unused(path)
     with EnvSource(run_env.recipe_for(_settings.resolve(chosen), env)) as source:
         run = rundir.Run(
@@ -141,14 +145,15 @@ def evaluate(
 def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False) -> "Policy":
     """A saved agent, on the CPU. It needs neither the environment nor its package.
 
-    A run with its own feature network names a module, which is imported only with `allow_imports`.
+    A run with its own agent, memory or feature network names a module.
+    That is imported only with `allow_imports`.
     """
     from .training.storage.rundir import Run
 
     saved = Run.open(run)
-    if ":" in saved.config.features and not allow_imports:
+    if (names := _settings.imported_names(vars(saved.config))) and not allow_imports:
         raise UsageError(
-            f"{saved.path} needs the feature network {saved.config.features}. Importing it runs its code. "
+            f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
             "If you trust it, pass allow_imports=True (--allow-imports)."
         )
     import_tensorflow()

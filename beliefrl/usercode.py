@@ -3,10 +3,11 @@
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -76,3 +77,13 @@ def import_object(reference: str) -> Any:
     if not callable(found := getattr(module, name)):
         raise UsageError(f"{reference} must be a class or a function, not a {type(found).__name__}.")
     return found
+
+
+def mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:
+    """Why these arguments do not fit, if they don't."""
+    signature = inspect.signature(constructor)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        return f"{error}; it takes {', '.join(signature.parameters) or 'no keywords'}"
+    return None

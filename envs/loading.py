@@ -12,7 +12,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from ..errors import UsageError, missing_extra, suggest
 from ..startup import import_tensorflow
-from ..usercode import import_module, import_object
+from ..usercode import import_module, import_object, mismatch
 from .wrappers import ATARI_FRAME_SKIP, Flicker, Repaint, preprocess_atari
 
 OLD_API = (
@@ -50,7 +50,7 @@ class EnvRecipe:
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
         for reference in self.wrappers:
             wrapper = import_object(reference)
-            if problem := _mismatch(wrapper, env):
+            if problem := mismatch(wrapper, env):
                 raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
             env = _checked(wrapper(env), reference)
         if self.resize or self.grayscale:
@@ -72,7 +72,7 @@ class EnvRecipe:
         source = self._source()
         is_id = isinstance(source, gym.envs.registration.EnvSpec)
         kwargs, limit = dict(self.kwargs), self.max_episode_steps
-        if problem := _mismatch(_constructor(source), **({**source.kwargs, **kwargs} if is_id else kwargs)):
+        if problem := mismatch(_constructor(source), **({**source.kwargs, **kwargs} if is_id else kwargs)):
             raise UsageError(f"--env-kwargs does not fit {self.env}: {problem}.")
         if self.render_mode and "render_mode" in inspect.signature(_constructor(source)).parameters:
             kwargs["render_mode"] = self.render_mode
@@ -141,15 +141,6 @@ def _missing_package(spec: Any, error: Exception) -> UsageError:
     if "box2d" in str(spec.entry_point):
         return missing_extra(spec.id, "box2d")
     return UsageError(f"{spec.id} needs another package: {error}")
-
-
-def _mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:
-    signature = inspect.signature(constructor)
-    try:
-        signature.bind(*args, **kwargs)
-    except TypeError as error:
-        return f"{error}; it takes {', '.join(signature.parameters) or 'no keywords'}"
-    return None
 
 
 def _register_plugin(module_name: str) -> None:

@@ -2,19 +2,22 @@
 
 from .feature import FeatureNet
 from .layers import LayerStyle
-from .memory import GRUBelief, HiddenState, LSTMBelief, NoBelief
+from .memory import CellBelief, GRUBelief, HiddenState, LargeBelief, LSTMBelief, NoBelief, check_memory
 from .policy import PolicyNet
 from .qvalue import QValueNet
 from .value import ValueNet
 
 __all__ = [
+    "CellBelief",
     "FeatureNet",
     "GRUBelief",
     "HiddenState",
     "LSTMBelief",
+    "LargeBelief",
     "LayerStyle",
     "NoBelief",
     "PolicyNet",
     "QValueNet",
     "ValueNet",
+    "check_memory",
 ]

@@ -17,9 +17,13 @@ _AUTOMATIC = {"image": "small", "grid": "grid"}
 class FeatureNet(layers.Layer):
     """One branch for each part of the observation, joined, and followed by the `hidden` layers.
 
-    `encoder` names the branch for images and grids; flat parts go straight to the joint layers. Or it is
-    a function that returns a Keras layer or model, which then replaces all branches. That gets the scaled
-    observation as `[N, ...]`, in a dict by key if there are several parts.
+    Args:
+        spec: from `read_spaces`.
+        hidden: the sizes of the dense layers after the branches.
+        encoder: the name of the branch for images and grids; flat parts go straight to the joint layers.
+            Or a function that returns a Keras layer or model, which then replaces all branches. That gets
+            the scaled observation as `[N, ...]`, in a dict by key if there are several parts.
+        style: how its layers are made.
     """
 
     def __init__(

@@ -21,7 +21,15 @@ _INITIALIZERS = {
 
 @dataclass(frozen=True)
 class LayerStyle:
-    """How hidden layers are made. With `mixed`, they compute in float16 on float32 weights."""
+    """How hidden layers are made.
+
+    Args:
+        activation: the name of a Keras activation.
+        initializer: glorot, he, lecun or orthogonal.
+        layer_norm: normalise each dense layer before its activation.
+        dropout: the share of each dense layer's outputs that training drops.
+        mixed: compute in float16, on float32 weights.
+    """
 
     activation: str = "relu"
     initializer: str = "glorot"
@@ -93,3 +101,16 @@ def mlp(sizes: Sequence[int], style: LayerStyle) -> Chain:
 def output_layer(size: int) -> layers.Layer:
     """Starts at zero, which is right in any unit of reward, and gives a uniform policy."""
     return layers.Dense(size, kernel_initializer="zeros", dtype="float32")
+
+
+class Head(layers.Layer):
+    """Hidden layers, then a linear `readout` in float32."""
+
+    def __init__(self, hidden: Sequence[int], outputs: int, style: LayerStyle | None) -> None:
+        super().__init__(autocast=False)
+        self.hidden = mlp(hidden, style or LayerStyle())
+        self.readout = output_layer(outputs)
+
+    def weights_in_units(self) -> dict[str, list[tf.Variable]]:
+        """Weights that grow with the rewards, by the unit that their steps take: "value" or "reward"."""
+        return {}

@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 
 import tensorflow as tf
-from tf_keras import layers
 
 from ..specs import ActionSpec
 from .distributions import Bernoulli, Categorical, Distribution, Gaussian
-from .layers import LayerStyle, mlp, output_layer
+from .layers import Head, LayerStyle
 
 
-class PolicyNet(layers.Layer):
-    """From `[N, hidden]` to the parameters of the distribution that fits the action space."""
+class PolicyNet(Head):
+    """From `[N, hidden]` to the parameters of the distribution that fits the action space.
+
+    Args:
+        actions: the `action` of an `EnvSpec`.
+        hidden: the sizes of its own dense layers.
+        style: how those are made.
+    """
 
     def __init__(
         self, actions: ActionSpec, hidden: Sequence[int] = (), *, style: LayerStyle | None = None
     ) -> None:
-        super().__init__(autocast=False)
-        self._actions = actions
         outputs = actions.width if actions.kind in ("box", "multi_binary") else sum(actions.sizes)
+        super().__init__(hidden, outputs, style)
+        self._actions = actions
         self.noise_size = 2 * outputs if actions.kind == "box" else outputs
-        self.hidden = mlp(hidden, style or LayerStyle())
-        self.readout = output_layer(outputs)
         if actions.kind == "box":
             self.log_stds = tf.Variable(tf.fill([outputs], -0.5))
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
-from tf_keras import layers
 
 from ..errors import UsageError
 from ..specs import ActionSpec
-from .layers import LayerStyle, mlp, output_layer
+from .layers import Head, LayerStyle
 
 MAX_JOINT_ACTIONS = 4096
 
@@ -44,8 +43,15 @@ class JointActions:
         return tf.reduce_all(tf.gather(mask, flags, axis=mask.shape.rank - 1), axis=-1)
 
 
-class QValueNet(layers.Layer):
-    """From `[N, hidden]` to Q-values `[N, joint actions]`. Its `readout` holds weights in units of reward."""
+class QValueNet(Head):
+    """From `[N, hidden]` to Q-values `[N, joint actions]`, in the rewards' own units.
+
+    Args:
+        actions: the `action` of an `EnvSpec`.
+        hidden: the sizes of its own dense layers.
+        dueling: Q = V + A - mean(A) (Wang et al., 2016).
+        style: how its dense layers are made.
+    """
 
     def __init__(
         self,
@@ -55,10 +61,12 @@ class QValueNet(layers.Layer):
         dueling: bool = True,
         style: LayerStyle | None = None,
     ) -> None:
-        super().__init__(autocast=False)
-        self.actions, self.dueling = JointActions(actions), dueling
-        self.hidden = mlp(hidden, style or LayerStyle())
-        self.readout = output_layer(self.actions.count + dueling)
+        joint = JointActions(actions)
+        super().__init__(hidden, joint.count + 1 if dueling else joint.count, style)
+        self.actions, self.dueling = joint, dueling
+
+    def weights_in_units(self) -> dict[str, list[tf.Variable]]:
+        return {"value": self.readout.weights}
 
     def call(self, hidden: tf.Tensor, training: bool = False) -> tf.Tensor:
         outputs = self.readout(self.hidden(hidden, training=training))

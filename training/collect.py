@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent, Belief
-from ..agents.base import prefixed
+from ..agents.naming import prefixed
 from ..envs.compiled.pool import CompiledPool
 from ..envs.pool import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..networks.random import RandomStream
-from ..networks.tensors import nest_map, scan
+from ..networks.tensors import merge_time, nest_map, scan
 from .backend.device import Compiler
 from .transitions import Session, Transitions
 
@@ -36,8 +36,10 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any) -> Se
 class CompiledCollector:
     """Keeps the pool's state and the beliefs in variables, so that `collect` can be compiled."""
 
-    def __init__(self, agent: Agent, pool: CompiledPool, t_max: int, seed: tuple[int, ...]) -> None:
-        self._agent, self._pool, self._t_max = agent, pool, t_max
+    def __init__(
+        self, agent: Agent, pool: CompiledPool, t_max: int, stride: int, seed: tuple[int, ...]
+    ) -> None:
+        self._agent, self._pool, self._t_max, self._stride = agent, pool, t_max, stride
         self._random = RandomStream(*seed)
         start = pool.start(self._random.uniform([pool.size, pool.env.noise_size]))
         self._like = (*start, agent.initial_belief(pool.size))
@@ -58,7 +60,13 @@ class CompiledCollector:
             state, now, belief = carry
             decision, after = agent.act(now.observation, now.first, now.mask, belief, noise[0])
             state, then = pool.advance(state, decision.action, noise[1])
-            return (state, then, after._replace(reward=then.reward)), (then, decision.action, belief.memory)
+            return (state, then, after._replace(reward=then.reward)), (then, decision.action)
+
+        def stretch(carry: Any, noise: Any) -> Any:
+            """The steps from one stored memory to the next."""
+            _, now, belief = carry
+            carry, rows = scan(step, carry, noise, (now, belief.action))
+            return carry, (rows, agent.stored_memory(belief.memory))
 
         start = nest_map(
             lambda variable, like: tf.cast(variable.read_value(), like.dtype),
@@ -67,8 +75,13 @@ class CompiledCollector:
         )
         _, first_step, belief = start
         sizes = (agent.noise_size, pool.env.noise_size)
-        noise = tuple(self._random.uniform([self._t_max, pool.size, size]) for size in sizes)
-        end, (steps, actions, memories) = scan(step, start, noise, (first_step, belief.action, belief.memory))
+        stretches = [self._t_max // self._stride, self._stride]
+        noise = tuple(self._random.uniform([*stretches, pool.size, size]) for size in sizes)
+        rows = nest_map(
+            lambda x: tf.TensorSpec([self._stride, *x.shape], x.dtype), (first_step, belief.action)
+        )
+        end, (rows, memories) = scan(stretch, start, noise, (rows, agent.stored_memory(belief.memory)))
+        steps, actions = nest_map(merge_time, rows)
         for variable, value in zip(self._carry, tf.nest.flatten(end), strict=True):
             variable.assign(tf.cast(value, variable.dtype))
         steps = nest_map(lambda one, rest: tf.concat([one[None], rest], axis=0), first_step, steps)
@@ -83,11 +96,13 @@ class HostCollector:
         agent: Agent,
         pool: Pool,
         t_max: int,
+        stride: int,
         seed: tuple[int, ...],
         compiler: Compiler,
         before_step: Callable[[], None],
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
+        self._stride = stride
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
 
@@ -111,11 +126,12 @@ class HostCollector:
         self._act.refresh(parameters)
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
-        actions, memories = [], []
+        actions, memories = list[np.ndarray](), []
         for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
             self._before_step()
             now = steps[-1]
-            memories.append(belief.memory)
+            if len(actions) % self._stride == 0:
+                memories.append(self._agent.stored_memory(belief.memory))
             action, *carried = self._act(now.observation, now.first, now.mask, belief, noise)
             actions.append(np.asarray(action))
             try:

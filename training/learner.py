@@ -1,5 +1,6 @@
 """What happens to each session: bookkeeping, a check for NaN, and the update. All of it compiles."""
 
+import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent
-from ..agents.base import prefixed
+from ..agents.naming import prefixed
 from ..errors import NonFiniteError
 from ..networks.tensors import scan
 from ..settings import Config
@@ -15,7 +16,19 @@ from .experience.latest import Experience
 from .transitions import Session, Transitions
 from .update import UpdateResult, update
 
-_FAULTS = ("", "the environment's observation", "the environment's reward", "the loss or its gradient")
+
+class _Fault(enum.IntEnum):
+    NONE = 0
+    OBSERVATION = 1
+    REWARD = 2
+    LOSS = 3
+
+
+_SOURCES = {
+    _Fault.OBSERVATION: "the environment's observation",
+    _Fault.REWARD: "the environment's reward",
+    _Fault.LOSS: "the loss or its gradient",
+}
 
 
 class Meter:
@@ -42,7 +55,7 @@ class Learner:
         self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
         self.meters = {"episodes": self._episodes, "updates": self._updates}
         self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
-        self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # Index into _FAULTS, and step.
+        self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # The first fault, and its step.
 
     def tallies(self) -> dict[str, tf.Variable]:
         """Everything that workers merge by adding."""
@@ -64,7 +77,7 @@ class Learner:
         self.experience.feed(session, self._update)
         # Only now, so that the update sees the inputs scaled as they were while acting.
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
-        self._note_fault(3, ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps)
+        self._note_fault(_Fault.LOSS, ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps)
         return self.status()
 
     def _update(self, transitions: Transitions, **options: Any) -> UpdateResult:
@@ -96,15 +109,15 @@ class Learner:
         self._episodes.add({"episode_return": returns, "episode_length": lengths}, tf.reduce_sum(ends))
 
     def _check(self, data: Transitions) -> None:
-        floats = [(1, part[1:]) for part in data.observations if part.dtype.is_floating]
-        for fault, values in (*floats, (2, data.rewards)):
+        floats = [(_Fault.OBSERVATION, part[1:]) for part in data.observations if part.dtype.is_floating]
+        for fault, values in (*floats, (_Fault.REWARD, data.rewards)):
             is_bad = ~tf.reduce_all(tf.math.is_finite(tf.reshape(values, [values.shape[0], -1])), axis=1)
             before = tf.range(values.shape[0], dtype=tf.int64) < tf.argmax(tf.cast(is_bad, tf.float32))
             taken = tf.reduce_sum(tf.cast(data.valid & before[:, None], tf.int64))
             self._note_fault(fault, tf.reduce_any(is_bad), self.agent.steps + taken + 1)
 
-    def _note_fault(self, fault: int, happened: tf.Tensor, step: tf.Tensor) -> None:
-        noted = tf.stack([tf.constant(fault, tf.int64), step])
+    def _note_fault(self, fault: _Fault, happened: tf.Tensor, step: tf.Tensor) -> None:
+        noted = tf.stack([tf.constant(int(fault), tf.int64), step])
         self._fault.assign(tf.where(happened & (self._fault[0] == 0), noted, self._fault))
 
 
@@ -112,5 +125,5 @@ def steps_of(status: Any) -> int:
     """The steps taken, unless the status holds a fault."""
     steps, fault, step = np.asarray(status).tolist()
     if fault:
-        raise NonFiniteError(_FAULTS[fault], step)
+        raise NonFiniteError(_SOURCES[fault], step)
     return steps

@@ -40,11 +40,15 @@ class TrainingLoop:
         }
         self._evaluator: Evaluator | None = None
         self._selection = Selection(run, self._agent, self._play)
-        self._train_seconds = 0.0
+        self._train_seconds, self._labels = 0.0, checkpoints.labels_of(self._agent)
 
     def create(self) -> None:
         with self._run.creating() as draft:
-            notes = {"train_seconds": 0.0, "pieces": {name: [] for name in self._ring_logs}}
+            notes = {
+                "train_seconds": 0.0,
+                "pieces": {name: [] for name in self._ring_logs},
+                "labels": self._labels,
+            }
             checkpoints.save(draft.checkpoint("latest"), self._trainer.variables(), notes)
 
     def restore(self, env_changed: bool) -> None:
@@ -52,6 +56,7 @@ class TrainingLoop:
         latest = self._run.checkpoint("latest")
         variables = (self._trainer.learner if env_changed else self._trainer).variables()
         checkpoints.restore(latest, variables)
+        checkpoints.require_same_order(latest, self._agent)
         notes = checkpoints.read_notes(latest)
         self._train_seconds = notes["train_seconds"]
         for name, log in self._ring_logs.items():
@@ -63,7 +68,7 @@ class TrainingLoop:
 
     def _save(self) -> None:
         pieces = {name: log.save() for name, log in self._ring_logs.items()}
-        notes = {"train_seconds": self._train_seconds, "pieces": pieces}
+        notes = {"train_seconds": self._train_seconds, "pieces": pieces, "labels": self._labels}
         notes["narrow_loss"] = self._selection.narrow_loss
         checkpoints.save(self._folder / "latest.npz", self._trainer.variables(), notes)
         for log in self._ring_logs.values():

@@ -28,6 +28,7 @@ def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
         # The weights are float32 anyway, and one step at a time gains nothing from float16.
         agent = make_agent(dataclasses.replace(run.config, precision="float32"), run.spec)
         checkpoints.restore(path, agent.policy_variables())
+    checkpoints.require_same_order(path, agent)
     return agent
 
 
@@ -88,7 +89,7 @@ class Policy:
         deterministic: bool | None = None,
     ) -> np.ndarray:
         """One for each action, or for each combination with the last dimension counting fastest."""
-        if "qvalue" not in self.agent.networks:
+        if self.agent.scores_name != "qvalues":
             raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
         return np.array(self._decide(observation, belief, reward, mask, deterministic)[0].scores)[0]
 
@@ -101,7 +102,7 @@ class Policy:
         deterministic: bool | None = None,
     ) -> float:
         """The value network's answer, or the best legal action's Q-value."""
-        if not {"value", "qvalue"} & set(self.agent.networks):
+        if not self.agent.has_values:
             raise UsageError(f"{self.config.agent} was trained with --no-baseline, so it has no values.")
         return np.asarray(self._decide(observation, belief, reward, mask, deterministic)[0].value).item()
 

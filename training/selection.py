@@ -20,7 +20,7 @@ class Selection:
 
     def __init__(self, run: Run, agent: Agent, play: Callable[[list[int]], Scores]) -> None:
         self._run, self._config, self._agent, self._play = run, run.config, agent, play
-        self._highest = -math.inf
+        self._highest, self._labels = -math.inf, checkpoints.labels_of(agent)
         self.narrow_loss: float | None = None  # The last evaluation, if it may have lost by chance.
 
     def restore(self, narrow_loss: float | None, score_again: bool) -> None:
@@ -70,4 +70,6 @@ class Selection:
 
     def _save(self) -> None:
         path = self._run.path / "checkpoints" / "best.npz"
-        checkpoints.save(path, self._agent.policy_variables(), {"eval_return": self._highest})
+        checkpoints.save(
+            path, self._agent.policy_variables(), {"eval_return": self._highest, "labels": self._labels}
+        )

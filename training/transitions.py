@@ -32,7 +32,7 @@ class Transitions(NamedTuple):
 
 class Session(NamedTuple):
     transitions: Transitions
-    memories: tuple[Any, ...]  # [T, B, size]: the memory before each step.
+    memories: tuple[Any, ...]  # [T / stride, B, size]: the memory before each step where a window can start.
 
 
 def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> Transitions:

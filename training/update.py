@@ -1,13 +1,16 @@
 """The one update of every agent: transitions to targets, then minibatches through its training ops."""
 
+import itertools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ..agents import Agent
-from ..agents.batches import Minibatch
+from ..agents.batches import Inputs, Minibatch
 from ..agents.body import make_inputs
+from ..networks.memory import Memory
 from ..networks.tensors import merge_time, nest_map, scan
 from . import minibatches
 from .transitions import Transitions, checked, pad_episodes
@@ -30,7 +33,8 @@ def compute_returns(
 ) -> tf.Tensor:
     """G[t] = r[t] + discount[t] * ((1 - lambda[t]) * v[t + 1] + lambda[t] * G[t + 1]), with G[T] = v[T].
 
-    All are `[T, B]`. With `n_step`, each return bootstraps fully after at most that many steps.
+    All are `[T, B]`. With `n_step`, each return bootstraps fully after at most that many steps. This is
+    the λ-return (Sutton and Barto, 2018, chapter 12).
     """
 
     def backup(later: tf.Tensor, step: Any) -> tf.Tensor:
@@ -40,7 +44,12 @@ def compute_returns(
     steps = (rewards, discounts, next_values, lambdas)
     if n_step is None:
         last = next_values[-1]
-        return scan(lambda later, step: (backup(later, step),) * 2, last, steps, last, reverse=True)[1]
+
+        def carry_back(later: tf.Tensor, step: Any) -> tuple[tf.Tensor, tf.Tensor]:
+            now = backup(later, step)
+            return now, now
+
+        return scan(carry_back, last, steps, last, reverse=True)[1]
     returns = rewards + discounts * next_values
     for _ in range(min(n_step, rewards.shape[0]) - 1):
         returns = backup(tf.concat([returns[1:], next_values[-1:]], axis=0), steps)
@@ -65,6 +74,9 @@ def update(
     """Train `agent` on `transitions`. It runs eagerly, and many times faster in a `tf.function`.
 
     Args:
+        discount_factor: γ.
+        time_major: if false, the first two axes of everything but the belief are swapped.
+        clip_rewards: clip rewards to [-1, 1], before `reward_norm`.
         reward_norm: multiplies the rewards, and so the values that the agent learns.
         batch_size: steps in a minibatch, rounded down to whole sequences. Default: all.
         sequence_length: steps that gradients flow back through. Default: all.
@@ -92,27 +104,61 @@ def update(
     rewards *= 1.0 if reward_norm is None else reward_norm
     discounts = tf.where(data.terminated, 0.0, discount_factor)
     lambdas = tf.where(goes_on, agent.td_lambda, 0.0)
-    targets = compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)
-    targets = tf.stop_gradient(tf.where(valid, targets, 0.0))
+
+    def returns(rewards: tf.Tensor) -> tf.Tensor:
+        return compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)
+
+    targets = tf.stop_gradient(tf.where(valid, agent.targets(rewards, returns, estimates), 0.0))
 
     trained = slice(burn_in, total - lookahead)
     agent.scale.observe(targets[trained], rewards[trained], valid[trained])
     step_weights = tf.cast(valid, tf.float32) * (1.0 if weights is None else weights)
-    steps = Minibatch(inputs, data.actions, targets, estimates.values, estimates.log_probs, step_weights)
+    steps = Minibatch(
+        inputs,
+        data.actions,
+        targets,
+        estimates.values,
+        estimates.log_probs,
+        step_weights,
+        rewards=rewards,
+        discounts=discounts,
+        next_inputs=nest_map(lambda x: x[1:], inputs),
+    )
 
-    # Each sequence starts from the memory that the steps before it led to.
     count = trained.stop - trained.start
     length = min(sequence_length or count, count) if data.belief.memory else 1
     sequences = minibatches.cut(nest_map(lambda x: x[trained], steps), length)
-    memories = data.belief.memory
-    if burn_in or length < count:
-        memories = tuple(
-            merge_time(tf.concat([start[None], after], axis=0)[trained][::length])
-            for start, after in zip(memories, estimates.memories, strict=True)
-        )
+    starts = range(trained.start, trained.stop, length)
+    memories = _memories_before(starts, agent, inputs, data.belief.memory, estimates.memories)
     result = _train(agent, sequences, memories, batch_size, updates)
     td_errors = tf.pad(minibatches.join(result.td_errors, count, batch), [[burn_in, lookahead], [0, 0]])
     return result._replace(td_errors=td_errors if time_major else tf.transpose(td_errors))
+
+
+def _memories_before(starts: range, agent: Agent, inputs: Inputs, memory: Memory, stacked: Memory) -> Memory:
+    """The memory that the earlier steps lead to at each start, as `[starts * B, size]`."""
+    if not memory or list(starts) == [0]:
+        return memory
+    if stacked:  # `estimate` has the memory after every step.
+        rows = slice(starts.start, starts.stop, starts.step)
+        return tuple(
+            merge_time(tf.concat([first[None], after], axis=0)[rows])
+            for first, after in zip(memory, stacked, strict=True)
+        )
+    found = []
+    for begin, end in itertools.pairwise([0, *starts]):
+        if begin < end:
+            _, memory = agent.advance(nest_map(operator.itemgetter(slice(begin, end)), inputs), memory)
+        found.append(memory)
+    return tuple(tf.concat(states, axis=0) for states in zip(*found, strict=True))
+
+
+class _Sums(NamedTuple):
+    """Over the trained steps of a minibatch."""
+
+    steps: tf.Tensor
+    losses: dict[str, tf.Tensor]
+    metrics: dict[str, tf.Tensor]
 
 
 def _train(
@@ -130,7 +176,7 @@ def _train(
         used = tf.cast(batch.weights > 0, tf.float32)
         diagnostics = {**losses.diagnostics, "td_error": tf.abs(losses.td_errors)}
         steps = tf.reduce_sum(used)
-        return losses.td_errors * used, (
+        return losses.td_errors * used, _Sums(
             steps,
             {name: tf.reduce_sum(term * batch.weights) for name, term in losses.terms.items()},
             {name: tf.reduce_sum(values * used) for name, values in diagnostics.items()}
@@ -148,9 +194,9 @@ def _train(
         td_errors, sums = train(sequences, memories)
     else:
         zero = tf.zeros([])
-        like = (zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
+        like = _Sums(zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
         dealt = minibatches.deal(count, size, updates, agent.random)
         td_errors, sums = scan(train_on, tf.zeros([count + 1, length]), dealt, like)
         td_errors, sums = tf.transpose(td_errors[:-1]), nest_map(tf.reduce_sum, sums)
-    losses, metrics = nest_map(lambda total: total / tf.maximum(sums[0], 1.0), sums[1:])
+    losses, metrics = nest_map(lambda total: total / tf.maximum(sums.steps, 1.0), (sums.losses, sums.metrics))
     return UpdateResult(losses, td_errors, metrics)

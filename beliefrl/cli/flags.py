@@ -137,7 +137,11 @@ def make_parser(command: str) -> _Parser:
         _add_setting(parser, "eval_max_steps", FIELDS["eval_max_steps"].metadata["help"])
     elif command == "export":
         add("--out", metavar="DIR", required=True, help="a new folder")
-        add("--allow-imports", action="store_true", help="import the feature network that the run names")
+        add(
+            "--allow-imports",
+            action="store_true",
+            help="import the agent, memory or network that the run names",
+        )
     elif command == "compare":
         add("runs", metavar="RUN", nargs="*", help="existing run directories to include")
         add("--agents", metavar="AGENT", nargs="+", help="the agents to train")

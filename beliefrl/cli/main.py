@@ -12,7 +12,7 @@ from .. import api
 from ..console import redirected, say
 from ..errors import TrainingError, UsageError
 from ..results import CompareResult, EvalResult, ExportResult
-from ..settings.registry import AGENTS, PRESETS
+from ..settings.registry import AGENTS, MEMORIES, PRESETS
 from . import flags
 
 _OTHER_ENVS = (
@@ -26,6 +26,7 @@ def _catalog() -> dict[str, Any]:
 
     return {
         "agents": {name: entry.summary for name, entry in AGENTS.items()},
+        "memories": {name: entry.summary for name, entry in MEMORIES.items()},
         "environments": dict.fromkeys(COMPILED, "compiled"),
         "presets": {name: summary for name, (summary, _) in PRESETS.items()},
     }

@@ -52,7 +52,7 @@ def compare_agents(
     out = _claim(out, configs[0].env, settings, existing)
 
     planned = {
-        out / f"{agent}-seed{seed}": {**choices, "seed": seed}
+        out / f"{slug(agent)}-seed{seed}": {**choices, "seed": seed}
         for seed in range(first_seed, first_seed + seeds)
         for agent, choices in chosen.items()
     }

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..files import write_json
 from ..interrupts import interruptible
-from ..settings import as_words
+from ..settings import as_words, imported_names
+from ..settings.schema import CODE_SETTINGS
 from ..training.storage.rundir import Run
 from ..training.trainers.ray_cluster import connected, on_worker
 from ..usercode import import_object
@@ -32,7 +33,7 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
             (draft / name).write_bytes(content)
         run = Run.open(draft)
         # The worker knew the user's files, and the run, by other paths.
-        names = {name: choices[name] for name in ("env", "wrapper", "features") if name in choices}
+        names = {name: choices[name] for name in ("env", "wrapper", *CODE_SETTINGS) if name in choices}
         dataclasses.replace(run, config=dataclasses.replace(run.config, **names)).save_config()
         if "result.json" in files:
             result = json.loads(files["result.json"]) | {"run": str(path), "env": choices["env"]}
@@ -43,8 +44,8 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
 def train_on_ray(planned: Mapping[Path, dict[str, Any]], address: str) -> Iterator[tuple[int, Outcome]]:
     """Yields each run's position and outcome as it finishes."""
     for choices in planned.values():
-        if ":" in choices.get("features", ""):
-            import_object(choices["features"])  # What is imported travels.
+        for name in imported_names(choices).values():
+            import_object(name)  # What is imported travels.
     with connected(address) as ray, interruptible():
         task = ray.remote(num_cpus=1, max_retries=2)(_train)
         running = {

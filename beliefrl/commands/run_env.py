@@ -9,7 +9,7 @@ from ..console import notice
 from ..envs.loading import EnvRecipe
 from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..settings import Config, check
+from ..settings import Config, check, imported_names
 from ..startup import import_tensorflow
 from ..training.storage.rundir import Run
 
@@ -62,7 +62,8 @@ def with_env(run: Run, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str 
 
 def mention_imports(config: Config, env: EnvLike | None) -> None:
     """Say which of the user's modules a saved run is about to import."""
-    named = [config.env] * (env is None) + [*config.wrapper, config.features]
+    named = [config.env] if env is None else []
+    named += [*config.wrapper, *imported_names(vars(config)).values()]
     if modules := dict.fromkeys(name.rpartition(":")[0] for name in named if ":" in name):
         notice(f"importing {', '.join(modules)}, as the run's config.json says.")
 

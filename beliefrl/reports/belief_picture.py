@@ -10,7 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from ..specs import ActionSpec
 
-_SCORES = {"qvalues": "Q-value", "probabilities": "probability", "action_means": "mean action"}
+_SCORES = {
+    "qvalues": "Q-value",
+    "probabilities": "probability",
+    "action_means": "mean action",
+    "scores": "score",
+}
 _MOST_LINES = 10
 
 

@@ -40,7 +40,8 @@ class Recorder:
 
     def follow(self, decision: Decision, belief: Belief, step: TimeStep) -> None:
         self._steps.append(step)
-        memory = np.concatenate([np.zeros((1, 0), np.float32), *map(np.asarray, belief.memory)], axis=1)
+        states = map(np.asarray, self._agent.stored_memory(belief.memory))
+        memory = np.concatenate([np.zeros((1, 0), np.float32), *states], axis=1)
         self._decisions.append((*(np.array(values)[0] for values in decision), memory[0]))
         self._capture()
 
@@ -64,18 +65,17 @@ class Recorder:
         agent, last = self._agent, self._steps[-1]
         actions, scores, values, beliefs = map(np.array, zip(*self._decisions, strict=True))
         parts = tuple(map(np.concatenate, zip(*(step.observation for step in self._steps), strict=True)))
-        policy_scores = "action_means" if agent.spec.action.kind == "box" else "probabilities"
         trajectory = {
             **self._codec.decode_observation(parts),
             "actions": np.array([self._codec.decode_action(action) for action in actions]),
             "rewards": np.concatenate([step.reward for step in self._steps[1:]]),
-            "qvalues" if "qvalue" in agent.networks else policy_scores: scores,
+            agent.scores_name: scores,
             "beliefs": beliefs,
             "terminated": last.terminated[0],
             "truncated": last.truncated[0],
             "seed": self._seed,
         }
-        if {"value", "qvalue"} & set(agent.networks):
+        if agent.has_values:
             trajectory["values"] = values
         if agent.spec.action.masked:
             trajectory["masks"] = np.concatenate([step.mask for step in self._steps])

@@ -1,6 +1,7 @@
 """The settings of a run: their schema, their defaults, and how a user's choices are resolved."""
 
-from .checking import FIELDS, as_words, check, flag, kind_of, read_file, to_number
+from .checking import FIELDS, as_words, check, flag, imported_names, kind_of, read_file, to_number
+from .own_agents import entry_for
 from .resolving import DERIVED, choices_behind, choose, resolve
 from .schema import Config
 
@@ -12,7 +13,9 @@ __all__ = [
     "check",
     "choices_behind",
     "choose",
+    "entry_for",
     "flag",
+    "imported_names",
     "kind_of",
     "read_file",
     "resolve",

@@ -13,11 +13,16 @@ from types import NoneType, UnionType
 from typing import Any
 
 from ..errors import UsageError, suggest
-from .registry import AGENTS, PRESETS
-from .schema import Config
+from .registry import AGENTS, MEMORIES, PRESETS
+from .schema import CODE_SETTINGS, ENCODERS, Config
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
-ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
+_NAMES: dict[str, Any] = {
+    "agent": AGENTS,
+    "preset": PRESETS,
+    "features": ENCODERS,
+    "memory": (*MEMORIES, "none"),
+}
 
 
 def flag(name: str) -> str:
@@ -51,7 +56,9 @@ def to_number(name: str, value: Any, kind: type, low: float | None = None, high:
     except (ValueError, OverflowError):
         number = math.nan
     if isinstance(value, bool) or not math.isfinite(number) or (kind is int and not number.is_integer()):
-        raise UsageError(f"{flag(name)} must be a {'whole ' * (kind is int)}number, not {value!r}.")
+        raise UsageError(
+            f"{flag(name)} must be a {'whole number' if kind is int else 'number'}, not {value!r}."
+        )
     if low is not None and number < low:
         raise UsageError(f"{flag(name)} must be at least {low:g}, not {value}.")
     if high is not None and number > high:
@@ -69,10 +76,11 @@ def _scalar(name: str, value: Any, kind: type) -> Any:
         raise UsageError(
             f"{flag(name)} must be {'true or false' if kind is bool else 'text'}, not {value!r}."
         )
-    names: Any = {"agent": AGENTS, "preset": PRESETS, "features": ENCODERS}.get(name, limits["choices"])
-    if names and value not in names and not (name == "features" and ":" in value):
+    names = _NAMES.get(name, limits["choices"])
+    if names and value not in names and not (name in CODE_SETTINGS and ":" in value):
+        own = ", or your own as module:name or path/to/file.py:name" if name in CODE_SETTINGS else ""
         raise UsageError(
-            f"{flag(name)} cannot be {value!r}.{suggest(value, names)} Choices: {', '.join(names)}."
+            f"{flag(name)} cannot be {value!r}.{suggest(value, names)} Choices: {', '.join(names)}{own}."
         )
     return value
 
@@ -122,3 +130,8 @@ def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UsageError(f"Cannot read the config file {path}: save it as UTF-8.") from error
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the config file {path}: {error}") from error
+
+
+def imported_names(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The user's own agent, memory and feature network, by the settings that name them."""
+    return {name: settings[name] for name in CODE_SETTINGS if ":" in settings.get(name, "")}

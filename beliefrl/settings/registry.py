@@ -1,8 +1,17 @@
-"""The agents that `--agent` can name, with their defaults. Listing them imports no TensorFlow."""
+"""The agents and memories that have short names, with their defaults. Listing them imports no TensorFlow.
 
+A short name stands for a class's `module:name`, so they are made in the same way as a user's own.
+"""
+
+import inspect
+import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from ..errors import UsageError
+from ..startup import import_tensorflow
+from ..usercode import import_object
 
 
 @dataclass(frozen=True)
@@ -10,19 +19,50 @@ class AgentEntry:
     """`traits` say which settings apply. `defaults` override those of `Config`, for each kind of
     observation; the "vector" ones hold for all kinds."""
 
-    class_name: str
+    reference: str
     summary: str
     traits: frozenset[str]
     defaults: Mapping[str, Mapping[str, Any]]
 
 
+@dataclass(frozen=True)
+class MemoryEntry:
+    """`keywords` names the setting behind each keyword of the constructor."""
+
+    reference: str
+    summary: str
+    keywords: Mapping[str, str] = field(default_factory=dict)
+
+
+def import_class(reference: str, base: type, flag: str) -> Any:
+    found = pkgutil.resolve_name(reference) if reference.startswith("beliefrl.") else import_object(reference)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UsageError(f"{flag} {reference} must be a subclass of beliefrl's {base.__name__}.")
+    if inspect.isabstract(found):
+        missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
+        raise UsageError(f"{flag} {reference} must define {missing}.")
+    return found
+
+
+def agent_class(name: str) -> Any:
+    import_tensorflow()
+    reference = AGENTS[name].reference if name in AGENTS else name
+    return import_class(reference, pkgutil.resolve_name("beliefrl.agents:Agent"), "--agent")
+
+
 def _entry(class_name: str, summary: str, traits: str, *layers: dict[str, Any], **kinds: Any) -> AgentEntry:
     vector = {name: value for layer in layers for name, value in layer.items()}
     pictures = {kind: {"hidden": (), **kinds.get(kind, {})} for kind in ("grid", "image")}
-    return AgentEntry(class_name, summary, frozenset(traits.split()), {"vector": vector, **pictures})
+    defaults = {"vector": vector, **pictures}
+    return AgentEntry(f"beliefrl.agents:{class_name}", summary, frozenset(traits.split()), defaults)
 
 
-_MEMORY = {
+MEMORIES = {
+    "lstm": MemoryEntry("beliefrl.networks:LSTMBelief", "long short-term memory"),
+    "gru": MemoryEntry("beliefrl.networks:GRUBelief", "gated recurrent unit"),
+}
+
+RECURRENT = {
     "hidden": (64,),
     "head_hidden": (64,),
     "memory": "lstm",
@@ -57,7 +97,7 @@ AGENTS = {
     "dqn": _entry(
         "DQN",
         "Q-learning from replay",
-        "q value minibatch",
+        "q replay value minibatch",
         _DQN,
         grid={"replay_ratio": 2.0},
         image=_Q_IMAGES,
@@ -65,8 +105,8 @@ AGENTS = {
     "drqn": _entry(
         "DRQN",
         "recurrent Q-learning from replayed sequences",
-        "q value minibatch recurrent burn-in",
-        _MEMORY,
+        "q replay value minibatch recurrent burn-in",
+        RECURRENT,
         _DRQN,
         grid={"replay_ratio": 2.0, "sequence_length": 32, "batch_size": 256, "lr": 2e-3},
         image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
@@ -85,7 +125,7 @@ AGENTS = {
         "a3c with memory",
         "policy value a3c recurrent",
         _ON_POLICY,
-        _MEMORY,
+        RECURRENT,
         _A3C,
         image=_POLICY_IMAGES,
     ),
@@ -102,7 +142,7 @@ AGENTS = {
         "reinforce with memory",
         "policy episodes recurrent",
         _ON_POLICY,
-        _MEMORY,
+        RECURRENT,
         _REINFORCE,
         image=_POLICY_IMAGES,
     ),
@@ -121,7 +161,7 @@ AGENTS = {
         "ppo with memory",
         "policy value minibatch ppo recurrent",
         _ON_POLICY,
-        _MEMORY,
+        RECURRENT,
         _PPO,
         {"td_lambda": 0.8},
         image=_POLICY_IMAGES,

@@ -8,7 +8,8 @@ from typing import Any
 from ..console import notice
 from ..errors import UsageError
 from .checking import FIELDS, check, flag
-from .registry import AGENTS, PRESETS
+from .own_agents import entry_for
+from .registry import PRESETS
 from .schema import Config
 
 DERIVED = ("schedule_steps", "eval_every", "checkpoint_every", "epsilon_steps", "updates_per_session")
@@ -21,7 +22,7 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not given.get("env"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
-    traits = AGENTS[agent].traits
+    traits = entry_for(agent, given.get("memory")).traits
 
     replay = f" with --replay {given.get('replay', Config.replay)}"
 
@@ -59,7 +60,7 @@ def _implied(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Config:
     """Fill in the defaults for this agent and kind of observation, and those that follow from others."""
-    entry = AGENTS[chosen["agent"]]
+    entry = entry_for(chosen["agent"], chosen.get("memory"))
     defaults = {**entry.defaults["vector"], **entry.defaults[observation_kind]}
     if observation_kind == "image":
         defaults |= {"eval_episodes": 8, "final_episodes": 24}
@@ -76,7 +77,7 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
     schedule = config.schedule_steps or config.steps
     session = config.n_envs * config.t_max
     batch_size = config.batch_size or session
-    if "q" in entry.traits:
+    if "replay" in entry.traits:
         updates = max(1, round(config.replay_ratio * session / max(batch_size, config.sequence_length or 1)))
     else:
         length = min(config.sequence_length or config.t_max, config.t_max) if config.memory != "none" else 1

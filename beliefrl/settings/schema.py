@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-LR_NETWORKS = ("feature", "memory", "value", "qvalue", "policy")
+from .registry import MEMORIES
+
+ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
+CODE_SETTINGS = ("agent", "memory", "features")  # They may name the user's code, which a policy then needs.
 
 
 def _setting(
@@ -40,7 +43,8 @@ def _rate(network: str, needs: str = "") -> Any:
 class RunSettings:
     """Run"""
 
-    agent: str = _setting("drqn", "one of the agents that `list` shows")
+    agent: str = _setting("drqn", "one of the agents that `list` shows, or your own as module:name")
+    agent_kwargs: dict[str, Any] = _setting({}, "keywords for the agent's class, as a JSON object")  # noqa: RUF009
     env: str = _setting("", "a Gymnasium id, module:Id-v0, module:name, path/to/file.py:name or tf/...")
     steps: int = _count(500_000, "environment steps to train for")
     schedule_steps: int | None = _count(None, "steps over which schedules run (default: --steps)")
@@ -48,8 +52,12 @@ class RunSettings:
     preset: str | None = _setting(None, "a named group of settings; see `list`")
     device: str = _setting("auto", "where networks, replay and update sit", choices=("auto", "cpu", "gpu"))
     precision: str = _setting("float32", "mixed computes in float16", choices=("float32", "mixed"))
-    workers: int = _count(1, "A3C's threads, or Ray actors; each has its own pool", high=1024, needs="a3c q")
-    ray: str | None = _setting(None, "run the workers on Ray: here, or at a cluster's address", needs="a3c q")
+    workers: int = _count(
+        1, "A3C's threads, or Ray actors; each has its own pool", high=1024, needs="a3c replay"
+    )
+    ray: str | None = _setting(
+        None, "run the workers on Ray: here, or at a cluster's address", needs="a3c replay"
+    )
     target_return: float | None = _setting(None, "stop once an evaluation reaches this return")
     eval_every: int | None = _count(None, "steps between evaluations; 0 for none (default: 1/20 run)", low=0)
     eval_episodes: int = _count(32, "episodes of each periodic evaluation", high=1e6)
@@ -79,10 +87,15 @@ class EnvSettings:
 class NetworkSettings:
     """Networks"""
 
-    features: str = _setting("auto", "auto, mlp, grid, small, nature, two-conv, pooled, or module:function")
+    features: str = _setting("auto", f"{', '.join(ENCODERS)}, or module:function")
     hidden: tuple[int, ...] = _count((64, 64), "sizes of the feature network's dense layers", high=16_384)
     head_hidden: tuple[int, ...] = _count((), "sizes of each head's own dense layers", high=16_384)
-    memory: str = _setting("none", "the belief network", choices=("lstm", "gru", "none"), needs="recurrent")
+    memory: str = _setting(
+        "none", f"{', '.join(MEMORIES)}, none, or your own as module:name", needs="recurrent"
+    )
+    memory_kwargs: dict[str, Any] = _setting(
+        {}, "keywords for the memory's class, as JSON", needs="recurrent"
+    )
     memory_size: int = _count(64, "units of the belief network", high=8192, needs="recurrent")
     previous_action: bool = _setting(False, "give the agent its previous action")
     previous_reward: bool = _setting(False, "give the agent its previous reward")
@@ -126,29 +139,41 @@ class UpdateSettings:
 
 
 @dataclass(frozen=True)
-class QSettings:
-    """Q-learning"""
+class ReplaySettings:
+    """Replay and target networks"""
 
     replay: str = _setting(
         "uniform",
         "none learns from the latest session",
         choices=("none", "uniform", "prioritized"),
-        needs="q",
+        needs="replay",
     )
-    replay_size: int = _count(100_000, "steps that replay holds", needs="q")
-    replay_ratio: float = _setting(8.0, "steps trained on for each step taken", above=0, high=1e4, needs="q")
-    learning_starts: int = _count(1000, "steps taken before the first update from replay", low=0, needs="q")
+    replay_size: int = _count(100_000, "steps that replay holds", needs="replay")
+    replay_ratio: float = _setting(
+        8.0, "steps trained on for each step taken", above=0, high=1e4, needs="replay"
+    )
+    learning_starts: int = _count(
+        1000, "steps taken before the first update from replay", low=0, needs="replay"
+    )
     burn_in: int = _count(0, "replayed steps that only warm the belief up", 0, 65_536, "burn-in")
-    priority_alpha: float = _fraction(0.6, "exponent of priorities", "q")
-    priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "q")
+    priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay")
+    priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")
+    target_period: int = _count(
+        0, "steps between target updates; 0 for every minibatch", low=0, needs="replay"
+    )
+    target_tau: float = _setting(
+        0.02, "size of a target update; 1 if only --target-period is set", above=0, high=1, needs="replay"
+    )
+
+
+@dataclass(frozen=True)
+class QSettings:
+    """Q-learning"""
+
     double: bool = _setting(True, "the online network picks the action that the target scores", needs="q")
     dueling: bool = _setting(True, "split Q into a value and mean-centred advantages", needs="q")
     loss: str = _setting("huber", "on TD errors", choices=("huber", "mse"), needs="q")
     value_rescaling: bool = _setting(False, "learn about the square root of Q, as R2D2 does", needs="q")
-    target_period: int = _count(0, "steps between target updates; 0 for every minibatch", low=0, needs="q")
-    target_tau: float = _setting(
-        0.02, "size of a target update; 1 if only --target-period is set", above=0, high=1, needs="q"
-    )
     epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q")
     epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q")
     epsilon_steps: int | None = _count(None, "steps over which epsilon falls (default: 1/5 run)", needs="q")
@@ -166,9 +191,19 @@ class PolicySettings:
     clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
 
 
-GROUPS = (RunSettings, EnvSettings, NetworkSettings, UpdateSettings, QSettings, PolicySettings)
+GROUPS = (
+    RunSettings,
+    EnvSettings,
+    NetworkSettings,
+    UpdateSettings,
+    ReplaySettings,
+    QSettings,
+    PolicySettings,
+)
 
 
 @dataclass(frozen=True)
-class Config(PolicySettings, QSettings, UpdateSettings, NetworkSettings, EnvSettings, RunSettings):
+class Config(
+    PolicySettings, QSettings, ReplaySettings, UpdateSettings, NetworkSettings, EnvSettings, RunSettings
+):
     """All the settings. `settings.resolve` makes one."""

@@ -1,6 +1,17 @@
 """Hidden-state networks: what an agent remembers from one step to the next."""
 
-from .gated import MEMORIES, GRUBelief, LSTMBelief
-from .interface import HiddenState, Memory, NoBelief
+from .cell import CellBelief
+from .checking import check_memory
+from .gated import GRUBelief, LSTMBelief
+from .interface import HiddenState, LargeBelief, Memory, NoBelief
 
-__all__ = ["MEMORIES", "GRUBelief", "HiddenState", "LSTMBelief", "Memory", "NoBelief"]
+__all__ = [
+    "CellBelief",
+    "GRUBelief",
+    "HiddenState",
+    "LSTMBelief",
+    "LargeBelief",
+    "Memory",
+    "NoBelief",
+    "check_memory",
+]

@@ -109,7 +109,14 @@ class _GatedBelief(HiddenState):
 
 
 class LSTMBelief(_GatedBelief):
-    """Belief: output and cell state. Gates: input, forget, candidate, output."""
+    """Long short-term memory (Hochreiter and Schmidhuber, 1997), with a forget gate.
+
+    Belief: output and cell state. Gates: input, forget, candidate, output.
+
+    Args:
+        size: the number of units.
+        style: its precision; the rest of a style is for dense layers.
+    """
 
     gates, states = 4, 2
 
@@ -125,7 +132,14 @@ class LSTMBelief(_GatedBelief):
 
 
 class GRUBelief(_GatedBelief):
-    """Belief: the output. Gates: update, reset, candidate; the reset acts after the product."""
+    """The gated recurrent unit (Cho et al., 2014).
+
+    Belief: the output. Gates: update, reset, candidate; the reset acts after the product.
+
+    Args:
+        size: the number of units.
+        style: its precision; the rest of a style is for dense layers.
+    """
 
     gates, states = 3, 1
 
@@ -138,6 +152,3 @@ class GRUBelief(_GatedBelief):
         keep = tf.sigmoid(keep_in + keep_back)
         candidate = tf.tanh(candidate_in + tf.sigmoid(read_in + read_back) * candidate_back)
         return (keep * belief[0] + (1 - keep) * candidate,)
-
-
-MEMORIES: dict[str, type[_GatedBelief]] = {"lstm": LSTMBelief, "gru": GRUBelief}

@@ -1,4 +1,4 @@
-"""Hidden-state networks: what an agent remembers from one step to the next."""
+"""What every memory offers."""
 
 import abc
 
@@ -13,8 +13,9 @@ Memory = tuple[tf.Tensor, ...]
 class HiddenState(layers.Layer, abc.ABC):
     """Maps `(features[T, B], first[T, B], belief)` to `(hidden[T, B], belief)`.
 
-    The belief is a tuple of float32 tensors `[B, size]`. It is reset wherever `first` is true, inside the
-    unroll. Acting is the same unroll with `T = 1`, so what is trained is what acted.
+    The belief is a tuple of float32 tensors `[B, size]`, one for each of `state_sizes`. It is reset wherever
+    `first` is true, inside the unroll. Acting is the same unroll with `T = 1`, so what is trained is what
+    acted.
     """
 
     state_sizes: tuple[int, ...] = ()
@@ -24,11 +25,34 @@ class HiddenState(layers.Layer, abc.ABC):
 
     def call(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
         hidden, beliefs = self.unroll(features, first, belief)
-        return hidden, nest_map(lambda steps: steps[-1], beliefs)
+        return hidden, tuple(steps[-1] for steps in beliefs)
 
     @abc.abstractmethod
     def unroll(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
         """Like a call, but with the belief after every step: `[T, B, size]`."""
+
+    def stored(self, belief: Memory) -> Memory:
+        """The part of a belief that replay keeps and recordings show. A burn-in rebuilds the rest."""
+        return belief
+
+    def restored(self, stored: Memory) -> Memory:
+        """A belief to start a replayed window from."""
+        return stored
+
+
+class LargeBelief(HiddenState):
+    """For a state too large to hold at every step. Write `call`; training never uses `unroll`."""
+
+    @abc.abstractmethod
+    def call(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
+        """The hidden vectors of all steps, and the belief after the last."""
+
+    def unroll(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
+        steps = []
+        for t in range(first.shape[0]):
+            hidden, belief = self(features[t : t + 1], first[t : t + 1], belief)
+            steps.append((hidden[0], belief))
+        return nest_map(lambda *values: tf.stack(values), *steps)
 
 
 class NoBelief(HiddenState):

@@ -116,7 +116,7 @@ def values_of(name):
     }.get(kind, lambda: st.dictionaries(st.text(), st.integers() | st.text()))()
 
 
-NAMES = [name for name in settings.FIELDS if name not in ("agent", "preset", "features")]
+NAMES = [name for name in settings.FIELDS if name not in ("agent", "preset", "features", "memory")]
 
 
 @given(st.fixed_dictionaries({}, optional={name: values_of(name) for name in NAMES}))

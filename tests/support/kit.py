@@ -64,7 +64,7 @@ def sent_gradients(agent):
     def keep(changes):
         sent.append({name: [np.asarray(c.gradient) for c in group] for name, group in changes[0].items()})
 
-    agent.training_ops.destination = keep
+    agent.training_ops.commit = keep
     return sent
 
 

@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
-from tensorflow.python.framework.ops import EagerTensor
+
+try:
+    from tensorflow.python.eager.context import context
+    from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.framework.ops import EagerTensor
+except ImportError:  # They have moved. The public call gives the same results, more slowly.
+    quick_execute = None
 
 _LARGEST_PACKED = 16_384  # Above this many numbers, the extra copy costs more than it saves.
 
@@ -32,8 +37,8 @@ class FixedCall:
         self._packed = [index for index, value in enumerate(flat) if _is_packed(value)]
         self._single = [index for index, value in enumerate(flat) if not _is_packed(value)]
         like = [tf.TensorSpec.from_tensor(tf.convert_to_tensor(value)) for value in flat]
-        self._context = context.context()
-        self._device = self._context.device_name
+        self._context = context() if quick_execute else None
+        self._scope = self._context.device_name if self._context else tf.constant(0.0).device
 
         def unpacking(*tensors: tf.Tensor) -> list[tf.Tensor]:
             values = dict(zip(self._single, tensors, strict=False))
@@ -49,18 +54,31 @@ class FixedCall:
         self._name, self._outputs = self._concrete.name.decode(), len(self._concrete.outputs)
         self._is_flat_list = self._result == [None] * self._outputs
         self._captured = self._concrete.captured_inputs
-        self._attributes = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
+        if self._context:
+            self._attributes = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
 
     def _tensors(self, args: Sequence[Any]) -> list[tf.Tensor]:
         flat = tf.nest.flatten(args)
         values = [flat[index] for index in self._single]
         if self._packed:
             values.append(np.concatenate([flat[index] for index in self._packed], None, dtype=np.float32))
-        return [x if isinstance(x, EagerTensor) else EagerTensor(x, self._device, None) for x in values]
+        if not self._context:
+            return [tf.convert_to_tensor(x) for x in values]
+        return [x if isinstance(x, EagerTensor) else EagerTensor(x, self._scope, None) for x in values]
+
+    def _execute(self, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        if not self._context:
+            return self._concrete(*inputs)
+        return quick_execute(
+            self._name, self._outputs, inputs + self._captured, self._attributes, self._context
+        )
 
     def __call__(self, *args: Any) -> Any:
-        inputs = self._tensors(args) + self._captured
-        outputs = execute.quick_execute(self._name, self._outputs, inputs, self._attributes, self._context)
+        if self._context and self._context.device_name == self._scope:
+            outputs = self._execute(self._tensors(args))
+        else:  # The function must run where its variables are, whatever scope the caller is in.
+            with tf.device(self._scope):
+                outputs = self._execute(self._tensors(args))
         if self._result is None:  # One tensor, or nothing.
             return outputs[0] if outputs else None
         return outputs if self._is_flat_list else tf.nest.pack_sequence_as(self._result, outputs)

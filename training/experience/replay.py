@@ -8,7 +8,7 @@ from ...agents import Agent, Belief
 from ...agents.training_ops import anneal
 from ...errors import UsageError
 from ...machine import require_memory
-from ...networks.tensors import nest_map, repeat
+from ...networks.tensors import repeat
 from ...settings import Config
 from ..transitions import Session, Transitions
 from .latest import Experience, Learn
@@ -20,26 +20,36 @@ PRIORITY_EPSILON = 1e-3
 PRIORITY_MAX_SHARE = 0.9  # R2D2's mix of a sequence's largest and mean error.
 
 
+def window_stride(config: Config) -> int:
+    """The rows from one place where a window can start to the next. It divides a session."""
+    length = config.sequence_length or config.t_max
+    return math.gcd(length, config.t_max) if length <= config.t_max else config.t_max
+
+
 class Replay(Experience):
     """Uniform replay.
 
     A window starts at every `stride`-th row, where the memory that acted is stored too. Window `w` is the
-    one that starts at row `w // columns * stride` of column `w % columns`.
+    one that starts at row `w // columns * stride` of column `w % columns`. Along one column:
+
+        oldest row          a multiple of stride                                          write head
+            |  ...  [context] |[burn-in][trained sequence][lookahead] [last observation] ...  |
+                              |<---------------- span ------------->|
+
+    The context gives the previous action, the previous reward and the stacked frames.
     """
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
         self._agent, self._config, self._columns = agent, config, columns
-        memory = tuple(tf.TensorSpec([size]) for size in agent.body.memory.state_sizes)
+        memory = tuple(
+            tf.TensorSpec(x.shape[1:]) for x in agent.stored_memory(agent.initial_belief(1).memory)
+        )
         length = config.sequence_length or config.t_max
         self._burn_in = config.burn_in
         self._lookahead = (config.n_step or 1) - 1
         self._span = self._burn_in + length + self._lookahead
         self._context = max(1, config.frame_stack - 1)  # Rows before a window that its belief is read from.
-        self.stride = (
-            math.gcd(length, config.t_max)
-            if length <= config.t_max or not length % config.t_max
-            else config.t_max
-        )
+        self.stride = window_stride(config)
         self._windows = max(1, (config.batch_size or length) // length)
         # Several pools make one wide session, with the updates of each.
         self._updates = (config.updates_per_session or 1) * (columns // config.n_envs)
@@ -67,7 +77,7 @@ class Replay(Experience):
     def add(self, session: Session) -> None:
         self._steps.append(Row.of(session.transitions))
         if session.memories:
-            self._memories.append(nest_map(lambda x: x[:: self.stride], session.memories))
+            self._memories.append(session.memories)
 
     def _whole_windows(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The range of windows that lie between the oldest row and the write head."""
@@ -93,7 +103,8 @@ class Replay(Experience):
             row = tf.where(history[-1].first, row, row - 1)  # Stop at the episode's start.
             history.append(self._steps.read(row, columns))
         frames = tuple(earlier.observation for earlier in history[: self._config.frame_stack - 1])
-        belief = Belief(self._memories.read(slots, columns), history[0].action, history[0].reward, frames)
+        memory = self._agent.restored_memory(self._memories.read(slots, columns))
+        belief = Belief(memory, history[0].action, history[0].reward, frames)
         return rows.transitions()._replace(belief=belief)
 
     def _learn_once(self, learn: Learn) -> None:

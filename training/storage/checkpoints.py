@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...agents import Agent
+from ...agents.naming import weight_labels
 from ...errors import NonFiniteError, UsageError
 from ...files import atomic_write
 from ..backend.device import Compiler
@@ -56,6 +58,23 @@ def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
                 f"{variable.dtype.name} {list(variable.shape)}."
             )
         variable.assign(array)
+
+
+def labels_of(agent: Agent) -> dict[str, list[str]]:
+    """For a checkpoint's notes."""
+    return {name: weight_labels(network) for name, network in agent.networks.items()}
+
+
+def require_same_order(path: Path, agent: Agent) -> None:
+    """Weights are saved by position, so two of one shape would swap if a class made them in another order."""
+    saved = read_notes(path).get("labels", {})
+    for name, labels in labels_of(agent).items():
+        before = saved.get(name, labels)
+        if before != labels and sorted(before) == sorted(labels):
+            raise UsageError(
+                f"{path} holds the weights of {name} in the order {', '.join(before)}, but its class now "
+                f"makes them in the order {', '.join(labels)}. Put them back in the first order."
+            )
 
 
 class RingLog:

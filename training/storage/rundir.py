@@ -21,7 +21,7 @@ from ...files import write_json
 from ...settings import Config, check
 from ...specs import EnvSpec
 
-FORMAT = 1
+FORMAT = 2
 _PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
 
 PathLike = str | os.PathLike[str]

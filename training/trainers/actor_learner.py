@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...agents.training_ops import Change, Changes
+from ...agents.training_ops import Change
 from ...envs.source import EnvSource
 from ...networks.tensors import nest_map
 from ...settings import Config
@@ -145,11 +145,10 @@ class ActorLearner:
 
     def _learn(self, session: Session) -> Packed:
         training_ops, decays = self._learner.agent.training_ops, _decays(self._learner)
-        kept, changes = [decay * variable for variable, decay in decays], list[Changes]()
-        training_ops.destination = changes.append
-        status = self._learner.learn(session)
-        training_ops.commit(changes[0])  # The next session of a burst must not repeat this step.
-        return _pack((changes[0], [now - old for (now, _), old in zip(decays, kept, strict=True)], status))
+        kept = [decay * variable for variable, decay in decays]
+        status = self._learner.learn(session)  # It moves the worker's own copy too, for the rest of a burst.
+        increments = [now - old for (now, _), old in zip(decays, kept, strict=True)]
+        return _pack((training_ops.last_changes, increments, status))
 
     def _burst(self, values: Packed, count: tf.Tensor) -> Packed:
         def play(index: tf.Tensor, rows: Packed) -> tuple[tf.Tensor, Packed]:

@@ -17,8 +17,7 @@ from ...console import notice
 from ...envs.loading import EnvRecipe
 from ...envs.source import EnvSource
 from ...errors import TrainingError
-from ...settings import Config
-from ...settings.registry import AGENTS
+from ...settings import Config, entry_for, imported_names
 from .. import assemble
 from ..backend.device import Compiler
 from ..collect import CompiledCollector
@@ -74,7 +73,8 @@ class _RayTrainer(Trainer):
         recipe = dataclasses.replace(recipe, env=on_worker(recipe.env), wrappers=on_worker(recipe.wrappers))
         cpus = min(1, math.floor(100 * self._ray.cluster_resources().get("CPU", 0) / len(configs)) / 100)
         actor_class = self._ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(RemoteWorker)
-        configs = [dataclasses.replace(config, features=on_worker(config.features)) for config in configs]
+        names = {setting: on_worker(name) for setting, name in imported_names(vars(configs[0])).items()}
+        configs = [dataclasses.replace(config, **names) for config in configs]
         self._spawn = lambda index: actor_class.remote(
             self._ray.cloudpickle.dumps((role, configs[index], recipe))
         )
@@ -179,7 +179,7 @@ class _ReplayTrainer(_RayTrainer):
 
 
 def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:
-    if "q" in AGENTS[config.agent].traits:
+    if "replay" in entry_for(config.agent, config.memory).traits:
         learner = assemble.make_learner(agent, config, source, pools=config.workers)
         return _ReplayTrainer(learner, config, source.recipe, compiler)
     return _GradientTrainer(assemble.make_learner(agent, config, source), config, source.recipe, compiler)

@@ -20,7 +20,7 @@ def agent():
     return agent_for("drqn", hidden=[2], memory="gru", memory_size=1)
 
 
-def numbered(agent, start, length, period=5):
+def numbered(agent, start, length, period=5, stride=1):
     """A session whose observations, rewards and memories say their row. Episodes take `period` rows."""
     rows = np.arange(start, start + length + 1)[:, None].repeat(COLUMNS, 1)
     phase = rows % np.array(period)
@@ -31,7 +31,7 @@ def numbered(agent, start, length, period=5):
         terminated=phase[:-1] == np.array(period) - 2,
         valid=phase[1:] != 0,
     )
-    return Session(checked(agent, data), (tf.constant(rows[:-1, :, None], tf.float32),))
+    return Session(checked(agent, data), (tf.constant(rows[:-1:stride, :, None], tf.float32),))
 
 
 @settings(max_examples=15)
@@ -54,7 +54,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
         max(1, frame_stack - 1),
     )
     for written in range(t_max, 40, t_max):
-        replay.add(numbered(agent, written - t_max, t_max))
+        replay.add(numbered(agent, written - t_max, t_max, stride=replay.stride))
         if written <= span or written % 12:
             continue
         data = replay.read(replay.draw() if kind is Replay else replay.draw_weighted()[0])
@@ -76,7 +76,7 @@ def test_draws_follow_priority_and_weights_undo_the_bias(agent):
     options = {"priority_alpha": 0.5, "priority_beta": 1, "sequence_length": 2, "batch_size": 80_000}
     options["replay"] = "prioritized"
     replay = PrioritizedReplay(agent, config_for("drqn", t_max=6, n_envs=COLUMNS, **options), COLUMNS)
-    replay.add(numbered(agent, 0, 6))
+    replay.add(numbered(agent, 0, 6, stride=2))
     errors = tf.constant([[0.0, 1, -4, 10], [0, 1, 0, 0]])
     valid = tf.constant([[True] * 4, [True, True, False, True]])
     replay.reprioritize(tf.range(4, dtype=tf.int64), errors, valid)
@@ -84,7 +84,7 @@ def test_draws_follow_priority_and_weights_undo_the_bias(agent):
     priorities = np.sqrt(np.array([0, 1, 4, 0.9 * 10 + 0.1 * 5]) + 0.001)
     np.testing.assert_allclose(np.bincount(windows) / len(windows), priorities / priorities.sum(), atol=0.006)
     np.testing.assert_allclose(np.bincount(windows, weights) / len(windows), [0.25] * 4, atol=0.03)
-    replay.add(numbered(agent, 6, 6))  # New windows get the highest priority so far.
+    replay.add(numbered(agent, 6, 6, stride=2))  # New windows get the highest priority so far.
     counts = np.bincount(replay.draw_weighted()[0])
     np.testing.assert_allclose(counts[4:], [counts[3]] * 6, rtol=0.08)
 

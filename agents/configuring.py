@@ -1,0 +1,80 @@
+"""The parts that every agent's `from_config` makes in the same way."""
+
+import functools
+import inspect
+from typing import Any
+
+from ..errors import UsageError
+from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
+from ..settings import Config
+from ..settings.registry import MEMORIES, import_class
+from ..specs import EnvSpec
+from ..usercode import import_object, mismatch
+from .training_ops import Optimizer
+
+
+def make_style(config: Config) -> LayerStyle:
+    mixed = config.precision == "mixed"
+    return LayerStyle(config.activation, config.initializer, config.layer_norm, config.dropout, mixed)
+
+
+def make_feature(config: Config, spec: EnvSpec) -> FeatureNet:
+    encoder = import_object(config.features) if ":" in config.features else config.features
+    return FeatureNet(spec, config.hidden, encoder=encoder, style=make_style(config))
+
+
+def make_memory(config: Config) -> HiddenState:
+    if config.memory == "none":
+        return NoBelief()
+    keywords, reference = {}, config.memory
+    if entry := MEMORIES.get(config.memory):
+        reference = entry.reference
+        keywords = {keyword: getattr(config, setting) for keyword, setting in entry.keywords.items()}
+    memory_class = import_class(reference, HiddenState, "--memory")
+    constructor = functools.partial(memory_class.__init__, None)  # Keras's __new__ hides its signature.
+    if "style" in inspect.signature(constructor).parameters:
+        keywords["style"] = make_style(config)
+    keywords |= config.memory_kwargs
+    if problem := mismatch(constructor, config.memory_size, **keywords):
+        raise UsageError(f"{config.memory} is made from --memory-size and --memory-kwargs: {problem}.")
+    memory = memory_class(config.memory_size, **keywords)
+    if not memory.state_sizes:
+        raise UsageError(f"{config.memory} must set state_sizes in its constructor.")
+    return memory
+
+
+def make_optimizers(config: Config) -> dict[str, Optimizer]:
+    """One for each network that has a rate of its own, and a default."""
+    rates = {
+        "default": config.lr,
+        "feature": config.feature_lr,
+        "memory": config.memory_lr,
+        "value": config.value_lr,
+        "qvalue": config.qvalue_lr,
+        "policy": config.policy_lr,
+    }
+    schedule = (config.lr_end, config.schedule_steps or config.steps)
+    return {
+        network: Optimizer(rate, config.optimizer, config.momentum, config.max_grad_norm, *schedule)
+        for network, rate in rates.items()
+        if rate is not None
+    }
+
+
+def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
+    """Those of `Agent`'s constructor."""
+    return {
+        "spec": spec,
+        "feature": make_feature(config, spec),
+        "memory": make_memory(config),
+        "optimizer": make_optimizers(config),
+        "td_lambda": config.td_lambda,
+        "n_step": config.n_step,
+        "previous_action": config.previous_action,
+        "previous_reward": config.previous_reward,
+        "frame_stack": config.frame_stack,
+        "scale_observations": config.scale_observations,
+        "scale_values": config.reward_norm is None,
+        "value_rescaling": config.value_rescaling,
+        "seed": config.seed,
+    }

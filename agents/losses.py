@@ -1,0 +1,53 @@
+"""The learning rules, as pure functions. Arguments and results have one shape, usually `[T, B]`."""
+
+import tensorflow as tf
+
+from ..networks.distributions import select
+
+_ILLEGAL = -1e38
+
+
+def squared_loss(errors: tf.Tensor) -> tf.Tensor:
+    """e² / 2."""
+    return 0.5 * tf.square(errors)
+
+
+def huber_loss(errors: tf.Tensor, limit: float = 1.0) -> tf.Tensor:
+    """e² / 2 up to |e| = limit, and a straight line beyond: the error clipping of Mnih et al. (2015)."""
+    slope = tf.clip_by_value(errors, -limit, limit)
+    return slope * (errors - 0.5 * slope)
+
+
+def policy_gradient_loss(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+    """-log π(a) A, where A is a constant (Williams, 1992)."""
+    return -log_probs * tf.stop_gradient(advantages)
+
+
+def clipped_surrogate_loss(
+    log_probs: tf.Tensor, old_log_probs: tf.Tensor, advantages: tf.Tensor, clip_range: float
+) -> tf.Tensor:
+    """-min(r A, clip(r, 1 - ε, 1 + ε) A), where r = π(a) / π_old(a) (Schulman et al., 2017)."""
+    ratio = tf.exp(tf.minimum(log_probs - old_log_probs, 20.0))  # The bound keeps it finite.
+    clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)
+    return -tf.minimum(ratio * advantages, clipped * advantages)
+
+
+def standardised(values: tf.Tensor, weights: tf.Tensor, least_spread: float) -> tf.Tensor:
+    """(x - mean) / max(standard deviation, least_spread), with a weighted mean and deviation."""
+    shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
+    centred = values - tf.reduce_sum(shares * values)
+    spread = tf.sqrt(tf.reduce_sum(shares * tf.square(centred)))
+    return centred / tf.maximum(spread, least_spread)
+
+
+def best_legal(q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    """max Q(a) over the legal actions. Both have one more axis, for the actions."""
+    return tf.reduce_max(tf.where(legal, q, _ILLEGAL), axis=-1)
+
+
+def double_q_value(scoring_q: tf.Tensor, picking_q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    """Q_scoring(argmax Q_picking) over the legal actions (van Hasselt et al., 2016).
+
+    All have one more axis, for the actions.
+    """
+    return select(scoring_q, tf.argmax(tf.where(legal, picking_q, _ILLEGAL), axis=-1))
