@@ -4,16 +4,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
+from ..networks import FeatureNet, HiddenState, PolicyNet, RewardNet, ValueNet
 from ..networks.distributions import Distribution
 from ..networks.memory import Memory
-from ..networks.tensors import split_time
+from ..networks.tensors import merge_time, split_time
 from ..settings import Config
 from ..specs import EnvSpec
 from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch
 from .configuring import make_style
-from .losses import policy_gradient_loss, squared_loss
+from .losses import policy_gradient_loss, reward_loss, squared_loss
 
 
 class A3C(Agent):
@@ -24,6 +24,7 @@ class A3C(Agent):
         policy, value: the heads. Without `value`, advantages are plain returns.
         entropy: the weight of the entropy bonus.
         value_weight: the weight of the value loss.
+        reward: an auxiliary head that predicts the immediate reward.
         options: the other keywords of `Agent`.
     """
 
@@ -37,12 +38,14 @@ class A3C(Agent):
         *,
         entropy: float = 0.01,
         value_weight: float = 0.5,
+        reward: RewardNet | None = None,
         **options: Any,
     ) -> None:
         heads = {"policy": policy} if value is None else {"policy": policy, "value": value}
         super().__init__(spec, feature, memory, heads, **options)
         self.policy, self.value, self.noise_size = policy, value, policy.noise_size
         self._entropy, self._value_weight = entropy, value_weight
+        self.reward = None if reward is None else self.add_head("reward", reward)
         self.has_values = value is not None
         self.scores_name = "action_means" if spec.action.kind == "box" else "probabilities"
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
@@ -54,6 +57,7 @@ class A3C(Agent):
         return super().arguments(config, spec) | {
             "policy": PolicyNet(spec.action, config.head_hidden, style=style),
             "value": ValueNet(config.head_hidden, style=style) if config.baseline else None,
+            "reward": RewardNet(spec.action, config.head_hidden, style=style) if config.reward_head else None,
             "entropy": config.entropy,
             "value_weight": config.value_weight,
         }
@@ -93,4 +97,8 @@ class A3C(Agent):
         terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
         if self.value is not None:
             terms["value"] = self._value_weight * squared_loss(td_errors / self.scale.unit())
+        if self.reward is not None:
+            predicted = self.reward(hidden, merge_time(batch.actions), training=training)
+            errors = batch.rewards - split_time(predicted, batch.actions.shape[0])
+            terms["reward"] = reward_loss(errors / self.scale.reward_unit())
         return Losses(terms, td_errors, {"entropy": entropy}, hidden=hidden)

@@ -18,7 +18,7 @@ from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Par
 from .body import Body, make_inputs
 from .configuring import shared_arguments
 from .naming import prefixed, weights_by_name
-from .scaling import InputScaler, ValueScale
+from .scaling import InputScaler, OutlierLimit, ValueScale
 from .target import TargetNetwork
 from .training_ops import Optimizer, TrainingOp, TrainingOps
 
@@ -49,6 +49,7 @@ class Agent(metaclass=_BuiltAfterInit):
         scale_observations: standardise observations by running statistics.
         scale_values: measure value errors in a unit that follows the size of the targets.
         value_rescaling: predict about the square root of values (Pohlen et al., 2018).
+        robust_scaling: keep a freak reward out of the statistics.
         seed: of the random numbers that updates draw.
     """
 
@@ -77,13 +78,15 @@ class Agent(metaclass=_BuiltAfterInit):
         scale_observations: bool = True,
         scale_values: bool = True,
         value_rescaling: bool = False,
+        robust_scaling: bool = True,
         seed: int = 0,
     ) -> None:
         memory = NoBelief() if memory is None else memory
         self.spec, self.td_lambda, self.n_step, self.frame_stack = spec, td_lambda, n_step, frame_stack
         self.networks = {"feature": feature, "memory": memory, **heads}
-        self.scaler = InputScaler(spec, frame_stack, scale_observations)
-        self.scale = ValueScale(scale_values, value_rescaling)
+        self._outliers = OutlierLimit() if robust_scaling else None
+        self.scaler = InputScaler(spec, frame_stack, scale_observations, self._outliers)
+        self.scale = ValueScale(scale_values, value_rescaling, self._outliers)
         self.body = Body(feature, memory, self.scaler, spec.action, previous_action, previous_reward)
         self.bodies = [self.body]
         self.steps = tf.Variable(0, dtype=tf.int64, trainable=False)
@@ -224,6 +227,8 @@ class Agent(metaclass=_BuiltAfterInit):
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session's `[T, B]` steps into the schedules and the input scaling, after its update."""
         self.scaler.observe(observations, rewards, valid)
+        if self._outliers:
+            self._outliers.observe(rewards, valid)
         self.steps.assign_add(tf.reduce_sum(tf.cast(valid, tf.int64)))
 
     def train_step(
@@ -249,6 +254,7 @@ class Agent(metaclass=_BuiltAfterInit):
         return {
             **prefixed("input_scale", self.scaler.variables()),
             **prefixed("value_scale", self.scale.variables()),
+            **({"reward_sizes": self._outliers.sessions} if self._outliers else {}),
             "steps": self.steps,
             "updates": self.training_ops.updates,
             "log2_loss_scale": self.training_ops.log2_loss_scale,

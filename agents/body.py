@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
-from .scaling import InputScaler, one_hot
+from .scaling import InputScaler
 
 
 def make_inputs(
@@ -78,9 +79,7 @@ class Body:
         flat = nest_map(merge_time, inputs)
         extras = []
         if self.previous_action:
-            action = flat.previous_action
-            is_box = self.action.kind == "box"
-            extras.append(tf.clip_by_value(action, -1, 1) if is_box else one_hot(action, self.action.sizes))
+            extras.append(action_features(self.action, flat.previous_action))
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]

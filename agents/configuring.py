@@ -76,5 +76,6 @@ def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
         "scale_observations": config.scale_observations,
         "scale_values": config.reward_norm is None,
         "value_rescaling": config.value_rescaling,
+        "robust_scaling": config.robust_scaling,
         "seed": config.seed,
     }

@@ -51,3 +51,21 @@ def double_q_value(scoring_q: tf.Tensor, picking_q: tf.Tensor, legal: tf.Tensor)
     All have one more axis, for the actions.
     """
     return select(scoring_q, tf.argmax(tf.where(legal, picking_q, _ILLEGAL), axis=-1))
+
+
+def reward_loss(errors: tf.Tensor) -> tf.Tensor:
+    """e², for errors in reward units. It turns linear at 10, so that one freak reward teaches little."""
+    return 2 * huber_loss(errors, limit=10.0)
+
+
+def widen_gaps(targets: tf.Tensor, gaps: tf.Tensor, boost: float) -> tf.Tensor:
+    """G - α (max Q - Q(a)): advantage learning (Bellemare et al., 2016).
+
+    The best action keeps its value, and every other ends up 1 / (1 - α) times as far below it.
+    """
+    return targets - boost * gaps
+
+
+def narrow_gaps(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
+    """Q + α (max Q - Q): the plain Q-values behind those that `widen_gaps` leads to."""
+    return q + boost * (best - q)

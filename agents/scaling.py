@@ -3,9 +3,10 @@
 All are sums, so what several workers saw can be merged by adding.
 """
 
+import numpy as np
 import tensorflow as tf
 
-from ..networks.tensors import where
+from ..networks.tensors import one_hot, where
 from ..specs import EnvSpec, Part
 from .batches import Parts
 
@@ -41,11 +42,39 @@ class Moments:
         return tf.cast(tf.sqrt(self.sums[2, 0] / tf.maximum(self.sums[0, 0], 1e-30)), tf.float32)
 
 
+class OutlierLimit:
+    """The size at which a reward is cut off before it enters a statistic. It is never cut for training.
+
+    A rare prize and a one-off fault look alike in a batch. What tells them apart is that the prize comes
+    again, so the limit is 8 times the size that rewards have reached in 4 different sessions.
+    """
+
+    def __init__(self) -> None:
+        self._sizes = np.float32(2.0 ** np.arange(-100, 120))
+        self.sessions = tf.Variable(
+            tf.zeros(len(self._sizes), tf.float64), trainable=False
+        )  # That reached each.
+
+    def observe(self, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        largest = tf.reduce_max(tf.where(valid, tf.abs(rewards), 0.0))
+        self.sessions.assign_add(tf.cast(largest >= self._sizes, tf.float64))
+
+    def limit(self, rewards: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+        """Until 4 sessions have had rewards, it is 10 times the geometric mean of these ones."""
+        usual = tf.reduce_max(tf.where(self.sessions >= 4, self._sizes, 0.0))
+        counted = valid & (rewards != 0)
+        logs = tf.math.log(tf.where(counted, tf.abs(rewards), 1.0))
+        mean_log = tf.math.divide_no_nan(tf.reduce_sum(logs), tf.reduce_sum(tf.cast(counted, tf.float32)))
+        return tf.where(usual > 0, 8 * usual, 10 * tf.exp(mean_log))
+
+
 class InputScaler:
     """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
 
-    def __init__(self, spec: EnvSpec, frame_stack: int, standardise: bool) -> None:
-        self._parts, self._frames = spec.parts, frame_stack
+    def __init__(
+        self, spec: EnvSpec, frame_stack: int, standardise: bool, outliers: OutlierLimit | None
+    ) -> None:
+        self._parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
         self._moments = {
             part.name: Moments(part.shape[-1])
             for part in spec.parts
@@ -60,30 +89,33 @@ class InputScaler:
         for part, values in zip(self._parts, observations, strict=True):
             if part.name in self._moments:
                 self._moments[part.name].add(values, valid)
+        if self._outliers:
+            limit = self._outliers.limit(rewards, valid)
+            rewards = tf.clip_by_value(rewards, -limit, limit)
         self._rewards.add(rewards[..., None], valid & (rewards != 0))
 
     def observation(self, parts: Parts) -> Parts:
-        return tuple(self._scaled(*pair) for pair in zip(self._parts, parts, strict=True))
+        """Of stacked frames."""
+        return tuple(self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True))
 
-    def _scaled(self, part: Part, values: tf.Tensor) -> tf.Tensor:
+    def flat(self, parts: Parts) -> tf.Tensor:
+        """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""
+        scaled = (self._scaled(*pair, frames=1) for pair in zip(self._parts, parts, strict=True))
+        return tf.concat(
+            [tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[1:].num_elements()]) for x in scaled], axis=1
+        )
+
+    def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
         if part.kind == "category":
-            return one_hot(values, part.sizes * self._frames)
+            return one_hot(values, part.sizes * frames)
         values = tf.cast(values, tf.float32)
         if part.name not in self._moments:
             return values * (1 / part.brightest) if part.brightest else values
-        mean, std = (tf.tile(x, [self._frames]) for x in self._moments[part.name].mean_and_std())
+        mean, std = (tf.tile(x, [frames]) for x in self._moments[part.name].mean_and_std())
         return tf.clip_by_value((values - mean) / std, -_CLIP, _CLIP)
 
     def reward(self, rewards: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(rewards / tf.maximum(self._rewards.rms(), 1e-30), -_CLIP, _CLIP)
-
-
-def one_hot(indices: tf.Tensor, sizes: tuple[int, ...]) -> tf.Tensor:
-    """`[..., len(sizes)]` to the one-hot vectors laid end to end."""
-    if len(set(sizes)) == 1:
-        flags = indices[..., None] == tf.range(sizes[0], dtype=indices.dtype)
-        return tf.reshape(tf.cast(flags, tf.float32), [-1, *indices.shape[1:-1], sum(sizes)])
-    return tf.concat([one_hot(indices[..., i : i + 1], (size,)) for i, size in enumerate(sizes)], axis=-1)
 
 
 class ValueScale:
@@ -93,17 +125,27 @@ class ValueScale:
     `rescaling` they predict h(value) = sign(value) (sqrt(|value| + 1) - 1) + 0.001 value.
     """
 
-    def __init__(self, automatic: bool, rescaling: bool = False) -> None:
-        self._automatic, self._rescaling = automatic, rescaling
+    def __init__(
+        self, automatic: bool, rescaling: bool = False, outliers: OutlierLimit | None = None
+    ) -> None:
+        self._automatic, self._rescaling, self._outliers = automatic, rescaling, outliers
         self.targets, self._rewards = Moments(decay=0.99), Moments()
 
     def variables(self) -> dict[str, tf.Variable]:
         return {"targets": self.targets.sums, "rewards": self._rewards.sums}
 
     def observe(self, targets: tf.Tensor, rewards: tf.Tensor, valid: tf.Tensor) -> None:
-        if self._automatic:
-            self.targets.add(self.to_output(targets)[..., None], valid)
-            self._rewards.add(self.to_output(rewards)[..., None], valid & (rewards != 0))
+        if not self._automatic:
+            return
+        if self._outliers:
+            limit = self._outliers.limit(rewards, valid)
+            rewards = tf.clip_by_value(rewards, -limit, limit)
+            limit = tf.maximum(
+                limit, 4 * self.from_output(self.targets.rms())
+            )  # Returns may outgrow rewards.
+            targets = tf.clip_by_value(targets, -limit, limit)
+        self.targets.add(self.to_output(targets)[..., None], valid)
+        self._rewards.add(self.to_output(rewards)[..., None], valid & (rewards != 0))
 
     def unit(self) -> tf.Tensor:
         if not self._automatic:
@@ -111,9 +153,17 @@ class ValueScale:
         unit = tf.maximum(self.targets.rms(), self._rewards.rms())
         return tf.where(unit > 0, unit, 1.0)
 
+    def reward_size(self) -> tf.Tensor:
+        """The root mean square of the nonzero rewards; 0 until there is one."""
+        return self.from_output(self._rewards.rms()) if self._automatic else tf.constant(1.0)
+
+    def reward_unit(self) -> tf.Tensor:
+        size = self.reward_size()
+        return tf.where(size > 0, size, 1.0)
+
     def units(self) -> dict[str, tf.Tensor]:
         """By the names that `Head.weights_in_units` uses."""
-        return {"value": self.unit()}
+        return {"value": self.unit(), "reward": self.reward_unit()}
 
     def to_output(self, values: tf.Tensor) -> tf.Tensor:
         if not self._rescaling:

@@ -59,9 +59,10 @@ def train(
     )
     rundir.require_unused(path)
     with EnvSource(run_env.recipe_for(_settings.resolve(chosen), env)) as source:
-        run = rundir.Run(
-            path, _settings.resolve(chosen, source.spec.observation_kind), source.spec, importable
-        )
+        kind = source.spec.observation_kind
+        cap = _settings.probe_cap(chosen, kind)
+        resolved = _settings.resolve(chosen, kind, source.probe(cap) if cap else None)
+        run = rundir.Run(path, resolved, source.spec, importable)
         import_tensorflow()
         from .commands.train import train_run
 

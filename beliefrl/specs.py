@@ -89,3 +89,11 @@ class EnvSpec:
 
         parts = tuple(Part(**frozen(part)) for part in data["parts"])
         return cls(parts, ActionSpec(**frozen(data["action"])))
+
+
+@dataclass(frozen=True)
+class EpisodeLengths:
+    """What random play showed of an environment's episodes."""
+
+    longest: int
+    is_bounded: bool  # No episode will be longer: all were of one length, or this is the time limit.

@@ -81,6 +81,13 @@ class Codec:
             raise UsageError("The action mask allows no action, but the episode has not ended.")
         return flags
 
+    def random_action(self, random: np.random.Generator, mask: np.ndarray | None) -> np.ndarray:
+        """An encoded action, uniform over the legal ones."""
+        spec = self.spec.action
+        draws = random.random(sum(spec.sizes)) + (0 if mask is None else mask)
+        choices = [piece.argmax() for piece in np.split(draws, np.cumsum(spec.sizes))[:-1]]
+        return np.array([*choices, *random.uniform(-1, 1, len(spec.low))], spec.dtype)
+
     def decode_action(self, action: np.ndarray) -> Any:
         spec = self.spec.action
         if spec.kind == "discrete":

@@ -6,10 +6,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from .encoded import mask_reader, reset_checked
+from ..specs import EpisodeLengths
+from .codec import Codec
+from .encoded import EncodedEnv, mask_reader, reset_checked
 from .gym_pool import GymPool
 from .loading import EnvRecipe, is_compiled, time_limit
 from .pool import Pool
+from .probing import probe_episodes
 from .spaces import read_spaces, text_fields
 from .subprocess_pool import SubprocessPool
 
@@ -19,7 +22,7 @@ class EnvSource(contextlib.ExitStack):
 
     def __init__(self, recipe: EnvRecipe) -> None:
         super().__init__()
-        self.recipe = recipe
+        self.recipe, self.probe_steps = recipe, 0
         env = recipe.make()
         # The first pool takes this instance over: some simulators allow only one.
         self._spare: gym.Env | None = env
@@ -35,6 +38,13 @@ class EnvSource(contextlib.ExitStack):
         self.time_limit = time_limit(env)
         self.metadata = dict(env.metadata)
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
+
+    def probe(self, cap: int) -> EpisodeLengths:
+        """Play a few episodes of up to `cap` steps. Call it before a pool is opened."""
+        assert self._spare is not None
+        env = EncodedEnv(self._spare, self.spec, cap=None)
+        episodes, self.probe_steps = probe_episodes(env, Codec(self.spec), cap, self.time_limit)
+        return episodes
 
     def release_spare(self) -> None:
         if self._spare is not None:

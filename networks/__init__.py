@@ -2,12 +2,23 @@
 
 from .feature import FeatureNet
 from .layers import LayerStyle
-from .memory import CellBelief, GRUBelief, HiddenState, LargeBelief, LSTMBelief, NoBelief, check_memory
+from .memory import (
+    AttentionBelief,
+    CellBelief,
+    GRUBelief,
+    HiddenState,
+    LargeBelief,
+    LSTMBelief,
+    NoBelief,
+    check_memory,
+)
 from .policy import PolicyNet
 from .qvalue import QValueNet
+from .reward import RewardNet
 from .value import ValueNet
 
 __all__ = [
+    "AttentionBelief",
     "CellBelief",
     "FeatureNet",
     "GRUBelief",
@@ -18,6 +29,7 @@ __all__ = [
     "NoBelief",
     "PolicyNet",
     "QValueNet",
+    "RewardNet",
     "ValueNet",
     "check_memory",
 ]

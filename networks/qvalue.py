@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..errors import UsageError
 from ..specs import ActionSpec
-from .layers import Head, LayerStyle
+from .layers import Head, LayerStyle, output_layer
 
 MAX_JOINT_ACTIONS = 4096
 
@@ -50,6 +50,7 @@ class QValueNet(Head):
         actions: the `action` of an `EnvSpec`.
         hidden: the sizes of its own dense layers.
         dueling: Q = V + A - mean(A) (Wang et al., 2016).
+        reward_head: Q = R + F, where R predicts the immediate reward alone and F all that follows.
         style: how its dense layers are made.
     """
 
@@ -59,18 +60,28 @@ class QValueNet(Head):
         hidden: Sequence[int] = (),
         *,
         dueling: bool = True,
+        reward_head: bool = False,
         style: LayerStyle | None = None,
     ) -> None:
         joint = JointActions(actions)
         super().__init__(hidden, joint.count + 1 if dueling else joint.count, style)
         self.actions, self.dueling = joint, dueling
+        self.reward_readout = output_layer(joint.count) if reward_head else None
 
     def weights_in_units(self) -> dict[str, list[tf.Variable]]:
-        return {"value": self.readout.weights}
+        rewards = [] if self.reward_readout is None else self.reward_readout.weights
+        return {"value": self.readout.weights, "reward": rewards}
 
     def call(self, hidden: tf.Tensor, training: bool = False) -> tf.Tensor:
-        outputs = self.readout(self.hidden(hidden, training=training))
+        rewards, rest = self.parts(hidden, training)
+        return rest if rewards is None else rewards + rest
+
+    def parts(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor | None, tf.Tensor]:
+        """R and F; or None and Q, without a reward head."""
+        hidden = self.hidden(hidden, training=training)
+        rewards = None if self.reward_readout is None else self.reward_readout(hidden)
+        outputs = self.readout(hidden)
         if not self.dueling:
-            return outputs
+            return rewards, outputs
         value, advantages = outputs[:, :1], outputs[:, 1:]
-        return value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)
+        return rewards, value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)

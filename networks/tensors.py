@@ -60,3 +60,11 @@ def merge_time(values: tf.Tensor) -> tf.Tensor:
 def split_time(values: tf.Tensor, length: int) -> tf.Tensor:
     """`[T * B, ...]` to `[T, B, ...]`."""
     return tf.reshape(values, [length, -1, *values.shape[1:]])
+
+
+def one_hot(indices: tf.Tensor, sizes: tuple[int, ...]) -> tf.Tensor:
+    """`[..., len(sizes)]` to the one-hot vectors laid end to end."""
+    if len(set(sizes)) == 1:
+        flags = indices[..., None] == tf.range(sizes[0], dtype=indices.dtype)
+        return tf.reshape(tf.cast(flags, tf.float32), [-1, *indices.shape[1:-1], sum(sizes)])
+    return tf.concat([one_hot(indices[..., i : i + 1], (size,)) for i, size in enumerate(sizes)], axis=-1)

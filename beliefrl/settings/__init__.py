@@ -2,7 +2,7 @@
 
 from .checking import FIELDS, as_words, check, flag, imported_names, kind_of, read_file, to_number
 from .own_agents import entry_for
-from .resolving import DERIVED, choices_behind, choose, resolve
+from .resolving import DERIVED, choices_behind, choose, probe_cap, resolve
 from .schema import Config
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "flag",
     "imported_names",
     "kind_of",
+    "probe_cap",
     "read_file",
     "resolve",
     "to_number",

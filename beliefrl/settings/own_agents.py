@@ -23,8 +23,7 @@ def entry_for(agent: str, memory: str | None) -> AgentEntry:
         )
     remembers = (memory or defaults.get("memory", "none")) != "none" or "recurrent" in traits
     inherited = _ancestor(own, remembers) or _plain_entry(traits, remembers)
-    layers = {kind: {**values, **defaults} for kind, values in inherited.defaults.items()}
-    return AgentEntry(agent, "", inherited.traits | traits, layers)
+    return AgentEntry(agent, "", inherited.traits | traits, inherited.defaults, own_defaults=defaults)
 
 
 def _ancestor(own: type, remembers: bool) -> AgentEntry | None:

@@ -23,15 +23,20 @@ class AgentEntry:
     summary: str
     traits: frozenset[str]
     defaults: Mapping[str, Mapping[str, Any]]
+    own_defaults: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # Of a user's class; they win over all others.
 
 
 @dataclass(frozen=True)
 class MemoryEntry:
-    """`keywords` names the setting behind each keyword of the constructor."""
+    """`keywords` names the setting behind each keyword of the constructor. `defaults` override an agent's,
+    by the trait that it must have; a kind of observation after the trait narrows that further."""
 
     reference: str
     summary: str
     keywords: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def import_class(reference: str, base: type, flag: str) -> Any:
@@ -60,7 +65,26 @@ def _entry(class_name: str, summary: str, traits: str, *layers: dict[str, Any], 
 MEMORIES = {
     "lstm": MemoryEntry("beliefrl.networks:LSTMBelief", "long short-term memory"),
     "gru": MemoryEntry("beliefrl.networks:GRUBelief", "gated recurrent unit"),
+    "attention": MemoryEntry(
+        "beliefrl.networks:AttentionBelief",
+        "an LSTM, and attention over the episode's earlier steps",
+        {"span": "memory_span", "heads": "memory_heads", "layers": "memory_layers"},
+        {
+            "q": {"double": False, "max_grad_norm": 1.0},
+            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
+            "policy": {"reward_head": True, "activation": "relu"},
+        },
+    ),
 }
+
+
+def memory_defaults(memory: str, traits: frozenset[str], observation_kind: str) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    for needs, values in MEMORIES[memory].defaults.items() if memory in MEMORIES else ():
+        if set(needs.split()) <= traits | {observation_kind}:
+            defaults |= values
+    return defaults
+
 
 RECURRENT = {
     "hidden": (64,),
@@ -88,6 +112,9 @@ _DRQN = {
     "td_lambda": 0.4,
     "lr": 3e-3,
     "target_tau": 0.05,
+    "reward_head": True,
+    "align_sequences": True,
+    "explore_rare": True,
 }
 _A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}

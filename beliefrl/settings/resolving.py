@@ -1,19 +1,29 @@
 """From what the user gave to a Config: defaults, preset, file and flags in that order."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from ..console import notice
 from ..errors import UsageError
+from ..specs import EpisodeLengths
 from .checking import FIELDS, check, flag
+from .counts import updates_per_session
 from .own_agents import entry_for
-from .registry import PRESETS
+from .registry import PRESETS, memory_defaults
 from .schema import Config
+from .sizing import burn_in_for, longest_sequence, sized_defaults
 
-DERIVED = ("schedule_steps", "eval_every", "checkpoint_every", "epsilon_steps", "updates_per_session")
-_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in")
+DERIVED = (
+    "schedule_steps",
+    "eval_every",
+    "checkpoint_every",
+    "epsilon_steps",
+    "updates_per_session",
+    "burn_in",
+)
+_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences")
+_ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers")
 
 
 def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +32,8 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not given.get("env"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
-    traits = entry_for(agent, given.get("memory")).traits
+    entry = entry_for(agent, given.get("memory"))
+    traits, memory = entry.traits, given.get("memory", entry.own_defaults.get("memory"))
 
     replay = f" with --replay {given.get('replay', Config.replay)}"
 
@@ -36,6 +47,8 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
             return replay
         if name.startswith("priority_") and given.get("replay") != "prioritized":
             return replay
+        if name in _ATTENTION_ONLY and memory != "attention":
+            return " without --memory attention"
         if name in ("replay_ratio", "epochs") and given.get("updates_per_session"):
             return " with --updates-per-session"
         return None
@@ -48,25 +61,35 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _on_preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    preset = PRESETS[given["preset"]][1] if given.get("preset") else {}
-    return _implied(preset) | _implied(given)
-
-
-def _implied(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Alone, --n-step asks for plain n-step returns, and --target-period for hard target updates."""
+    settings = (PRESETS[given["preset"]][1] if given.get("preset") else {}) | dict(given)
     pairs = (("n_step", "td_lambda"), ("target_period", "target_tau"))
-    return {implied: 1.0 for name, implied in pairs if settings.get(name)} | dict(settings)
+    return {implied: 1.0 for name, implied in pairs if settings.get(name)} | settings
 
 
-def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Config:
-    """Fill in the defaults for this agent and kind of observation, and those that follow from others."""
+def probe_cap(chosen: Mapping[str, Any], observation_kind: str) -> int | None:
+    """The longest episode that would change a default; None if `resolve` has no use for episode lengths."""
+    config = resolve(chosen, observation_kind)
+    sized_by_hand = "sequence_length" in chosen or ("t_max" in chosen and config.replay == "none")
+    if config.memory == "none" or (sized_by_hand and config.memory != "attention"):
+        return None
+    return longest_sequence(config.memory, observation_kind)
+
+
+def resolve(
+    chosen: Mapping[str, Any], observation_kind: str = "vector", episodes: EpisodeLengths | None = None
+) -> Config:
+    """Fill in the defaults for this agent, memory and environment, and those that follow from others."""
     entry = entry_for(chosen["agent"], chosen.get("memory"))
     defaults = {**entry.defaults["vector"], **entry.defaults[observation_kind]}
+    chosen = {**entry.own_defaults, **chosen}
+    defaults |= memory_defaults(chosen.get("memory", "none"), entry.traits, observation_kind)
     if observation_kind == "image":
         defaults |= {"eval_episodes": 8, "final_episodes": 24}
     if chosen.get("features") == "mlp":
         defaults["hidden"] = entry.defaults["vector"].get("hidden", Config.hidden)
-    config = Config(**defaults | dict(chosen))
+    config = Config(**defaults | chosen)
+    config = Config(**defaults | sized_defaults(config, entry.traits, observation_kind, episodes) | chosen)
     if config.replay == "none" and "t_max" not in chosen:  # A sequence then lies inside one session.
         config = dataclasses.replace(config, t_max=max(config.t_max, config.sequence_length or 1))
     if len(config.resize) > 2:
@@ -75,20 +98,13 @@ def resolve(chosen: Mapping[str, Any], observation_kind: str = "vector") -> Conf
         raise UsageError("--target-return needs evaluations, but --eval-every 0 turns them off.")
 
     schedule = config.schedule_steps or config.steps
-    session = config.n_envs * config.t_max
-    batch_size = config.batch_size or session
-    if "replay" in entry.traits:
-        updates = max(1, round(config.replay_ratio * session / max(batch_size, config.sequence_length or 1)))
-    else:
-        length = min(config.sequence_length or config.t_max, config.t_max) if config.memory != "none" else 1
-        sequences = config.n_envs * math.ceil(config.t_max / length)
-        updates = config.epochs * math.ceil(sequences / max(1, batch_size // length))
     derived: dict[str, Any] = {
         "schedule_steps": schedule,
         "eval_every": max(1, schedule // 20),
         "checkpoint_every": max(1, schedule // 10),
         "epsilon_steps": max(1, schedule // 5),
-        "updates_per_session": updates,
+        "updates_per_session": updates_per_session(config, entry.traits),
+        "burn_in": burn_in_for(config, episodes),
     }
     unset = {name: value for name, value in derived.items() if getattr(config, name) is None}
     return dataclasses.replace(config, **unset)

@@ -44,7 +44,7 @@ class RunSettings:
     """Run"""
 
     agent: str = _setting("drqn", "one of the agents that `list` shows, or your own as module:name")
-    agent_kwargs: dict[str, Any] = _setting({}, "keywords for the agent's class, as a JSON object")  # noqa: RUF009
+    agent_kwargs: dict[str, Any] = _setting({}, "keywords for the agent's class, as a JSON object")
     env: str = _setting("", "a Gymnasium id, module:Id-v0, module:name, path/to/file.py:name or tf/...")
     steps: int = _count(500_000, "environment steps to train for")
     schedule_steps: int | None = _count(None, "steps over which schedules run (default: --steps)")
@@ -72,7 +72,7 @@ class RunSettings:
 class EnvSettings:
     """Environment"""
 
-    env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")  # noqa: RUF009
+    env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")
     n_envs: int = _count(16, "environments in a pool", high=65_536)
     t_max: int = _count(32, "steps of each environment in a session", high=65_536)
     max_episode_steps: int | None = _count(None, "cut episodes off, as a time limit")
@@ -97,6 +97,17 @@ class NetworkSettings:
         {}, "keywords for the memory's class, as JSON", needs="recurrent"
     )
     memory_size: int = _count(64, "units of the belief network", high=8192, needs="recurrent")
+    memory_span: int | None = _count(
+        None,
+        "steps that attention looks back (default: the episode, up to 512; 64 on pictures)",
+        high=8192,
+        needs="recurrent",
+    )
+    memory_heads: int = _count(4, "attention heads", high=256, needs="recurrent")
+    memory_layers: int = _count(1, "attention blocks", high=32, needs="recurrent")
+    reward_head: bool = _setting(
+        False, "predict the immediate reward with a head of its own", needs="q policy"
+    )
     previous_action: bool = _setting(False, "give the agent its previous action")
     previous_reward: bool = _setting(False, "give the agent its previous reward")
     frame_stack: int = _count(1, "show the agent this many of its latest observations", high=64)
@@ -115,6 +126,7 @@ class UpdateSettings:
     td_lambda: float = _fraction(1.0, "lambda of Q(lambda) or GAE; 1 if only --n-step is set", "value")
     n_step: int | None = _count(None, "steps after which returns bootstrap", high=1024, needs="value")
     reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
+    robust_scaling: bool = _setting(True, "keep a freak reward out of the statistics that scale the others")
     clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
     sequence_length: int | None = _count(
@@ -155,7 +167,14 @@ class ReplaySettings:
     learning_starts: int = _count(
         1000, "steps taken before the first update from replay", low=0, needs="replay"
     )
-    burn_in: int = _count(0, "replayed steps that only warm the belief up", 0, 65_536, "burn-in")
+    burn_in: int | None = _count(
+        None,
+        "replayed steps that only warm the belief up (default: 0, or attention's span in long episodes)",
+        0,
+        65_536,
+        "burn-in",
+    )
+    align_sequences: bool = _setting(False, "start replayed sequences where episodes start", needs="burn-in")
     priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay")
     priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")
     target_period: int = _count(
@@ -174,6 +193,10 @@ class QSettings:
     dueling: bool = _setting(True, "split Q into a value and mean-centred advantages", needs="q")
     loss: str = _setting("huber", "on TD errors", choices=("huber", "mse"), needs="q")
     value_rescaling: bool = _setting(False, "learn about the square root of Q, as R2D2 does", needs="q")
+    gap_boost: float = _setting(
+        0.0, "alpha of advantage learning, which keeps close actions apart", low=0, high=0.99, needs="q"
+    )
+    explore_rare: bool = _setting(False, "raise epsilon where the observation is rare", needs="q")
     epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q")
     epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q")
     epsilon_steps: int | None = _count(None, "steps over which epsilon falls (default: 1/5 run)", needs="q")

@@ -1,11 +1,13 @@
 """Hidden-state networks: what an agent remembers from one step to the next."""
 
+from .attention import AttentionBelief
 from .cell import CellBelief
 from .checking import check_memory
 from .gated import GRUBelief, LSTMBelief
 from .interface import HiddenState, LargeBelief, Memory, NoBelief
 
 __all__ = [
+    "AttentionBelief",
     "CellBelief",
     "GRUBelief",
     "HiddenState",

@@ -46,13 +46,17 @@ class _GatedBelief(HiddenState):
         self.kernel = self.add_weight("kernel", shape, initializer="orthogonal")
 
     def unroll(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
-        dtype, length = self.compute_dtype, features.shape[0]
+        beliefs = self.states_after_each_step(features, first, belief)
+        joined = tf.concat([beliefs[0], tf.cast(features, self.compute_dtype)], axis=-1)
+        hidden = split_time(self.normalization(merge_time(joined)), features.shape[0])
+        return hidden, tuple(tf.cast(state, tf.float32) for state in beliefs)
+
+    def states_after_each_step(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> Memory:
+        dtype = self.compute_dtype
         # One large product outside the loop is much faster than one a step.
-        inputs = split_time(self.projection(merge_time(features)), length)
+        inputs = split_time(self.projection(merge_time(features)), features.shape[0])
         belief = tuple(tf.cast(state, dtype) for state in belief)
-        beliefs = self._recur(inputs, tf.cast(tf.convert_to_tensor(self.kernel), dtype), belief, first)
-        hidden = self.normalization(merge_time(tf.concat([beliefs[0], tf.cast(features, dtype)], axis=-1)))
-        return split_time(hidden, length), tuple(tf.cast(state, tf.float32) for state in beliefs)
+        return self._recur(inputs, tf.cast(tf.convert_to_tensor(self.kernel), dtype), belief, first)
 
     def _recur(self, inputs: tf.Tensor, kernel: tf.Tensor, belief: Memory, first: tf.Tensor) -> Memory:
         """The loop, with backpropagation through time written out.

@@ -126,6 +126,7 @@ _CONFIGURED: dict[str, Callable[[tf.Operation], Kernel]] = {
     "Mean": _mean,
     "Pack": _pack,
     "StridedSlice": _strided_slice,
+    "Sum": _reduction(np.add.reduce),
 }
 
 

@@ -10,6 +10,7 @@ from ...errors import UsageError
 from ...machine import require_memory
 from ...networks.tensors import repeat
 from ...settings import Config
+from ...settings.counts import updates_for_ratio
 from ..transitions import Session, Transitions
 from .latest import Experience, Learn
 from .priorities import SumTree
@@ -36,7 +37,9 @@ class Replay(Experience):
             |  ...  [context] |[burn-in][trained sequence][lookahead] [last observation] ...  |
                               |<---------------- span ------------->|
 
-    The context gives the previous action, the previous reward and the stacked frames.
+    The context gives the previous action, the previous reward and the stacked frames. With
+    `align_sequences`, a window moves so that its trained sequence starts where an episode does, if one
+    starts close enough before it. Then nothing stale is used, and gradients reach the episode's first step.
     """
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
@@ -45,17 +48,21 @@ class Replay(Experience):
             tf.TensorSpec(x.shape[1:]) for x in agent.stored_memory(agent.initial_belief(1).memory)
         )
         length = config.sequence_length or config.t_max
-        self._burn_in = config.burn_in
+        self._burn_in = config.burn_in or 0
         self._lookahead = (config.n_step or 1) - 1
         self._span = self._burn_in + length + self._lookahead
         self._context = max(1, config.frame_stack - 1)  # Rows before a window that its belief is read from.
         self.stride = window_stride(config)
+        self._length, self._aligns = length, config.align_sequences and bool(memory)
+        # The rows that a window may need before and after its own place.
+        self._reach_back = self._context + (length if self._aligns else 0)
+        self._reach_on = self._span + (self.stride if self._aligns else 0)
         self._windows = max(1, (config.batch_size or length) // length)
         # Several pools make one wide session, with the updates of each.
-        self._updates = (config.updates_per_session or 1) * (columns // config.n_envs)
+        self._updates = updates_for_ratio(config) * (columns // config.n_envs)
 
         rows = math.ceil(config.replay_size / columns / config.t_max) * config.t_max
-        if rows < (least := max(self._context + self._span + self.stride, config.t_max + 1)):
+        if rows < (least := max(self._reach_back + self._reach_on + self.stride, config.t_max + 1)):
             raise UsageError(
                 f"--replay-size must be at least {least * columns:,} to hold windows of {self._span} steps "
                 f"from {columns} environments."
@@ -72,7 +79,14 @@ class Replay(Experience):
         oldest, end = self._whole_windows()
         taken = self._agent.steps + tf.reduce_sum(tf.cast(session.transitions.valid, tf.int64))
         ready = (end > oldest) & (taken >= self._config.learning_starts)
-        repeat(tf.where(ready, self._updates, 0), lambda: self._learn_once(learn))
+        repeat(self._updates_due() * tf.cast(ready, tf.int64), lambda: self._learn_once(learn))
+
+    def _updates_due(self) -> tf.Tensor:
+        """Whole numbers whose mean over the sessions is `_updates`, which need not be one."""
+        sessions = tf.cast(self._steps.written // self._config.t_max, tf.float64)
+        return tf.cast(
+            tf.floor(sessions * self._updates) - tf.floor((sessions - 1) * self._updates), tf.int64
+        )
 
     def add(self, session: Session) -> None:
         self._steps.append(Row.of(session.transitions))
@@ -84,9 +98,9 @@ class Replay(Experience):
         written = self._steps.written
         overwritten = written - self._steps.rows
         oldest = tf.where(
-            overwritten > 0, -((-overwritten - self._context) // self.stride), tf.zeros_like(written)
+            overwritten > 0, -((-overwritten - self._reach_back) // self.stride), tf.zeros_like(written)
         )
-        end = (written - self._span - 1) // self.stride + 1
+        end = (written - self._reach_on - 1) // self.stride + 1
         return oldest * self._columns, end * self._columns
 
     def draw(self) -> tf.Tensor:
@@ -96,6 +110,8 @@ class Replay(Experience):
     def read(self, windows: tf.Tensor) -> Transitions:
         slots, columns = windows // self._columns, windows % self._columns
         starts = slots * self.stride
+        if self._aligns:
+            starts = self._aligned(starts, columns)
         rows = self._steps.read(starts + tf.range(self._span + 1, dtype=tf.int64)[:, None], columns)
         row = starts - 1
         history = [self._steps.read(row, columns)]
@@ -106,6 +122,13 @@ class Replay(Experience):
         memory = self._agent.restored_memory(self._memories.read(slots, columns))
         belief = Belief(memory, history[0].action, history[0].reward, frames)
         return rows.transitions()._replace(belief=belief)
+
+    def _aligned(self, starts: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+        """Draws one of the rows that each window stands for, and looks for the start of its episode."""
+        drawn = starts + self._burn_in + self._agent.random.integers(starts.shape, self.stride)
+        firsts = self._steps.read(drawn - tf.range(self._length, dtype=tf.int64)[:, None], columns).first
+        episode_starts = drawn - tf.argmax(tf.cast(firsts, tf.float32), axis=0)
+        return tf.where(tf.reduce_any(firsts, axis=0), episode_starts - self._burn_in, starts)
 
     def _learn_once(self, learn: Learn) -> None:
         learn(self.read(self.draw()), burn_in=self._burn_in, lookahead=self._lookahead)
@@ -129,7 +152,7 @@ class PrioritizedReplay(Replay):
         oldest, end = self._whole_windows()
         # As many windows as a session holds became whole. As many, plus those within reach, were broken.
         per_session = self._config.t_max // self.stride * self._columns
-        reach = math.ceil(self._context / self.stride) * self._columns
+        reach = math.ceil(self._reach_back / self.stride) * self._columns
         broken = oldest - 1 - tf.range(per_session + reach, dtype=tf.int64)
         changed = self._window_at(tf.concat([broken, end - 1 - tf.range(per_session, dtype=tf.int64)], 0))
         leaves = changed % self._leaves

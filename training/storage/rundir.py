@@ -20,6 +20,7 @@ from ...errors import UsageError
 from ...files import write_json
 from ...settings import Config, check
 from ...specs import EnvSpec
+from .migrations import upgraded
 
 FORMAT = 2
 _PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
@@ -59,6 +60,7 @@ class Run:
         try:
             data = json.loads((path / "config.json").read_text(encoding="utf-8-sig"))
             if data["format"] <= FORMAT:
+                data = upgraded(data)
                 config = Config(**check(data["config"]))
                 return cls(path, config, EnvSpec.from_json(data["spec"]), data["env_is_importable"])
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -1,0 +1,55 @@
+"""Defaults that follow from how long the environment's episodes are."""
+
+from typing import Any
+
+from ..specs import EpisodeLengths
+from .schema import Config
+
+_SHORTEST_ALONE = 32  # Shorter episodes share a sequence.
+_LEAST_SEQUENCES = 4  # In a minibatch.
+_LEAST_ENVS = 8
+
+
+def longest_sequence(memory: str, observation_kind: str) -> int:
+    """The cap on sequences that are sized from episodes. Pictures cost far more for each step."""
+    if memory == "attention":
+        return 512 if observation_kind == "vector" else 64
+    return 128 if observation_kind == "vector" else 32
+
+
+def sized_defaults(
+    config: Config, traits: frozenset[str], observation_kind: str, episodes: EpisodeLengths | None
+) -> dict[str, Any]:
+    """`config` has the agent's defaults and the user's choices; the latter win over what this gives."""
+    if config.memory == "none":
+        return {}
+    replays, attends = config.replay != "none", config.memory == "attention"
+    length = (config.sequence_length or config.t_max) if replays else config.t_max
+    cap, longest = longest_sequence(config.memory, observation_kind), episodes.longest if episodes else 0
+    if longest > cap:
+        length = max(length, cap) if attends else length
+    elif episodes and episodes.is_bounded and longest >= _SHORTEST_ALONE:
+        # A session also has a row for the reset. With it, sessions start where such episodes do.
+        length = longest if replays else longest + 1
+    elif replays or attends:
+        length = max(length, longest)
+
+    sized: dict[str, Any] = {"memory_span": length} if attends else {}
+    if config.batch_size:
+        sized["batch_size"] = max(config.batch_size, min(_LEAST_SEQUENCES * length, 4 * config.batch_size))
+    if replays:
+        sized["sequence_length"] = length
+    elif "episodes" not in traits:
+        sized["t_max"] = length
+        sized["n_envs"] = min(config.n_envs, max(_LEAST_ENVS, round(config.n_envs * config.t_max / length)))
+    if config.explore_rare and longest:
+        sized["epsilon_end"] = min(config.epsilon_end, round(1 / longest, 5))
+    return sized
+
+
+def burn_in_for(config: Config, episodes: EpisodeLengths | None) -> int:
+    """Replay keeps no attention cache, so a window that starts in mid-episode has to rebuild it."""
+    whole = episodes and episodes.is_bounded and episodes.longest <= (config.sequence_length or config.t_max)
+    if config.memory != "attention" or config.replay == "none" or (whole and config.align_sequences):
+        return 0
+    return config.memory_span or 0

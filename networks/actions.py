@@ -1,0 +1,13 @@
+"""Actions as inputs of a network."""
+
+import tensorflow as tf
+
+from ..specs import ActionSpec
+from .tensors import one_hot
+
+
+def action_features(spec: ActionSpec, actions: tf.Tensor) -> tf.Tensor:
+    """Encoded actions `[N, width]` as floats: one-hot choices, and continuous values within their bounds."""
+    if spec.kind == "box":
+        return tf.clip_by_value(actions, -1, 1)
+    return one_hot(actions, spec.sizes)
