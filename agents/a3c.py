@@ -47,7 +47,7 @@ class A3C(Agent):
         self._entropy, self._value_weight = entropy, value_weight
         self.reward = None if reward is None else self.add_head("reward", reward)
         self.has_values = value is not None
-        self.scores_name = "action_means" if spec.action.kind == "box" else "probabilities"
+        self.scores_name = {"box": "action_means", "mixed": "scores"}.get(spec.action.kind, "probabilities")
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
         self.deterministic_by_default = bool(self.state_sizes) or spec.action.kind == "box"
 

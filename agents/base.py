@@ -2,6 +2,8 @@
 
 import abc
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
@@ -30,6 +32,11 @@ class _BuiltAfterInit(abc.ABCMeta):
         agent = super().__call__(*args, **kwargs)
         agent._build()
         return agent
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """Otherwise `help` would show that of `__call__`."""
+        return inspect.signature(functools.partial(getattr(cls, "__init__"), None))  # noqa: B009
 
 
 class Agent(metaclass=_BuiltAfterInit):

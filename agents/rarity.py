@@ -22,7 +22,7 @@ class Rarity:
 
     def _cells(self, observations: tf.Tensor) -> tf.Tensor:
         bits = tf.cast(observations @ self._directions > self._offsets, tf.float32)
-        return tf.cast(bits @ np.float32(2.0 ** np.arange(_BITS))[:, None], tf.int64)[:, 0]
+        return tf.cast(bits @ 2 ** np.arange(_BITS, dtype=np.float32)[:, None], tf.int64)[:, 0]
 
     def observe(self, observations: tf.Tensor, counted: tf.Tensor) -> None:
         """`observations` is `[N, width]`, scaled."""

@@ -50,7 +50,7 @@ class OutlierLimit:
     """
 
     def __init__(self) -> None:
-        self._sizes = np.float32(2.0 ** np.arange(-100, 120))
+        self._sizes = 2 ** np.arange(-100, 120, dtype=np.float32)
         self.sessions = tf.Variable(
             tf.zeros(len(self._sizes), tf.float64), trainable=False
         )  # That reached each.
@@ -100,14 +100,17 @@ class InputScaler:
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""
-        scaled = (self._scaled(*pair, frames=1) for pair in zip(self._parts, parts, strict=True))
+        scaled = [self._scaled(*pair, frames=1) for pair in zip(self._parts, parts, strict=True)]
+        scaled = [
+            x if x.dtype.is_floating else tf.sin(tf.cast(x, tf.float32)) for x in scaled
+        ]  # Embedded indices.
         return tf.concat(
             [tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[1:].num_elements()]) for x in scaled], axis=1
         )
 
     def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
         if part.kind == "category":
-            return one_hot(values, part.sizes * frames)
+            return values if part.embedded else one_hot(values, part.sizes * frames)
         values = tf.cast(values, tf.float32)
         if part.name not in self._moments:
             return values * (1 / part.brightest) if part.brightest else values

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from . import settings as _settings
 from .errors import UsageError
 from .results import CompareResult, EvalResult, ExportResult, TrainResult
-from .settings import Config
 from .startup import import_tensorflow
 
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ def train(
     `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
     """
     from .commands import run_env
+    from .envs.info import reductions
     from .envs.source import EnvSource
     from .training.storage import rundir
 
@@ -58,6 +58,7 @@ def train(
         else rundir.unused_path(f"{rundir.slug(chosen['agent'])}-{rundir.slug(chosen['env'])}")
     )
     rundir.require_unused(path)
+    reductions(chosen.get("info", ()))
     with EnvSource(run_env.recipe_for(_settings.resolve(chosen), env)) as source:
         kind = source.spec.observation_kind
         cap = _settings.probe_cap(chosen, kind)
@@ -82,6 +83,7 @@ def resume(
 ) -> TrainResult:
     """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
     from .commands import run_env
+    from .envs.source import EnvSource
     from .training.storage import rundir
 
     saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
@@ -91,7 +93,7 @@ def resume(
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
     run_env.mention_imports(saved.config, env)
-    with run_env.reopen(saved, run_env.recipe_for(saved.config, env)) as source:
+    with EnvSource(run_env.recipe_for(saved.config, env), saved.spec) as source:
         import_tensorflow()
         from .commands.train import train_run
 
@@ -99,8 +101,9 @@ def resume(
 
 
 def evaluate(
-    run: PathLike,
+    run: PathLike | None = None,
     *,
+    controller: str | None = None,
     episodes: int = 10,
     seed: int = 0,
     checkpoint: str = "best",
@@ -112,34 +115,43 @@ def evaluate(
     env_kwargs: Mapping[str, Any] | str | None = None,
     eval_max_steps: int | None = None,
     device: str = "auto",
+    info: Sequence[str] | None = None,
+    **env_settings: Any,
 ) -> EvalResult:
-    """Play fresh episodes with a saved agent. With `record`, write each one into that folder."""
+    """Play fresh episodes with a saved agent. With `record`, write each one into that folder.
+
+    A `controller` plays the same episodes in its place: in the run's environment, or without a run in `env`,
+    which `env_settings` such as `wrapper` may change.
+    """
     from .commands import run_env
     from .training.storage import rundir
 
-    saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
     if video not in ("mp4", "gif"):
         raise UsageError(f"--video is mp4 or gif, not {video!r}.")
-    changes = {
-        "seed": seed,
-        "device": device,
-        "eval_max_steps": eval_max_steps or saved.config.eval_max_steps,
-    }
-    config: Config = dataclasses.replace(saved.config, **_settings.check(changes))
-    episodes = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
-    run_env.mention_imports(config, env)
+    count = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
+    given = {"seed": seed, "device": device, "eval_max_steps": eval_max_steps, "info": info}
+    changes = _settings.check({name: value for name, value in given.items() if value is not None})
+    if run is None:
+        config = run_env.controller_config(controller, env, env_kwargs, env_settings)
+    elif env_settings:
+        raise UsageError(f"{_settings.flag(next(iter(_settings.check(env_settings))))} comes from the run.")
+    else:
+        saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
+        config = saved.config
+        run_env.mention_imports(config, env)
+    config = dataclasses.replace(config, **changes)
     import_tensorflow()
-    from .commands.evaluate import evaluate_run
+    from .commands.evaluate import Episodes, evaluate_controller, evaluate_run
 
-    return evaluate_run(
-        dataclasses.replace(saved, config=config),
+    recipe, wanted = (
         run_env.recipe_for(config, env),
-        episodes=episodes,
-        checkpoint=checkpoint,
-        record=None if record is None else Path(record),
-        video=video,
-        wipe_memory=wipe_memory,
-        deterministic=deterministic,
+        Episodes(count, None if record is None else Path(record), video),
+    )
+    if controller is not None:
+        return evaluate_controller(controller, config, recipe, wanted)
+    saved = dataclasses.replace(saved, config=config)
+    return evaluate_run(
+        saved, recipe, wanted, checkpoint=checkpoint, wipe_memory=wipe_memory, deterministic=deterministic
     )
 
 
@@ -164,13 +176,13 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
 
 
 def export(
-    run: PathLike, out: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
+    run: PathLike, out: PathLike, *, checkpoint: str = "best", allow_imports: bool = False, onnx: bool = False
 ) -> ExportResult:
-    """Write a saved agent as a SavedModel and a LiteRT file, which need no beliefrl."""
+    """Write a saved agent as a SavedModel, a LiteRT file and optionally ONNX, which need no beliefrl."""
     policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports)
     from .commands.export import export_agent
 
-    return export_agent(policy.agent, Path(out))
+    return export_agent(policy.agent, Path(out), onnx)
 
 
 def compare(

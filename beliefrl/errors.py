@@ -14,6 +14,13 @@ class TrainingError(RuntimeError):
     """A failure during a run. The command line exits with status 1."""
 
 
+class WriteError(OSError):
+    """A file could not be written, as on a full disk. The command line exits with status 1."""
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.filename}: {self.strerror}."
+
+
 class NonFiniteError(TrainingError):
     """NaN or infinity turned up, so the state in memory must not be saved."""
 

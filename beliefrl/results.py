@@ -1,6 +1,6 @@
 """What the commands give back. `--json` prints these fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 __all__ = ["AgentSummary", "CompareResult", "EvalResult", "ExportResult", "TrainResult"]
 
@@ -19,6 +19,8 @@ class TrainResult:
     steps_per_second: float
     return_mean: float  # Of the saved agent, on fresh episodes.
     return_std: float
+    simulator_steps: int = 0  # Every call of the environment's `step`, evaluation included.
+    info: dict[str, float] = field(default_factory=dict)  # Means over those episodes.
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class EvalResult:
     return_mean: float
     return_std: float
     recordings: list[str]
+    info: dict[str, float] = field(default_factory=dict)  # Means over the episodes.
 
 
 @dataclass(frozen=True)
@@ -54,3 +57,9 @@ class ExportResult:
     saved_model: str
     tflite: str
     signature: str
+    onnx: str | None = None
+
+
+def info_text(info: dict[str, float]) -> str:
+    """A sentence to follow a return, or nothing."""
+    return f" Info: {', '.join(f'{key} {value:.4g}' for key, value in info.items())}." if info else ""

@@ -1,7 +1,7 @@
 """Plain descriptions of what an agent sees and does. Environments write them; networks read them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 __all__ = ["ActionSpec", "EnvSpec", "Part"]
@@ -24,6 +24,14 @@ class Part:
     starts: tuple[int, ...] = ()
     channels_first: bool = False
     brightest: int = 0  # The upper bound of an 8-bit image, which is scaled by it.
+    axes: tuple[int, ...] = ()  # Of a stack of pictures: height, width, then those that become channels.
+    embedded: bool = False  # A category too large for one-hot vectors.
+    cropped: bool = False  # As in format 1: strides that do not fit leave the last rows and columns out.
+
+    @property
+    def permutation(self) -> tuple[int, ...]:
+        """The order that the raw axes are put in; empty if they stay."""
+        return (1, 2, 0) if self.channels_first else self.axes
 
     @property
     def name(self) -> str:
@@ -32,14 +40,28 @@ class Part:
     def __str__(self) -> str:
         size = " x ".join(map(str, self.sizes if self.kind == "category" else self.shape))
         label = ".".join(map(str, self.path))
-        return f"{label}{': ' if label else ''}{self.kind} of {size}"
+        return f"{label}{': ' if label else ''}{self.kind} of {size}{self._remark()}"
+
+    def _remark(self) -> str:
+        if self.embedded:
+            return ", embedded"
+        if len(self.raw_shape) < 2:
+            return ""
+        if self.kind in ("image", "grid") and len(self.raw_shape) > 2:
+            before = self.channels_first or (self.axes and self.axes[1] == len(self.axes) - 1)
+            return f", from {list(self.raw_shape)} with channels {'first' if before else 'last'}"
+        return f", from {list(self.raw_shape)}"
 
 
 @dataclass(frozen=True)
 class ActionSpec:
-    """An action space. Encoded, an action is `[width]`: indices from zero, or floats in [-1, 1]."""
+    """An action space. Encoded, an action is `[width]`: indices from zero, or floats in [-1, 1].
 
-    kind: Literal["discrete", "multi_discrete", "multi_binary", "box"]
+    A Dict or Tuple is laid flat, with all choices before all continuous values. With both, it is "mixed",
+    and its indices are floats too.
+    """
+
+    kind: Literal["discrete", "multi_discrete", "multi_binary", "box", "mixed"]
     raw_shape: tuple[int, ...]
     raw_dtype: str
     sizes: tuple[int, ...] = ()
@@ -47,6 +69,10 @@ class ActionSpec:
     low: tuple[float | None, ...] = ()  # None stands for no bound.
     high: tuple[float | None, ...] = ()
     masked: bool = False
+    mask_parts: tuple[int, ...] = ()  # The parts of the observation that are the mask, if it lies there.
+    parts: tuple["ActionSpec", ...] = ()  # The leaves of a Dict or Tuple, in the order of the encoding.
+    path: tuple[str | int, ...] = ()  # Of a leaf: its keys and positions,
+    containers: tuple[str, ...] = ()  # and whether each is in a "dict" or a "tuple".
 
     @property
     def width(self) -> int:
@@ -54,7 +80,7 @@ class ActionSpec:
 
     @property
     def dtype(self) -> str:
-        return "float32" if self.kind == "box" else "int64"
+        return "float32" if self.kind in ("box", "mixed") else "int64"
 
     @property
     def mask_size(self) -> int:
@@ -62,8 +88,14 @@ class ActionSpec:
         return sum(self.sizes) if self.masked else 1
 
     def __str__(self) -> str:
-        size = " x ".join(map(str, self.sizes or self.raw_shape or (1,)))
-        return f"{self.kind.replace('_', '-')} of {size}{', masked' if self.masked else ''}"
+        if self.parts:
+            text = ", ".join(f"{'.'.join(map(str, part.path))}: {part}" for part in self.parts)
+        else:
+            size = " x ".join(map(str, self.sizes or self.raw_shape or (1,)))
+            text = f"{self.kind.replace('_', '-')} of {size}"
+        if self.mask_parts:
+            return f"{text}, masked by the observation"
+        return f"{text}, masked" if self.masked else text
 
 
 @dataclass(frozen=True)
@@ -78,7 +110,7 @@ class EnvSpec:
         return next((kind for kind in ("image", "grid") if kind in kinds), "vector")
 
     def __str__(self) -> str:
-        return f"observations ({', '.join(map(str, self.parts))}), actions ({self.action})"
+        return f"observations ({'; '.join(map(str, self.parts))}), actions ({self.action})"
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EnvSpec":
@@ -88,7 +120,8 @@ class EnvSpec:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
         parts = tuple(Part(**frozen(part)) for part in data["parts"])
-        return cls(parts, ActionSpec(**frozen(data["action"])))
+        leaves = tuple(ActionSpec(**frozen(leaf)) for leaf in data["action"].get("parts", ()))
+        return cls(parts, replace(ActionSpec(**frozen(data["action"])), parts=leaves))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """One Gymnasium environment, made to speak the arrays that agents work on."""
 
 import contextlib
+import inspect
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -11,8 +12,16 @@ from gymnasium import spaces
 
 from ..errors import UsageError
 from ..specs import EnvSpec
+from ..usercode import mismatch
 from .codec import Codec
+from .info import InfoFilter
 from .loading import OLD_API
+from .spaces import MASK_KEYS
+
+_STEP_RETURNS = (
+    "step must return (observation, reward, terminated, truncated, info): "
+    "one number as the reward, two flags, and a dict as info."
+)
 
 
 def reset_checked(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
@@ -27,63 +36,100 @@ def reset_checked(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     return result
 
 
+def mask_in_info(info: Mapping[str, Any]) -> Any:
+    mask = info.get("action_mask")
+    return info.get("action_masks") if mask is None else mask
+
+
 def mask_reader(env: gym.Env) -> Callable[[dict[str, Any]], Any]:
     """A function from a step's info to its action mask, or to None."""
-    if env.has_wrapper_attr("action_masks") and callable(method := env.get_wrapper_attr("action_masks")):
-        return lambda info: method()
-    return lambda info: info.get("action_mask")
+    for name in reversed(MASK_KEYS):
+        method = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        if callable(method) and not mismatch(method):  # Taxi's needs an argument, and fills its info.
+            return lambda info: method()
+    return mask_in_info
 
 
-class EncodedEnv(gym.Env):
-    """The mask, if there is one, travels as the observation's last part.
+class StepEncoder:
+    """From an observation and its info to arrays. The mask, if there is one, comes as the last."""
 
-    `cap` cuts episodes off after that many steps, on top of the environment's own limit.
-    """
-
-    def __init__(self, env: gym.Env, spec: EnvSpec, cap: int | None) -> None:
-        self._env = gym.wrappers.TimeLimit(env, cap) if cap else env
-        self._codec = Codec(spec)
-        self._read_mask = mask_reader(env) if spec.action.masked else None
-        arrays: list[tuple[Any, Any]] = [(part.shape, part.dtype) for part in spec.parts]
+    def __init__(self, spec: EnvSpec, read_mask: Callable[[Any], Any]) -> None:
+        self.codec, self._read_mask = Codec(spec), read_mask
+        self.arrays: list[tuple[Any, Any]] = [(part.shape, part.dtype) for part in spec.parts]
+        self.blank = tuple(np.zeros(*array) for array in self.arrays)
         if spec.action.masked:
-            arrays.append(((spec.action.mask_size,), "uint8"))
-        # Only shapes and types matter to a vector environment.
-        self.observation_space = spaces.Tuple(spaces.Box(0, 1, shape, dtype) for shape, dtype in arrays)
-        self.action_space = spaces.Box(0, 1, (spec.action.width,), np.dtype(spec.action.dtype).type)
+            self.arrays.append(((spec.action.mask_size,), "uint8"))
+            self.blank += (np.ones(*self.arrays[-1]),)
 
-    def _encode(self, observation: Any, info: dict[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
-        parts = self._codec.encode_observation(observation)
-        if self._read_mask is None:
-            if info.get("action_mask") is not None and self._codec.spec.action.kind != "box":
+    def __call__(self, observation: Any, info: Mapping[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
+        parts, action = self.codec.encode_observation(observation), self.codec.spec.action
+        if not action.masked:
+            if info and action.sizes and info.get("action_mask") is not None:
                 raise UsageError(
                     'The environment gives an info["action_mask"], but did not at its first reset.'
                 )
             return parts
-        mask = self._read_mask(info)
+        mask = self.codec.mask_in(parts) if action.mask_parts else self._read_mask(info)
         if mask is None and not ended:
             raise UsageError('The environment gave an info["action_mask"] at first, but not on every step.')
-        return (*parts, self._codec.encode_mask(mask, ended=ended))
+        return (*parts, self.codec.actions.encode_mask(mask, ended=ended))
+
+
+class EncodedEnv(gym.Env):
+    """`cap` cuts episodes off after that many steps, on top of the environment's own limit.
+
+    After `reset(options={"once": True})` it plays one episode, and then rests without touching the
+    environment, whose steps may be costly. `step` gives None for its info where there is nothing to tell.
+    """
+
+    def __init__(self, env: gym.Env, spec: EnvSpec, cap: int | None, info: InfoFilter | None = None) -> None:
+        self._env = gym.wrappers.TimeLimit(env, cap) if cap else env
+        self._encode, self._info = StepEncoder(spec, mask_reader(env)), info or InfoFilter()
+        self._decode = self._encode.codec.actions.decode
+        self._once = self._resting = False
+        self.raw_observation: Any = None
+        # Only shapes and types matter to a vector environment.
+        self.observation_space = spaces.Tuple(spaces.Box(0, 1, *array) for array in self._encode.arrays)
+        self.action_space = spaces.Box(0, 1, (spec.action.width,), np.dtype(spec.action.dtype).type)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        return self._encode(*reset_checked(self._env, seed), ended=False), {}
+        if options is not None:
+            self._once = options["once"]
+        self._resting = self._once and seed is None
+        if self._resting:
+            return self._encode.blank, {}
+        self.raw_observation, info = reset_checked(self._env, seed)
+        return self._encode(self.raw_observation, info, ended=False), {}
 
     def step(self, action: np.ndarray) -> Any:
+        if self._resting:
+            return self._encode.blank, 0.0, False, False, None
         try:
-            observation, reward, terminated, truncated, info = self._env.step(
-                self._codec.decode_action(action)
-            )
+            self.raw_observation, reward, terminated, truncated, info = self._env.step(self._decode(action))
         except ValueError as error:
             if "expected 5, got 4" in str(error):
                 raise UsageError(OLD_API) from error
             raise
-        if not isinstance(reward, float | int):
-            reward = np.asarray(reward).item()
-        terminated, truncated = bool(terminated), bool(truncated)
-        return self._encode(observation, info, terminated or truncated), reward, terminated, truncated, {}
+        if not isinstance(info, dict | Mapping):
+            raise UsageError(f"{_STEP_RETURNS} Its info is {info!r}.")
+        try:
+            reward = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+            terminated, truncated = bool(terminated), bool(truncated)
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"{_STEP_RETURNS} It gave {reward!r}, {terminated!r} and {truncated!r}."
+            ) from error
+        ended = terminated or truncated
+        numbers = self._info(info) if ended or self._info.every_step else None
+        return self._encode(self.raw_observation, info, ended), reward, terminated, truncated, numbers
 
     def render(self) -> Any:
-        if self._env.render_mode:
-            return self._env.render()
+        if mode := self._env.render_mode:
+            takes_mode = (
+                "mode" in inspect.signature(self._env.unwrapped.render).parameters
+            )  # As in the old Gym.
+            frame = self._env.unwrapped.render(**{"mode": mode}) if takes_mode else self._env.render()
+            return frame[-1] if isinstance(frame, list) and frame else frame
         # Some environments declare no mode, yet print or return a text. The rest refuse in many ways.
         with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
             frame = self._env.unwrapped.render()

@@ -1,18 +1,21 @@
 """A pool of Gymnasium environments, stepped in turn on the calling thread."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from ..errors import NonFiniteError
+from ..errors import NonFiniteError, UsageError
 from ..specs import EnvSpec
 from .encoded import EncodedEnv
+from .info import InfoFilter
 from .pool import TimeStep
 
 _LARGEST_REWARD = 1e38  # Training works in float32.
+_IN_USE: MutableMapping[int, gym.Env] = weakref.WeakValueDictionary()
 
 
 class TimeSteps:
@@ -26,9 +29,11 @@ class TimeSteps:
     def first(self, arrays: Sequence[np.ndarray]) -> TimeStep:
         never = np.zeros_like(self.ended)
         self.ended = ~never
-        return self.next(arrays, np.zeros(len(never)), never, never)
+        return self.next(arrays, np.zeros(len(never)), never, never, ())
 
-    def next(self, arrays: Sequence[np.ndarray], reward: Any, terminated: Any, truncated: Any) -> TimeStep:
+    def next(
+        self, arrays: Sequence[np.ndarray], reward: Any, terminated: Any, truncated: Any, infos: Sequence[Any]
+    ) -> TimeStep:
         # Counting takes a fraction of the time of `all`, which matters at every step.
         for part, values in zip(self._parts, arrays, strict=False):
             if part.dtype == "float32" and np.count_nonzero(np.isfinite(values)) < values.size:
@@ -37,35 +42,67 @@ class TimeSteps:
             raise NonFiniteError("the environment's reward")
         mask = arrays[-1].astype(bool, copy=False) if self._masked else self._all_legal
         first, self.ended = self.ended, terminated | truncated
-        return TimeStep(tuple(arrays[: len(self._parts)]), mask, first, reward, terminated, truncated)
+        told = {index: numbers for index, numbers in enumerate(infos) if numbers is not None}
+        return TimeStep(tuple(arrays[: len(self._parts)]), mask, first, reward, terminated, truncated, told)
 
 
 def _stacked(observations: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
     return [np.array(column) for column in zip(*observations, strict=True)]
 
 
+@contextlib.contextmanager
+def _alone(env: gym.Env) -> Iterator[gym.Env]:
+    """`lambda: env` would have every slot step the same object."""
+    key = id(env.unwrapped)
+    if key in _IN_USE:
+        raise UsageError(
+            "The function gave the same environment twice, but each slot of a pool needs its own. Make a "
+            "new one on every call. If only one can exist, use --n-envs 1 --eval-every 0."
+        )
+    _IN_USE[key] = env.unwrapped
+    try:
+        yield env
+    finally:
+        del _IN_USE[key]
+
+
 class GymPool:
     """Gymnasium's SyncVectorEnv does the same, but adds over half to the time of a small environment."""
 
-    def __init__(self, make: Callable[[], gym.Env], spec: EnvSpec, size: int, cap: int | None = None) -> None:
+    def __init__(
+        self,
+        make: Callable[[], gym.Env],
+        spec: EnvSpec,
+        size: int,
+        cap: int | None = None,
+        info: InfoFilter | None = None,
+    ) -> None:
         self.spec, self.size = spec, size
         self._steps = TimeSteps(spec, size)
         with contextlib.ExitStack() as opened:
-            self._envs = [opened.enter_context(EncodedEnv(make(), spec, cap)) for _ in range(size)]
+            self._envs = []
+            for _ in range(size):
+                env = opened.enter_context(_alone(make()))
+                self._envs.append(opened.enter_context(EncodedEnv(env, spec, cap, info)))
             self._opened = opened.pop_all()
 
-    def reset(self, seeds: Sequence[int]) -> TimeStep:
+    def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         pairs = zip(self._envs, seeds, strict=True)
-        return self._steps.first(_stacked([env.reset(seed=seed)[0] for env, seed in pairs]))
+        return self._steps.first(
+            _stacked([env.reset(seed=seed, options={"once": once})[0] for env, seed in pairs])
+        )
 
     def step(self, actions: np.ndarray) -> TimeStep:
         rows = [
             (env.reset()[0], 0.0, False, False, None) if ended else env.step(action)
             for env, action, ended in zip(self._envs, actions, self._steps.ended.tolist(), strict=True)
         ]
-        observations, rewards, terminated, truncated, _ = zip(*rows, strict=True)
+        observations, rewards, terminated, truncated, infos = zip(*rows, strict=True)
         outcome = np.array(rewards, np.float64), np.array(terminated), np.array(truncated)
-        return self._steps.next(_stacked(observations), *outcome)
+        return self._steps.next(_stacked(observations), *outcome, infos)
+
+    def raw_observation(self, index: int) -> Any:
+        return self._envs[index].raw_observation
 
     def render(self) -> Any:
         return self._envs[0].render()

@@ -1,6 +1,7 @@
 """Making a Gymnasium environment from any of the ways to name one."""
 
 import importlib
+import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -11,9 +12,11 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
 from ..errors import UsageError, missing_extra, suggest
+from ..specs import EnvSpec
 from ..startup import import_tensorflow
 from ..usercode import import_module, import_object, mismatch
-from .wrappers import ATARI_FRAME_SKIP, Flicker, Repaint, preprocess_atari
+from .spaces import read_spaces, same_spaces
+from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
 
 OLD_API = (
     "This environment uses the old Gym API. Subclass gymnasium.Env, make reset(*, seed=None, options=None) "
@@ -41,6 +44,26 @@ class EnvRecipe:
     grayscale: bool = False
     flicker: float = 0.0
     render_mode: str | None = None
+    observation_kind: tuple[str, ...] = ()
+    channels: str | None = None
+
+    def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
+        """The spec of an environment that this made; or `saved`, if that fits it."""
+        spec = read_spaces(
+            env.observation_space,
+            env.action_space,
+            masked=masked,
+            observation_kind=self.observation_kind,
+            channels="last" if self.resize or self.grayscale else self.channels,  # `Repaint` puts them there.
+            find_mask=saved is None or bool(saved.action.mask_parts),
+        )
+        if saved and not same_spaces(saved, spec):
+            detail = "" if str(spec) != str(saved) else " They differ in bounds, types or first values."
+            raise UsageError(
+                f"The spaces of {self.env} do not fit the agent, which was trained on {saved}. "
+                f"This environment has {spec}.{detail}"
+            )
+        return saved or spec
 
     def make(self) -> gym.Env:
         env = self._make_bare()
@@ -54,7 +77,7 @@ class EnvRecipe:
                 raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
             env = _checked(wrapper(env), reference)
         if self.resize or self.grayscale:
-            env = Repaint(env, self.resize, self.grayscale)
+            env = Repaint(env, self.resize, self.grayscale, self.channels)
         return Flicker(env, self.flicker) if self.flicker else env
 
     def _source(self) -> Any:
@@ -81,11 +104,14 @@ class EnvRecipe:
         elif "ale_py" in str(source.entry_point) and kwargs.get("obs_type") != "ram":
             # The emulator runs frame by frame, so that the preprocessing alone skips frames.
             frame_skip = kwargs.pop("frameskip", ATARI_FRAME_SKIP)
+            if not isinstance(frame_skip, int) or frame_skip < 1:
+                raise UsageError(f"Atari's frameskip must be one whole number here, not {frame_skip!r}.")
             ale = importlib.import_module("ale_py")
             ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
             env = preprocess_atari(_gym_make(source, frameskip=1, **kwargs), frame_skip)
         else:
-            return _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
+            env = _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
+            return FreshStickyAction(env) if "minatar" in str(source.entry_point) else env
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
@@ -163,6 +189,8 @@ def _registered(env_id: str) -> Any:
             if claimed:
                 raise missing_extra(env_id, extra) from error
     if env_id not in gym.registry:
+        if env_id.startswith("popgym-Labyrinth") and not importlib.util.find_spec("mazelib"):
+            raise UsageError(f'{env_id} needs the mazelib package. Run: pip install "popgym[navigation]"')
         hint = suggest(env_id, gym.registry) or " Name your own as module:name or path/to/file.py:name."
         raise UsageError(f"There is no environment {env_id!r}.{hint}")
     return gym.registry[env_id]

@@ -1,6 +1,6 @@
 """The interface of a batch of environments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..specs import EnvSpec
@@ -19,13 +19,15 @@ class TimeStep(NamedTuple):
     reward: Any
     terminated: Any
     truncated: Any
+    infos: Mapping[int, Mapping[str, Any]] = {}  # What `InfoFilter` let through, by place in the pool.
 
 
 class Pool(Protocol):
     spec: EnvSpec
     size: int
 
-    def reset(self, seeds: Sequence[int]) -> TimeStep: ...
+    def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
+        """With `once`, an environment may rest after one episode, or from the start if its seed is None."""
 
     def step(self, actions: Any) -> TimeStep: ...
 

@@ -22,7 +22,7 @@ def probe_episodes(
         lengths.append(0)
         while not ended and lengths[-1] <= cap:
             mask = arrays[-1] if codec.spec.action.masked else None
-            arrays, _, terminated, truncated, _ = env.step(codec.random_action(random, mask))
+            arrays, _, terminated, truncated, _ = env.step(codec.actions.random(random, mask))
             lengths[-1] += 1
             ended = terminated or truncated
     longest = max(lengths)

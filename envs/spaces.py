@@ -1,45 +1,102 @@
 """Reading Gymnasium spaces into specs."""
 
+import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UsageError
+from ..errors import UsageError, suggest
 from ..specs import ActionSpec, EnvSpec, Part
 
 __all__ = ["read_spaces"]
 
-MAX_CATEGORIES = 100_000  # Each category is one input or output of a network.
+MAX_CATEGORIES = 100_000  # Each category has weights of its own.
+MAX_ONE_HOT = 1024
 MAX_PART_SIZE = 2**24
 SMALLEST_IMAGE = 36  # The side below which the strided convolutions have nothing left.
+SMALLEST_GRID = 5
+MASK_KEYS = ("action_mask", "action_masks")
+KINDS = ("vector", "grid", "image")
 
 Path = tuple[str | int, ...]
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_SUPPORTED = (
+    "Use Box, Discrete, MultiDiscrete and MultiBinary, alone or inside Tuple and Dict; "
+    "a --wrapper can convert it."
+)
 
 
-def read_spaces(observations: spaces.Space, actions: spaces.Space, *, masked: bool = False) -> EnvSpec:
-    """Describe a pair of spaces. Text fields are left out: `text_fields` names them."""
-    parts = tuple(_part(path, leaf) for path, leaf in _leaves(observations) if not _is_text(leaf))
-    if not parts:
+class _Leaf(NamedTuple):
+    space: Any
+    path: Path = ()
+    containers: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return ".".join(map(str, self.path))
+
+
+def read_spaces(
+    observations: spaces.Space,
+    actions: spaces.Space,
+    *,
+    masked: bool = False,
+    observation_kind: Sequence[str] = (),
+    channels: str | None = None,
+    find_mask: bool = True,
+) -> EnvSpec:
+    """Describe a pair of spaces. Text fields are left out: `text_fields` names them.
+
+    Args:
+        masked: the environment gives action masks beside its observations.
+        observation_kind: entries `[KEY=]vector|grid|image`, which override what parts are taken for.
+        channels: "first" or "last", which overrides the guess of where a picture has its channels.
+        find_mask: unless `masked`, take a part called `action_mask` for the mask.
+    """
+    leaves = [leaf for leaf in _leaves(_Leaf(observations), in_key_order=True) if not _is_text(leaf.space)]
+    if not leaves:
         raise UsageError(f"The observation space {observations} holds no numbers to learn from.")
-    return EnvSpec(parts, _action(actions, masked))
+    action = _action(actions)
+    mask_parts = _mask_parts(leaves, action) if find_mask and not masked else ()
+    kinds = _chosen_kinds(leaves, observation_kind) | dict.fromkeys(mask_parts, "vector")
+    parts = tuple(_part(leaf, kinds.get(index), channels) for index, leaf in enumerate(leaves))
+    masked = bool(action.sizes) and (masked or bool(mask_parts))
+    return EnvSpec(parts, dataclasses.replace(action, masked=masked, mask_parts=mask_parts))
 
 
 def text_fields(observations: spaces.Space) -> list[str]:
-    return [".".join(map(str, path)) for path, leaf in _leaves(observations) if _is_text(leaf)]
+    return [leaf.key for leaf in _leaves(_Leaf(observations), in_key_order=True) if _is_text(leaf.space)]
 
 
-def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
+def same_spaces(saved: EnvSpec, found: EnvSpec) -> bool:
+    """Whether `saved` can read an environment that gave `found`, however each takes its parts."""
+
+    def fits(old: Part, new: Part) -> bool:
+        if old.sizes and (old.sizes, old.starts) != (new.sizes, new.starts):
+            return False
+        if old.kind == new.kind and (old.dtype, old.brightest) != (new.dtype, new.brightest):
+            return False
+        return (old.path, old.raw_shape) == (new.path, new.raw_shape)
+
+    same_count = len(saved.parts) == len(found.parts)
+    return saved.action == found.action and same_count and all(map(fits, saved.parts, found.parts))
+
+
+def _leaves(node: _Leaf, in_key_order: bool) -> Iterator[_Leaf]:
+    space = node.space
     if isinstance(space, spaces.Dict):
-        for key in sorted(space.keys(), key=str):
-            yield from _leaves(space[key], (*path, key))
+        keys, container = sorted(space.keys(), key=str) if in_key_order else list(space.keys()), "dict"
     elif isinstance(space, spaces.Tuple):
-        for position, inner in enumerate(space):
-            yield from _leaves(inner, (*path, position))
+        keys, container = list[Any](range(len(space))), "tuple"
     else:
-        yield path, space
+        yield node
+        return
+    for key in keys:
+        inner = _Leaf(node.space[key], (*node.path, key), (*node.containers, container))
+        yield from _leaves(inner, in_key_order)
 
 
 def _is_text(space: spaces.Space) -> bool:
@@ -53,49 +110,145 @@ def _choices(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[tuple[int, 
     return tuple(sizes), tuple(np.ravel(space.start).tolist())
 
 
-def _part(path: Path, space: spaces.Space) -> Part:
-    if not isinstance(space, _ARRAYS):
+def _chosen_kinds(leaves: Sequence[_Leaf], entries: Sequence[str]) -> dict[int, str]:
+    """By the position of the part. Without a key, an entry is for every part that can be of its kind."""
+    kinds: dict[int, str] = {}
+    for entry in sorted(entries, key=lambda entry: "=" in entry):
+        key, _, kind = entry.rpartition("=")
+        if kind not in KINDS:
+            raise UsageError(f"--observation-kind takes [KEY=]{'|'.join(KINDS)}, not {entry!r}.")
+        named = [
+            index for index, leaf in enumerate(leaves) if not key or f"{leaf.key}.".startswith(f"{key}.")
+        ]
+        if not named:
+            raise UsageError(
+                f"The observation has no part {key!r}.{suggest(key, (leaf.key for leaf in leaves))}"
+            )
+        with_axes = [index for index in named if len(leaves[index].space.shape or ()) > 1]
+        if kind != "vector" and not with_axes:
+            raise UsageError(f"--observation-kind {entry} needs a part with two axes or more.")
+        kinds |= dict.fromkeys(with_axes or named, kind)
+    return kinds
+
+
+def _mask_parts(leaves: Sequence[_Leaf], action: ActionSpec) -> tuple[int, ...]:
+    """RLlib and PettingZoo put the mask into the observation."""
+    found = {}
+    for index, leaf in enumerate(leaves):
+        for depth, key in enumerate(leaf.path):
+            if key in MASK_KEYS:
+                found[leaf.path[depth + 1 :]] = index
+    if not found or not action.sizes:
+        return ()
+    paths = [part.path for part in action.parts if part.sizes]
+    indices = tuple(found[path] for path in paths) if set(paths) == set(found) else tuple(found.values())
+    flags = sum(math.prod(leaves[index].space.shape) for index in indices)
+    if flags != sum(action.sizes):
         raise UsageError(
-            f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete and "
-            "MultiBinary, alone or inside Tuple and Dict; a --wrapper can convert it."
+            f"The observation's action mask has {flags} flags, but there are {sum(action.sizes)} choices. "
+            "If it is not the mask, give it another key."
         )
+    return indices
+
+
+def board_axes(shape: Sequence[int], channels: str | None) -> tuple[int, int]:
+    """The height's and the width's: the neighbours that are most alike, and large enough for a grid."""
+    if channels == "first" or len(shape) == 2:
+        return len(shape) - 2, len(shape) - 1
+    if channels == "last":
+        return len(shape) - 3, len(shape) - 2
+
+    def unlikeliness(axis: int) -> tuple[bool, float]:
+        short, long = sorted(shape[axis : axis + 2])
+        return short < SMALLEST_GRID, long / short
+
+    height = min((len(shape) - 3, len(shape) - 2), key=unlikeliness)
+    return height, height + 1
+
+
+def _guess(space: Any, board: tuple[int, int]) -> str:
+    raw = space.shape
+    height, width = (raw[axis] for axis in board)
+    lows, highs = (np.unique(getattr(space, name, 0)) for name in ("low", "high"))
+    like_pixels = len(lows) == len(highs) == 1 and -255 <= float(lows[0]) <= float(highs[0]) <= 255
+    # A picture has one scale for each channel. Unless its last axis is the channels, that would put a
+    # table's prices and volumes on one scale.
+    is_stack_of_tables = len(raw) > 2 and board[1] == len(raw) - 1 and height != width
+    if (len(raw) == 2 or is_stack_of_tables) and not (like_pixels or space.dtype.itemsize == 1):
+        is_map = space.dtype.kind in "iu" and height == width
+        if not is_map:
+            return "vector"
+    if min(height, width) >= SMALLEST_IMAGE:
+        return "image"
+    # A small table of floats is more often a list of things than a map.
+    is_grid = min(height, width) >= SMALLEST_GRID and (len(raw) > 2 or space.dtype.kind != "f")
+    return "grid" if is_grid else "vector"
+
+
+def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
+    space, path = leaf.space, leaf.path
+    if not isinstance(space, _ARRAYS):
+        raise UsageError(f"The observation space {space} is not supported. {_SUPPORTED}")
     raw = tuple(map(int, space.shape or ()))
     if not 0 < math.prod(raw) <= MAX_PART_SIZE:
         raise UsageError(f"An observation of shape {raw} must hold 1 to {MAX_PART_SIZE:,} numbers.")
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and not kind:
         sizes, starts = _choices(space)
-        return Part(path, "category", (len(sizes),), "int64", raw, sizes, starts)
-
-    channels_first = len(raw) == 3 and raw[0] < min(raw[1:])
-    shape = (*raw[1:], raw[0]) if channels_first else (*raw, 1) if len(raw) == 2 else raw
-    side = min(shape[:2]) if len(shape) == 3 else 0
-    is_bytes = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
-    dtype = "uint8" if is_bytes else "float32"
-    if side >= SMALLEST_IMAGE:
-        brightest = max(int(np.max(getattr(space, "high", 1))), 1) if is_bytes else 0
-        return Part(path, "image", shape, dtype, raw, channels_first=channels_first, brightest=brightest)
-    # A small table of floats is more often a list of things than a map.
-    if side >= 5 and (len(raw) == 3 or not np.issubdtype(space.dtype, np.floating)):
-        return Part(path, "grid", shape, dtype, raw, channels_first=channels_first)
-    return Part(path, "vector", (math.prod(raw),), "float32", raw)
-
-
-def _action(space: spaces.Space, masked: bool) -> ActionSpec:
-    if not isinstance(space, _ARRAYS):
-        raise UsageError(
-            f"The action space {space} is not supported. Use Discrete, MultiDiscrete, MultiBinary or Box; "
-            "a --wrapper can convert it."
+        return Part(
+            path, "category", (len(sizes),), "int64", raw, sizes, starts, embedded=max(sizes) > MAX_ONE_HOT
         )
+    if len(raw) > 1:
+        board = board_axes(raw, channels)
+        kind = kind or _guess(space, board)
+    if kind in (None, "vector"):
+        return Part(path, "vector", (math.prod(raw),), "float32", raw)
+
+    rest = tuple(axis for axis in range(len(raw)) if axis not in board)
+    shape = (raw[board[0]], raw[board[1]], math.prod(raw[axis] for axis in rest))
+    is_bytes = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
+    brightest = max(int(np.max(getattr(space, "high", 1))), 1) if is_bytes and kind == "image" else 0
+    return Part(
+        path,
+        kind,
+        shape,
+        "uint8" if is_bytes else "float32",
+        raw,
+        channels_first=rest == (0,),
+        brightest=brightest,
+        axes=(*board, *rest) if len(raw) > 3 else (),
+    )
+
+
+def _action(space: spaces.Space) -> ActionSpec:
+    leaves = [_action_leaf(leaf) for leaf in _leaves(_Leaf(space), in_key_order=False)]
+    if not leaves:
+        raise UsageError(f"The action space {space} is empty.")
+    if not leaves[0].path:
+        return leaves[0]
+    parts = tuple(sorted(leaves, key=lambda leaf: leaf.kind == "box"))
+    sizes, starts, low, high = (
+        tuple(value for part in parts for value in getattr(part, name))
+        for name in ("sizes", "starts", "low", "high")
+    )
+    kind: Any = "mixed" if sizes and low else "multi_discrete" if sizes else "box"
+    dtype = "float32" if low else "int64"
+    return ActionSpec(kind, (len(sizes) + len(low),), dtype, sizes, starts, low, high, parts=parts)
+
+
+def _action_leaf(leaf: _Leaf) -> ActionSpec:
+    space = leaf.space
+    if not isinstance(space, _ARRAYS):
+        raise UsageError(f"The action space {space} is not supported. {_SUPPORTED}")
     shape, dtype = tuple(map(int, space.shape or ())), str(space.dtype)
     if isinstance(space, spaces.Box):
         low, high = (
             tuple(float(bound) if abs(float(bound)) < 1e30 else None for bound in bounds.ravel())
             for bounds in (space.low, space.high)
         )
-        return ActionSpec("box", shape, dtype, low=low, high=high)
-    if isinstance(space, spaces.MultiBinary):
-        count = math.prod(shape)
-        return ActionSpec("multi_binary", shape, dtype, (2,) * count, (0,) * count, masked=masked)
-    if isinstance(space, spaces.Discrete):
-        return ActionSpec("discrete", shape, dtype, *_choices(space), masked=masked)
-    return ActionSpec("multi_discrete", shape, dtype, *_choices(space), masked=masked)
+        spec = ActionSpec("box", shape, dtype, low=low, high=high)
+    elif isinstance(space, spaces.MultiBinary):
+        spec = ActionSpec("multi_binary", shape, dtype, (2,) * math.prod(shape), (0,) * math.prod(shape))
+    else:
+        is_single = isinstance(space, spaces.Discrete)
+        spec = ActionSpec("discrete" if is_single else "multi_discrete", shape, dtype, *_choices(space))
+    return dataclasses.replace(spec, path=leaf.path, containers=leaf.containers)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from ..errors import UsageError, missing_extra
+from .spaces import MASK_KEYS, board_axes
 
 ATARI_FRAME_SKIP = 4
 ATARI_MAX_FRAMES = 108_000  # Half an hour of play, the customary end of a game.
@@ -16,11 +17,21 @@ ATARI_MAX_FRAMES = 108_000  # Half an hour of play, the customary end of a game.
 
 def preprocess_atari(env: gym.Env, frame_skip: int) -> gym.Env:
     """84x84 grey frames of whole games. `env` must not skip frames itself."""
+    game: Any = env.unwrapped
+    can_wait = isinstance(env.action_space, spaces.Discrete) and game.get_action_meanings()[0] == "NOOP"
     try:
-        env = gym.wrappers.AtariPreprocessing(env, frame_skip=frame_skip)
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=30 if can_wait else 0, frame_skip=frame_skip)
     except gym.error.DependencyNotInstalled as error:
         raise missing_extra("Atari preprocessing", "atari") from error
     return gym.wrappers.TimeLimit(env, ATARI_MAX_FRAMES // frame_skip)
+
+
+class FreshStickyAction(gym.Wrapper):
+    """MinAtar may repeat the last action of the episode before, even after a seeded reset."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self.env.get_wrapper_attr("game").last_action = 0
+        return super().reset(seed=seed, options=options)
 
 
 def _map_pictures(space: spaces.Space, value: Any, change: Callable[[np.ndarray], np.ndarray]) -> Any:
@@ -32,15 +43,17 @@ def _map_pictures(space: spaces.Space, value: Any, change: Callable[[np.ndarray]
 
 
 def _is_picture(space: spaces.Space) -> bool:
-    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)
+    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3, 4)
 
 
 class Repaint(gym.ObservationWrapper):
     """Resizes every 8-bit picture in the observation, turns it grey, or both. Channels come last."""
 
-    def __init__(self, env: gym.Env, size: tuple[int, ...], grayscale: bool) -> None:
+    def __init__(
+        self, env: gym.Env, size: tuple[int, ...], grayscale: bool, channels: str | None = None
+    ) -> None:
         super().__init__(env)
-        self._size, self._grayscale = size, grayscale
+        self._size, self._grayscale, self._channels = size, grayscale, channels
         self._pictures = 0
         self.observation_space = self._repainted(env.observation_space)
         if not self._pictures:
@@ -59,9 +72,11 @@ class Repaint(gym.ObservationWrapper):
         return spaces.Box(0, 255, self._repaint(np.zeros(space.shape or (), np.uint8)).shape, np.uint8)
 
     def _repaint(self, picture: np.ndarray) -> np.ndarray:
-        picture = np.atleast_3d(picture)
-        if picture.shape[0] < min(picture.shape[1:]):
+        if picture.ndim == 4:  # A stack of frames.
+            return np.stack([self._repaint(frame) for frame in picture])
+        if picture.ndim == 3 and board_axes(picture.shape, self._channels) == (1, 2):
             picture = picture.transpose(1, 2, 0)
+        picture = np.atleast_3d(picture)
         if self._grayscale and picture.shape[2] == 3:
             picture = np.asarray(Image.fromarray(picture).convert("L"))[..., None]
         if self._size:
@@ -78,7 +93,9 @@ class Repaint(gym.ObservationWrapper):
 
 def _blank(space: spaces.Space, value: Any) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _blank(inner, value[key]) for key, inner in space.items()}
+        return {
+            key: value[key] if key in MASK_KEYS else _blank(inner, value[key]) for key, inner in space.items()
+        }
     if isinstance(space, spaces.Tuple):
         return tuple(_blank(*pair) for pair in zip(space, value, strict=True))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -87,7 +104,10 @@ def _blank(space: spaces.Space, value: Any) -> Any:
 
 
 class Flicker(gym.ObservationWrapper):
-    """Blanks the whole observation with some probability: zeros, or each category's first value."""
+    """Blanks the whole observation with some probability: zeros, or each category's first value.
+
+    An action mask stays.
+    """
 
     def __init__(self, env: gym.Env, probability: float) -> None:
         super().__init__(env)

@@ -93,6 +93,27 @@ class Gaussian:
         return self._means
 
 
+class Mixed:
+    """Choices, then continuous values. All are floats, and so are the indices."""
+
+    def __init__(self, choices: Categorical, values: Gaussian, sizes: Sequence[int]) -> None:
+        self._choices, self._values, self._count, self._flags = choices, values, len(sizes), sum(sizes)
+
+    def sample(self, noise: tf.Tensor) -> tf.Tensor:
+        choices = tf.cast(self._choices.sample(noise[..., : self._flags]), tf.float32)
+        return tf.concat([choices, self._values.sample(noise[..., self._flags :])], axis=-1)
+
+    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+        choices = tf.cast(actions[..., : self._count], tf.int64)
+        return self._choices.log_prob(choices) + self._values.log_prob(actions[..., self._count :])
+
+    def entropy(self) -> tf.Tensor:
+        return self._choices.entropy() + self._values.entropy()
+
+    def summary(self) -> tf.Tensor:
+        return tf.concat([self._choices.summary(), self._values.summary()], axis=-1)
+
+
 def select(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     """`values[..., indices]`, in a form whose gradient XLA fuses."""
     chosen = indices[..., None] == tf.range(values.shape[-1], dtype=indices.dtype)

@@ -10,6 +10,7 @@ from ..errors import UsageError
 from ..specs import EnvSpec, Part
 from .encoders import CONVOLUTIONAL, make_encoder
 from .layers import LayerStyle, mlp
+from .tensors import one_hot
 
 _AUTOMATIC = {"image": "small", "grid": "grid"}
 
@@ -42,6 +43,8 @@ class FeatureNet(layers.Layer):
         self.joint = mlp(hidden, style)
 
     def _encoder_for(self, part: Part) -> str:
+        if part.embedded:
+            return "embedding"
         if part.kind not in _AUTOMATIC:
             return "mlp"
         return _AUTOMATIC[part.kind] if self._encoder == "auto" else str(self._encoder)
@@ -78,6 +81,11 @@ class FeatureNet(layers.Layer):
         self, parts: Sequence[tf.Tensor], extras: Sequence[tf.Tensor] = (), training: bool = False
     ) -> tf.Tensor:
         """`extras` are vectors that join the branches' outputs: the previous action and reward."""
+        if callable(self._encoder):  # It is promised one-hot vectors, however large.
+            parts = [
+                one_hot(x, part.sizes * (x.shape[-1] // len(part.sizes))) if part.embedded else x
+                for part, x in zip(self._spec.parts, parts, strict=True)
+            ]
         inputs: Sequence[Any] = parts
         if callable(self._encoder) and len(parts) > 1:
             names = (".".join(map(str, part.path)) for part in self._spec.parts)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from ..specs import ActionSpec
-from .distributions import Bernoulli, Categorical, Distribution, Gaussian
+from .distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed
 from .layers import Head, LayerStyle
 
 
@@ -21,12 +21,12 @@ class PolicyNet(Head):
     def __init__(
         self, actions: ActionSpec, hidden: Sequence[int] = (), *, style: LayerStyle | None = None
     ) -> None:
-        outputs = actions.width if actions.kind in ("box", "multi_binary") else sum(actions.sizes)
-        super().__init__(hidden, outputs, style)
-        self._actions = actions
-        self.noise_size = 2 * outputs if actions.kind == "box" else outputs
-        if actions.kind == "box":
-            self.log_stds = tf.Variable(tf.fill([outputs], -0.5))
+        logits = actions.width if actions.kind == "multi_binary" else sum(actions.sizes)
+        means = len(actions.low)
+        super().__init__(hidden, logits + means, style)
+        self._actions, self.noise_size = actions, logits + 2 * means
+        if means:
+            self.log_stds = tf.Variable(tf.fill([means], -0.5))
 
     def call(self, hidden: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.readout(self.hidden(hidden, training=training))
@@ -34,6 +34,11 @@ class PolicyNet(Head):
     def distribution(self, outputs: tf.Tensor, mask: tf.Tensor) -> Distribution:
         if self._actions.kind == "box":
             return Gaussian(outputs, self.log_stds + tf.zeros_like(outputs))
+        if self._actions.kind == "mixed":
+            sizes = self._actions.sizes
+            logits, means = outputs[..., : sum(sizes)], outputs[..., sum(sizes) :]
+            values = Gaussian(means, self.log_stds + tf.zeros_like(means))
+            return Mixed(Categorical(logits, sizes, mask), values, sizes)
         if self._actions.kind == "multi_binary":
             return Bernoulli(outputs, mask)
         return Categorical(outputs, self._actions.sizes, mask)

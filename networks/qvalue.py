@@ -18,8 +18,10 @@ class JointActions:
 
     def __init__(self, spec: ActionSpec) -> None:
         others = "Use a3c, ppo or reinforce, or their -lstm forms."
-        if spec.kind == "box":
-            raise UsageError(f"dqn and drqn need discrete actions, but these are continuous. {others}")
+        if spec.low:
+            raise UsageError(
+                f"dqn and drqn need discrete actions, but these have continuous values. {others}"
+            )
         self.count = math.prod(spec.sizes)
         if spec.width > 1 and self.count > MAX_JOINT_ACTIONS:
             raise UsageError(
@@ -39,6 +41,13 @@ class JointActions:
     def legal(self, mask: tf.Tensor) -> tf.Tensor:
         if self._spec.width == 1 or mask.shape[-1] == 1:
             return mask
+        # A dimension with no legal choice is ignored, so its first choice stands for all.
+        pieces = tf.split(mask, self._spec.sizes, axis=-1)
+        idle = [
+            ~tf.reduce_any(piece, axis=-1, keepdims=True) & (np.arange(piece.shape[-1]) == 0)
+            for piece in pieces
+        ]
+        mask = mask | tf.concat(idle, axis=-1)
         flags = self._table + np.cumsum((0, *self._spec.sizes[:-1]))
         return tf.reduce_all(tf.gather(mask, flags, axis=mask.shape.rank - 1), axis=-1)
 

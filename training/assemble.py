@@ -6,6 +6,7 @@ import tf_keras
 
 from ..agents import Agent
 from ..envs.compiled.pool import CompiledPool
+from ..envs.info import InfoFilter
 from ..envs.pool import Pool
 from ..envs.source import EnvSource
 from ..machine import require_memory
@@ -19,6 +20,7 @@ from .experience.latest import Experience
 from .experience.replay import PrioritizedReplay, Replay, window_stride
 from .experience.ring import size_in_bytes
 from .experience.rows import Row
+from .footprint import require_room_for_update
 from .learner import Learner
 
 
@@ -43,8 +45,10 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
     columns = pools * config.n_envs
     per_step = size_in_bytes(Row.spec(agent.spec), 3)  # A session is held a few times over.
     require_memory(per_step * columns * config.t_max, "A session", "Lower --n-envs or --t-max.")
+    cap = episode_cap(config, source)
+    require_room_for_update(agent, config, columns, cap)
     experience: Experience
-    if cap := episode_cap(config, source):
+    if cap:
         experience = WholeEpisodes(agent, columns, config.t_max, cap)
     elif config.replay == "none":
         experience = Experience(config.batch_size, (config.updates_per_session or 1) * pools)
@@ -55,12 +59,14 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
 
 def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) -> Pool:
     cap = episode_cap(config, source)
-    return source.open_pool(config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap)
+    return source.open_pool(
+        config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=InfoFilter(config.info)
+    )
 
 
 def open_evaluation_pool(config: Config, source: EnvSource, compiler: Compiler, episodes: int) -> Pool:
     size = min(episodes, config.n_envs if source.compiled is None else 128)
-    return source.open_pool(size, compiler, subprocesses=config.subprocesses)
+    return source.open_pool(size, compiler, subprocesses=config.subprocesses, info=InfoFilter(config.info))
 
 
 def make_collector(
@@ -76,4 +82,4 @@ def make_collector(
     stride = config.t_max if config.replay == "none" or not agent.state_sizes else window_stride(config)
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed)
-    return HostCollector(agent, pool, config.t_max, stride, seed, compiler, before_step)
+    return HostCollector(agent, pool, config.t_max, stride, seed, compiler, before_step, config.info)

@@ -1,6 +1,6 @@
 """Acting in a pool for one session: inside XLA for compiled environments, from Python for the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.naming import prefixed
 from ..envs.compiled.pool import CompiledPool
+from ..envs.info import InfoTally
 from ..envs.pool import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..networks.random import RandomStream
@@ -17,7 +18,7 @@ from .backend.device import Compiler
 from .transitions import Session, Transitions
 
 
-def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any) -> Session:
+def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info: Any = ()) -> Session:
     """From the `T + 1` time steps around `T` actions."""
     transitions = Transitions(
         steps.observation,
@@ -30,7 +31,7 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any) -> Se
         steps.mask,
         belief,
     )
-    return Session(transitions, memories)
+    return Session(transitions, memories, info)
 
 
 class CompiledCollector:
@@ -100,9 +101,10 @@ class HostCollector:
         seed: tuple[int, ...],
         compiler: Compiler,
         before_step: Callable[[], None],
+        info: Sequence[str],
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
-        self._stride = stride
+        self._stride, self._tally = stride, InfoTally(info)
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
 
@@ -126,7 +128,7 @@ class HostCollector:
         self._act.refresh(parameters)
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
-        actions, memories = list[np.ndarray](), []
+        actions, memories, finished = list[np.ndarray](), [], list[dict[str, float]]()
         for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
             self._before_step()
             now = steps[-1]
@@ -139,14 +141,24 @@ class HostCollector:
             except NonFiniteError as error:
                 taken = sum(int((~step.first).sum()) for step in steps[1:])
                 raise NonFiniteError(error.source, int(self._agent.steps.numpy()) + taken + 1) from None
+            if then.infos:
+                finished += self._tally.add(then).values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
-        observations, *fields = zip(*steps, strict=True)
-        stacked = TimeStep(_stack_each(observations), *map(np.array, fields))
-        session = _session(stacked, np.array(actions), self._belief, _stack_each(memories))
+        observations, *fields, _ = zip(*steps, strict=True)
+        stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}])
+        session = _session(
+            stacked, np.array(actions), self._belief, _stack_each(memories), self._info_sums(finished)
+        )
         self._now, self._belief = steps[-1], belief
         return session
+
+    def _info_sums(self, episodes: Sequence[dict[str, float]]) -> np.ndarray:
+        sums = np.zeros((2, len(self._tally.columns)), np.float32)
+        for figures in filter(None, episodes):
+            sums += np.array([(figures.get(name, 0), name in figures) for name in self._tally.columns]).T
+        return sums
 
 
 def _stack_each(rows: Any) -> tuple[np.ndarray, ...]:

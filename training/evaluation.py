@@ -1,19 +1,20 @@
 """Playing whole episodes without learning."""
 
+import random
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..agents import Agent, Belief
-from ..agents.batches import Decision
 from ..console import notice
-from ..envs.noise import NoiseStreams
+from ..envs.info import OWN_RETURN, SUCCESS, InfoTally, reductions
 from ..envs.pool import Pool, TimeStep
 from ..errors import NonFiniteError
-from .backend.device import Compiler
+from ..settings import Config
+from .players import Move, Player
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.
+_CAP_WITHOUT_TIME_LIMIT = 5000
 
 
 def fresh_seeds(seed: int, episodes: int) -> list[int]:
@@ -25,86 +26,84 @@ def selection_seeds(seed: int, steps: int, episodes: int) -> list[int]:
     return np.random.default_rng([seed, _SELECTION, steps]).integers(2**31, size=episodes).tolist()
 
 
-def action_seed(episode_seed: int) -> list[int]:
-    """Sampled actions get a stream apart from the environment's."""
-    return [episode_seed, 1]
+def step_cap(config: Config, time_limit: int | None) -> int:
+    """Where evaluation cuts an episode off."""
+    return config.eval_max_steps or time_limit or _CAP_WITHOUT_TIME_LIMIT
+
+
+def seed_global_generators(seed: int) -> None:
+    """Many environments draw from these, and not from their own."""
+    random.seed(seed)
+    np.random.seed(seed)
 
 
 class Scores(NamedTuple):
     returns: list[float]
     lengths: list[int]
     cut_off: int  # How many episodes were still running at the cap.
+    infos: Sequence[dict[str, float]] = ()  # Of each episode; see `--info`.
 
-    def mention_cut_offs(self) -> None:
+    def info_means(self) -> dict[str, float]:
+        """Each over the episodes that gave it."""
+        keys = dict.fromkeys(key for info in self.infos for key in info)
+        return {key: float(np.mean([info[key] for info in self.infos if key in info])) for key in keys}
+
+    def mention_gaps(self, info: Sequence[str]) -> None:
         if self.cut_off:
             notice(
                 f"{self.cut_off} of {len(self.returns)} evaluation episodes had not ended after "
                 f"{max(self.lengths):,} steps, and were cut off at that cap (--eval-max-steps)."
             )
+        asked = [column for column in reductions(info) if column not in (SUCCESS, OWN_RETURN)]
+        if missing := [column for column in asked if column not in self.info_means()]:
+            notice(f"--info {' '.join(missing)}: no evaluation episode had such a number in its info.")
 
 
 class Watcher(Protocol):
-    """Follows the first environment of a pool through its episodes."""
+    """Follows a pool through one wave of episodes after another."""
 
-    def begin(self, seed: int, step: TimeStep) -> None: ...
+    def begin(self, seeds: Sequence[int], step: TimeStep) -> None: ...
 
-    def follow(self, decision: Decision, belief: Belief, step: TimeStep) -> None: ...
+    def follow(self, move: Move, step: TimeStep) -> None: ...
 
     def end(self) -> None: ...
 
 
 class Evaluator:
-    """An episode depends on its seed alone, whatever the pool's size. `cap` cuts off those that never end."""
+    """Each episode is played from its own seed. `cap` cuts off those that never end."""
 
-    def __init__(self, agent: Agent, pool: Pool, compiler: Compiler, cap: int) -> None:
-        self._agent, self._pool, self._cap = agent, pool, cap
-        self._act = compiler.acting(agent.act, pool.size)
+    def __init__(self, player: Player, pool: Pool, cap: int, info: Sequence[str] = ()) -> None:
+        self._player, self._pool, self._cap, self._info = player, pool, cap, info
 
-    def play(
-        self,
-        seeds: Sequence[int],
-        *,
-        deterministic: bool | None = None,
-        wipe_memory: bool = False,
-        watcher: Watcher | None = None,
-    ) -> Scores:
-        if deterministic is None:
-            deterministic = self._agent.deterministic_by_default
-        self._act.refresh()
-        returns: list[float] = []
-        lengths: list[int] = []
-        cut_off = 0
+    def play(self, seeds: Sequence[int], *, cap: int | None = None, watcher: Watcher | None = None) -> Scores:
+        """A `cap` here may only lower the usual one."""
+        size, cap = self._pool.size, min(cap or self._cap, self._cap)
         # In waves, each played to its end. Taking episodes as they finish would favour short ones.
-        for start in range(0, len(seeds), self._pool.size):
-            wave = self._play_wave(
-                seeds[start : start + self._pool.size], deterministic, wipe_memory, watcher
-            )
-            returns += wave.returns
-            lengths += wave.lengths
-            cut_off += wave.cut_off
-        return Scores(returns, lengths, cut_off)
+        waves = [
+            self._play_wave(seeds[start : start + size], cap, watcher) for start in range(0, len(seeds), size)
+        ]
+        return Scores(
+            [value for wave in waves for value in wave.returns],
+            [length for wave in waves for length in wave.lengths],
+            sum(wave.cut_off for wave in waves),
+            [info for wave in waves for info in wave.infos],
+        )
 
-    def _play_wave(
-        self, seeds: Sequence[int], deterministic: bool, wipe_memory: bool, watcher: Watcher | None
-    ) -> Scores:
-        size, noise_size = self._pool.size, self._agent.noise_size
+    def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> Scores:
+        size, spare = self._pool.size, self._pool.size - len(seeds)
         running = np.arange(size) < len(seeds)
-        padded = [*seeds, *[seeds[-1]] * (size - len(seeds))]
-        streams = None if deterministic else NoiseStreams([action_seed(seed) for seed in padded], noise_size)
-        no_noise = np.full([size, noise_size], 0.5, np.float32)
         returns, lengths = np.zeros(size), np.zeros(size, int)
-        belief = blank = self._agent.initial_belief(size)
-        step = self._pool.reset(padded)
+        tally, infos = InfoTally(self._info), dict[int, dict[str, float]]()
+        step = self._pool.reset([*seeds, *[None] * spare], once=True)
+        self._player.begin([*seeds, *[0] * spare])
         if watcher:
-            watcher.begin(seeds[0], step)
-        for _ in range(self._cap):
-            noise = no_noise if streams is None else next(streams)
-            decision, belief = self._act(step.observation, step.first, step.mask, belief, noise)
-            step = self._pool.step(np.asarray(decision.action))
+            watcher.begin(seeds, step)
+        for _ in range(cap):
+            move = self._player.move(step)
+            step = self._pool.step(move.actions)
             if watcher:
-                watcher.follow(decision, belief, step)
-            memory = blank.memory if wipe_memory else belief.memory
-            belief = belief._replace(memory=memory, reward=step.reward.astype(np.float32))
+                watcher.follow(move, step)
+            infos = tally.add(step) | infos  # The first episode of each slot is the one that counts.
             returns += step.reward * running
             lengths += running
             running &= ~(step.terminated | step.truncated)
@@ -114,4 +113,6 @@ class Evaluator:
             watcher.end()
         if not np.isfinite(returns).all():
             raise NonFiniteError("the environment's reward during evaluation")
-        return Scores(returns[: len(seeds)].tolist(), lengths[: len(seeds)].tolist(), int(running.sum()))
+        figures = [infos[index] if index in infos else tally.finish(index) for index in range(len(seeds))]
+        totals = [info.pop(OWN_RETURN, float(total)) for info, total in zip(figures, returns, strict=False)]
+        return Scores(totals, lengths[: len(seeds)].tolist(), int(running.sum()), figures)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.naming import prefixed
+from ..envs.info import OWN_RETURN, reductions
 from ..errors import NonFiniteError
 from ..networks.tensors import scan
 from ..settings import Config
@@ -48,12 +49,33 @@ class Meter:
         return {name: float(total / count) for name, total in zip(self.names, sums, strict=True) if count}
 
 
+class InfoMeter:
+    """Like a `Meter`, with a count for each value, since an episode need not give them all."""
+
+    def __init__(self, entries: Sequence[str]) -> None:
+        # Where a wrapper scales rewards, the task's own return takes the place of their sum.
+        self._columns = [
+            "episode_return" if name == OWN_RETURN else f"info/{name}" for name in reductions(entries)
+        ]
+        self.names: tuple[str, ...] = ()  # A column appears with its first value.
+        self.sums = tf.Variable(tf.zeros([2, len(self._columns)], tf.float64), trainable=False)
+
+    def means_since(self, earlier: np.ndarray) -> dict[str, float]:
+        sums = zip(self._columns, *(self.sums.numpy() - earlier), strict=True)
+        return {name: float(total / count) for name, total, count in sums if count}
+
+
 class Learner:
     def __init__(self, agent: Agent, experience: Experience, config: Config, columns: int) -> None:
         self.agent, self.experience, self._config = agent, experience, config
         self._episodes = Meter(["episode_return", "episode_length"])
         self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
-        self.meters = {"episodes": self._episodes, "updates": self._updates}
+        self._info = InfoMeter(config.info)
+        self.meters: dict[str, Meter | InfoMeter] = {
+            "episodes": self._episodes,
+            "updates": self._updates,
+            "info": self._info,
+        }
         self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
         self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # The first fault, and its step.
 
@@ -63,7 +85,8 @@ class Learner:
 
     def variables(self) -> dict[str, tf.Variable]:
         experience = prefixed("experience", self.experience.variables())
-        return self.agent.variables() | self.tallies() | experience | {"episode_so_far": self._so_far}
+        tallies = {name: sums for name, sums in self.tallies().items() if sums is not self._info.sums}
+        return self.agent.variables() | tallies | experience | {"episode_so_far": self._so_far}
 
     def status(self) -> tf.Tensor:
         """The steps taken, then the first fault and its step. `steps_of` reads it."""
@@ -74,6 +97,8 @@ class Learner:
         data = session.transitions
         self._check(data)
         self._count_episodes(data)
+        if not isinstance(session.info, tuple):
+            self._info.sums.assign_add(tf.cast(session.info, tf.float64))
         self.experience.feed(session, self._update)
         # Only now, so that the update sees the inputs scaled as they were while acting.
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)

@@ -8,15 +8,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
-from ..console import command, say
+from ..agents.naming import prefixed
+from ..console import command, notice, say
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
 from ..interrupts import interruptible, uninterruptible
 from ..results import TrainResult
+from ..settings import Config
 from .assemble import episode_cap, open_evaluation_pool
-from .evaluation import Evaluator, Scores, fresh_seeds
+from .budget import Budget
+from .evaluation import Evaluator, Scores, fresh_seeds, seed_global_generators, step_cap
+from .players import AgentPlayer
 from .selection import Selection
 from .storage import checkpoints
 from .storage.metrics import read_metrics
@@ -39,38 +43,54 @@ class TrainingLoop:
             for name, ring in trainer.learner.experience.rings.items()
         }
         self._evaluator: Evaluator | None = None
-        self._selection = Selection(run, self._agent, self._play)
+        self._budget = Budget(run.config, source.time_limit, spent=source.probe_steps)
+        self._selection = Selection(run, self._agent, self._play, self._budget)
         self._train_seconds, self._labels = 0.0, checkpoints.labels_of(self._agent)
+        self._final_steps = 0  # Of the episodes that scored the run, each time that it ended.
+
+    def _notes(self, pieces: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "train_seconds": self._train_seconds,
+            "pieces": pieces,
+            "labels": self._labels,
+            "narrow_loss": self._selection.narrow_loss,
+            "evaluation_steps": self._budget.spent,
+            "final_steps": self._final_steps,
+            "env": _env_of(self._config),
+        }
 
     def create(self) -> None:
         with self._run.creating() as draft:
-            notes = {
-                "train_seconds": 0.0,
-                "pieces": {name: [] for name in self._ring_logs},
-                "labels": self._labels,
-            }
+            notes = self._notes({name: [] for name in self._ring_logs})
             checkpoints.save(draft.checkpoint("latest"), self._trainer.variables(), notes)
 
-    def restore(self, env_changed: bool) -> None:
-        """In another environment, episodes restart and the best checkpoint has to earn its score again."""
+    def restore(self, before: Config) -> None:
+        """In another environment, episodes restart and the best checkpoint has to earn its score again.
+
+        The checkpoint says which environment it is from, so that it fits config.json before and after that
+        is rewritten.
+        """
         latest = self._run.checkpoint("latest")
+        notes = checkpoints.read_notes(latest)
+        env_changed = notes.get("env", _env_of(before)) != _env_of(self._config)
         variables = (self._trainer.learner if env_changed else self._trainer).variables()
         checkpoints.restore(latest, variables)
         checkpoints.require_same_order(latest, self._agent)
-        notes = checkpoints.read_notes(latest)
         self._train_seconds = notes["train_seconds"]
+        self._budget.spent, self._final_steps = notes.get("evaluation_steps", 0), notes.get("final_steps", 0)
+        if (result := self._run.result()) and "simulator_steps" in result:
+            self._final_steps = result["simulator_steps"] - result["steps"] - self._budget.spent
         for name, log in self._ring_logs.items():
             log.restore(notes["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.
         self._selection.restore(notes.get("narrow_loss"), score_again=env_changed)
         if env_changed:
             checkpoints.restore(latest, variables)
+            self._save()
 
     def _save(self) -> None:
         pieces = {name: log.save() for name, log in self._ring_logs.items()}
-        notes = {"train_seconds": self._train_seconds, "pieces": pieces, "labels": self._labels}
-        notes["narrow_loss"] = self._selection.narrow_loss
-        checkpoints.save(self._folder / "latest.npz", self._trainer.variables(), notes)
+        checkpoints.save(self._folder / "latest.npz", self._trainer.variables(), self._notes(pieces))
         for log in self._ring_logs.values():
             log.prune()
 
@@ -107,6 +127,8 @@ class TrainingLoop:
         periods = (max(1, config.steps // _LOG_ROWS), config.eval_every, config.checkpoint_every)
         columns = ["step", "seconds", "steps_per_second", "updates", "eval_return"]
         columns += [name for meter in meters for name in meter.names]
+        if config.eval_every:
+            self._open_evaluator()  # If the environment cannot be made again, that shows now.
         steps = self._steps
         bar = tqdm(
             total=config.steps,
@@ -136,8 +158,9 @@ class TrainingLoop:
                 }
                 for meter, earlier in zip(meters, sums, strict=True):
                     row |= meter.means_since(earlier)
+                self._budget.training_length = row.get("episode_length", self._budget.training_length)
                 if config.eval_every and steps >= min(next_eval, config.steps):
-                    row["eval_return"] = self._selection.evaluate()
+                    row |= _evaluation_columns(self._selection.evaluate(is_last=steps >= config.steps))
                 log.write(row)
                 for label, name in (("return", "episode_return"), ("eval", "eval_return")):
                     shown |= {label: f"{row[name]:.4g}"} if name in row else {}
@@ -149,7 +172,7 @@ class TrainingLoop:
                     break
                 if self._callback and self._callback(row):
                     if config.eval_every and "eval_return" not in row:
-                        self._selection.evaluate()  # The last weights may be the best.
+                        self._selection.evaluate(is_last=True)  # The last weights may be the best.
                     break
                 if next_save <= steps < config.steps:
                     self._save()
@@ -163,7 +186,10 @@ class TrainingLoop:
         self._train_seconds += seconds
         return seconds
 
-    def _play(self, seeds: list[int]) -> Scores:
+    def _play(self, seeds: list[int], cap: int | None = None) -> Scores:
+        return self._open_evaluator().play(seeds, cap=cap)
+
+    def _open_evaluator(self) -> Evaluator:
         if self._evaluator is None:
             config = self._config
             pool = None if config.eval_every else self._trainer.pool
@@ -172,16 +198,19 @@ class TrainingLoop:
                 pool = None
             episodes = max(config.eval_episodes, config.final_episodes)
             pool = pool or open_evaluation_pool(config, self._source, self._compiler, episodes)
-            cap = self._source.time_limit or config.eval_max_steps
-            self._evaluator = Evaluator(self._agent, pool, self._compiler, cap)
-        return self._evaluator.play(seeds)
+            player = AgentPlayer(self._agent, self._compiler, pool.size)
+            self._evaluator = Evaluator(player, pool, step_cap(config, self._source.time_limit), config.info)
+        return self._evaluator
 
     def _result(self) -> TrainResult:
         config, steps, updates = self._config, self._steps, int(self._agent.training_ops.updates.numpy())
         self._selection.finish()
         # The same episodes for every run, so that agents and seeds compare fairly.
+        seed_global_generators(0)
         scores = self._play(fresh_seeds(0, config.final_episodes))
-        scores.mention_cut_offs()
+        scores.mention_gaps(config.info)
+        if not updates:
+            notice("the run ended before its first update, so its weights are untrained. Raise --steps.")
         return TrainResult(
             run=str(self._run.path),
             agent=config.agent,
@@ -195,7 +224,19 @@ class TrainingLoop:
             steps_per_second=steps / self._train_seconds,
             return_mean=float(np.mean(scores.returns)),
             return_std=float(np.std(scores.returns)),
+            simulator_steps=steps + self._budget.spent + self._final_steps + sum(scores.lengths),
+            info=scores.info_means(),
         )
+
+
+def _env_of(config: Config) -> list[Any]:
+    return [config.env, config.env_kwargs]
+
+
+def _evaluation_columns(scores: Scores | None) -> dict[str, float]:
+    if scores is None:
+        return {}
+    return {"eval_return": float(np.mean(scores.returns)), **prefixed("eval_info", scores.info_means())}
 
 
 def _next_multiple(steps: int, period: int | None) -> float:

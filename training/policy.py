@@ -15,7 +15,7 @@ from ..errors import UsageError
 from ..settings import Config
 from .assemble import make_agent
 from .backend.device import Compiler, choose_device
-from .evaluation import action_seed
+from .players import action_seed
 from .storage import checkpoints
 from .storage.rundir import Run
 
@@ -55,9 +55,9 @@ class Policy:
         self.agent, self.config = agent, config
         action = agent.spec.action
         # Any discrete agent obeys a mask, whether or not it was trained with one.
-        maskable = dataclasses.replace(action, masked=action.kind != "box")
+        maskable = dataclasses.replace(action, masked=bool(action.sizes))
         self._codec = Codec(dataclasses.replace(agent.spec, action=maskable))
-        self._expects_mask = action.masked
+        self._expects_mask = action.masked and not action.mask_parts
         self._act = Compiler(agent)(agent.act)
         self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(1))
 
@@ -77,7 +77,7 @@ class Policy:
         """`reward` is what the previous action earned, and 0 on an episode's first step."""
         decision, after = self._decide(observation, belief, reward, mask, deterministic)
         memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
-        chosen = self._codec.decode_action(np.asarray(decision.action)[0])
+        chosen = self._codec.actions.decode(np.asarray(decision.action)[0])
         return chosen, EpisodeBelief(memory, action, frames, belief.seed, belief.steps + 1)
 
     def predict_qvalues(
@@ -123,7 +123,8 @@ class Policy:
             notice(
                 "this agent was trained with action masks. Without mask=, it takes every action for legal."
             )
-        parts = tuple(part[None] for part in self._codec.encode_observation(observation))
+        parts = self._codec.encode_observation(observation)
+        legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
         rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
         if not (math.isfinite(rewards[0]) and all(np.isfinite(part).all() for part in parts)):
             raise UsageError("The observation or the reward holds NaN or infinity.")
@@ -134,6 +135,5 @@ class Policy:
             stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
             noise[:] = np.random.Generator(stream).random(noise.shape)
         carried = Belief(belief.memory, belief.action, rewards, belief.frames)
-        return self._act(
-            parts, np.array([belief.steps == 0]), self._codec.encode_mask(mask)[None], carried, noise
-        )
+        batch = tuple(part[None] for part in parts)
+        return self._act(batch, np.array([belief.steps == 0]), legal[None], carried, noise)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..agents import Agent
+from .budget import Allowance, Budget
 from .evaluation import Scores, selection_seeds
 from .storage import checkpoints
 from .storage.rundir import Run
@@ -13,14 +15,23 @@ from .storage.rundir import Run
 # The highest of twenty equal scores lies about two standard errors above their mean, and the last can lie
 # two below it.
 _STANDARD_ERRORS_OF_LUCK = 4
+_FEWEST_IN_A_REMATCH = 4
 
 
 class Selection:
-    """`play` plays episodes with the agent as it is."""
+    """`play` plays episodes with the agent as it is, up to a cap.
 
-    def __init__(self, run: Run, agent: Agent, play: Callable[[list[int]], Scores]) -> None:
+    On a budget, evaluations are small and differ in size. So all play the same episodes, and two are compared
+    on those that both played.
+    """
+
+    def __init__(
+        self, run: Run, agent: Agent, play: Callable[[list[int], int | None], Scores], budget: Budget
+    ) -> None:
         self._run, self._config, self._agent, self._play = run, run.config, agent, play
-        self._highest, self._labels = -math.inf, checkpoints.labels_of(agent)
+        self._budget, self._is_paired = budget, run.config.eval_share is not None
+        self._best: list[float] = []  # The returns of the best checkpoint, or only their mean.
+        self._labels = checkpoints.labels_of(agent)
         self.narrow_loss: float | None = None  # The last evaluation, if it may have lost by chance.
 
     def restore(self, narrow_loss: float | None, score_again: bool) -> None:
@@ -30,46 +41,67 @@ class Selection:
             return
         if score_again:
             self._load("best")
-            self.evaluate()
+            if not self.evaluate():
+                best.unlink()  # Its score is from another environment.
         else:
-            self._highest = checkpoints.read_notes(best)["eval_return"]
-            self.narrow_loss = narrow_loss
+            notes = checkpoints.read_notes(best)
+            self._best, self.narrow_loss = notes.get("returns", [notes["eval_return"]]), narrow_loss
 
-    def evaluate(self) -> float:
-        returns = self._play(self._seeds(self._config.eval_episodes)).returns
-        score = float(np.mean(returns))
+    def evaluate(self, is_last: bool = False) -> Scores | None:
+        """None if the budget had no room for it."""
+        allowance = self._budget.allowance(self._steps, self._config.eval_episodes, is_last=is_last)
+        scores = self._play_within(allowance, skipped=0)
+        if scores is None:
+            return None
+        shared = min(len(scores.returns), len(self._best)) if self._is_paired and self._best else None
+        returns = scores.returns[:shared]
+        score, highest = float(np.mean(returns)), float(np.mean(self._best[:shared] or -math.inf))
         luck = _STANDARD_ERRORS_OF_LUCK * float(np.std(returns)) / math.sqrt(len(returns))
-        self.narrow_loss = score if score < self._highest <= score + luck else None
-        if score >= self._highest:
-            self._highest = score
-            self._save()
-        return score
+        self.narrow_loss = score if score < highest <= score + luck else None
+        if score >= highest:
+            self._save(scores.returns)
+        return scores
 
     def finish(self) -> None:
         """Once the latest checkpoint is saved, give the agent the best weights.
 
         If the last weights lost narrowly, both play the same new episodes, and the winner is the best.
         """
-        if self.narrow_loss is None:
+        wanted = self._config.final_episodes
+        allowance = self._budget.allowance(self._steps, wanted, is_last=True, rounds=2)
+        if self.narrow_loss is None or allowance.episodes < min(wanted, _FEWEST_IN_A_REMATCH):
             self._load("best")
             return
-        used = self._config.eval_episodes
-        seeds = self._seeds(used + self._config.final_episodes)[used:]
-        latest = np.mean(self._play(seeds).returns)
+        steps = self._steps
+        latest = self._play_within(allowance, self._config.eval_episodes, steps)
         self._load("best")
-        if latest >= np.mean(self._play(seeds).returns):
+        best = self._play_within(allowance, self._config.eval_episodes, steps)
+        if latest and best and np.mean(latest.returns) >= np.mean(best.returns):
             self._load("latest")
-            self._highest = self.narrow_loss
-            self._save()
+            self._save([self.narrow_loss])
 
-    def _seeds(self, episodes: int) -> list[int]:
-        return selection_seeds(self._config.seed, int(self._agent.steps.numpy()), episodes)
+    @property
+    def _steps(self) -> int:
+        return int(self._agent.steps.numpy())
+
+    def _play_within(self, allowance: Allowance, skipped: int, steps: int | None = None) -> Scores | None:
+        if not allowance.episodes:
+            return None
+        stream = 0 if self._is_paired else steps or self._steps
+        seeds = selection_seeds(self._config.seed, stream, skipped + allowance.episodes)[skipped:]
+        scores = self._play(seeds, allowance.cap)
+        were_cut = bool(scores.cut_off) and max(scores.lengths) == allowance.cap
+        self._budget.count(scores.lengths, were_cut)
+        return None if were_cut else scores
 
     def _load(self, which: str) -> None:
         checkpoints.restore(self._run.checkpoint(which), self._agent.policy_variables())
 
-    def _save(self) -> None:
-        path = self._run.path / "checkpoints" / "best.npz"
-        checkpoints.save(
-            path, self._agent.policy_variables(), {"eval_return": self._highest, "labels": self._labels}
-        )
+    def _save(self, returns: list[float]) -> None:
+        self._best = returns
+        notes: dict[str, Any] = {
+            "eval_return": float(np.mean(returns)),
+            "returns": returns,
+            "labels": self._labels,
+        }
+        checkpoints.save(self._run.path / "checkpoints" / "best.npz", self._agent.policy_variables(), notes)

@@ -10,7 +10,7 @@ from .. import __version__
 from ..errors import UsageError, suggest
 from ..settings import FIELDS, flag, kind_of
 from ..settings.registry import AGENTS
-from ..settings.schema import GROUPS
+from ..settings.schema import GROUPS, PREPROCESSING
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,7 +58,7 @@ def _add_setting(parser: Any, name: str, help: str | None = None) -> None:
     elif typing.get_origin(kind) is tuple:
         options = (
             {"nargs": "*", "action": "extend", "metavar": "NAME"}
-            if name == "wrapper"
+            if typing.get_args(kind)[0] is str
             else {"nargs": "*", "metavar": "N"}
         )
     elif name == "ray":
@@ -105,7 +105,7 @@ def make_parser(command: str) -> _Parser:
     add = parser.add_argument
     add("--version", action="version", version=f"beliefrl {__version__}")
     add("--json", action="store_true", help="print the result on standard output, as one JSON object")
-    if command in ("eval", "resume", "export"):
+    if command in ("resume", "export"):
         add("run", metavar="RUN", help="a run directory")
     if command in ("train", "resume"):
         add("--quiet", action="store_true", help="no summary and no progress bar")
@@ -124,7 +124,16 @@ def make_parser(command: str) -> _Parser:
         _add_setting(parser, "steps", "the steps to reach in all (default: the run's own)")
         _add_setting(parser, "ray", "another Ray cluster, for a run that was started on one")
     elif command == "eval":
+        add("run", metavar="RUN", nargs="?", help="a run directory")
+        add(
+            "--controller",
+            metavar="NAME",
+            help="play random, or your class or function, in place of an agent",
+        )
         add("--episodes", metavar="N", help="(default: 10)")
+        _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean] (default: the run's)")
+        for name in PREPROCESSING:
+            _add_setting(parser, name, f"without a run: {FIELDS[name].metadata['help']}")
         _add_setting(parser, "seed", "seed of the episodes (default: 0)")
         add(
             "--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode"
@@ -137,6 +146,7 @@ def make_parser(command: str) -> _Parser:
         _add_setting(parser, "eval_max_steps", FIELDS["eval_max_steps"].metadata["help"])
     elif command == "export":
         add("--out", metavar="DIR", required=True, help="a new folder")
+        add("--onnx", action="store_true", help="also write policy.onnx")
         add(
             "--allow-imports",
             action="store_true",

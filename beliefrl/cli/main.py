@@ -10,8 +10,8 @@ from typing import Any
 
 from .. import api
 from ..console import redirected, say
-from ..errors import TrainingError, UsageError
-from ..results import CompareResult, EvalResult, ExportResult
+from ..errors import TrainingError, UsageError, WriteError
+from ..results import CompareResult, EvalResult, ExportResult, info_text
 from ..settings.registry import AGENTS, MEMORIES, PRESETS
 from . import flags
 
@@ -49,10 +49,11 @@ def _as_text(result: Any) -> list[str]:
             *result.recordings,
             f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
             f"episode{'s' * (len(result.returns) > 1)} "
-            f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g}).",
+            f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
+            f"{info_text(result.info)}",
         ]
     if isinstance(result, ExportResult):
-        return list(dataclasses.astuple(result))
+        return [path for path in dataclasses.astuple(result) if path]
     if isinstance(result, CompareResult):
         from ..reports.statistics import table
 
@@ -92,7 +93,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except UsageError as error:
         say(f"error: {error}")
         return 2
-    except TrainingError as error:
+    except (TrainingError, WriteError) as error:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""Evaluating a saved run, with or without recording it."""
+"""Evaluating a saved agent or a controller, with or without recording it."""
 
 import contextlib
 import dataclasses
@@ -8,62 +8,99 @@ from pathlib import Path
 import numpy as np
 
 from ..console import notice
+from ..envs.info import InfoFilter
 from ..envs.loading import EnvRecipe
+from ..envs.pool import Pool
 from ..envs.source import EnvSource
+from ..interrupts import interruptible
 from ..reports.recording import Recorder
 from ..results import EvalResult
+from ..settings import Config
 from ..training.assemble import open_evaluation_pool
 from ..training.backend.device import Compiler
-from ..training.evaluation import Evaluator, fresh_seeds
+from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap
+from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
 from ..training.storage.rundir import Run
-from .run_env import reopen
+from .summary import mention_normalizers
 
 
-def _rendering(run: Run, source: EnvSource) -> EnvSource:
+@dataclasses.dataclass(frozen=True)
+class Episodes:
+    count: int
+    record: Path | None
+    video: str
+
+
+def _rendering(source: EnvSource) -> EnvSource:
     """The environment again, drawing pictures or else text, if it says that it can."""
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
-    modes = [mode for mode in ("rgb_array", "ansi") if mode in source.metadata.get("render_modes", ())]
+    offered = source.metadata.get("render_modes") or source.metadata.get("render.modes") or ()
+    modes = [mode for mode in ("rgb_array", "rgb_array_list", "ansi") if mode in offered]
     if not modes:
         return source
     source.close()
-    return reopen(run, dataclasses.replace(source.recipe, render_mode=modes[0]))
+    return EnvSource(dataclasses.replace(source.recipe, render_mode=modes[0]), source.spec)
 
 
 def evaluate_run(
     run: Run,
     recipe: EnvRecipe,
+    episodes: Episodes,
     *,
-    episodes: int,
     checkpoint: str,
-    record: Path | None,
-    video: str,
     wipe_memory: bool,
     deterministic: bool | None,
 ) -> EvalResult:
     config = run.config
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(reopen(run, recipe))
+        seed_global_generators(config.seed)
+        source = stack.enter_context(EnvSource(recipe, run.spec))
         agent = load_agent(run, checkpoint, config.device)
-        if wipe_memory and not agent.body.memory.state_sizes:
+        if wipe_memory and not agent.state_sizes:
             notice(f"--wipe-memory changes nothing: this {config.agent} agent has no recurrent state.")
+        elif wipe_memory:
+            notice("training never wiped the memory, so this can be worse than having none. See explain.")
         compiler = Compiler(agent)
         stack.enter_context(compiler.scope())
-        recorder = None
-        if record is None:
-            pool = open_evaluation_pool(config, source, compiler, episodes)
+        if episodes.record is None:
+            pool = open_evaluation_pool(config, source, compiler, episodes.count)
         else:
-            source = stack.enter_context(_rendering(run, source))
-            pool = source.open_pool(1, compiler)
-            recorder = Recorder(agent, pool, record, video, source.metadata.get("render_fps") or 30)
-            stack.callback(recorder.close)
-        evaluator = Evaluator(agent, pool, compiler, source.time_limit or config.eval_max_steps)
-        seeds = fresh_seeds(config.seed, episodes)
-        scores = evaluator.play(seeds, deterministic=deterministic, wipe_memory=wipe_memory, watcher=recorder)
-    scores.mention_cut_offs()
+            source = stack.enter_context(_rendering(source))
+            pool = source.open_pool(1, compiler, info=InfoFilter(everything=True))
+        player = AgentPlayer(agent, compiler, pool.size)
+        player.wipes_memory = wipe_memory
+        if deterministic is not None:
+            player.deterministic = deterministic
+        return _play(player, pool, source, config, episodes)
+
+
+def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: Episodes) -> EvalResult:
+    with contextlib.ExitStack() as stack:
+        seed_global_generators(config.seed)
+        source = stack.enter_context(EnvSource(recipe))
+        if episodes.record is not None:
+            source = stack.enter_context(_rendering(source))
+        pool = source.open_single(InfoFilter(config.info, everything=episodes.record is not None))
+        return _play(ControllerPlayer(name, pool), pool, source, config, episodes)
+
+
+def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episodes: Episodes) -> EvalResult:
+    mention_normalizers(source)
+    evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info)
+    with interruptible(), contextlib.ExitStack() as stack:
+        recorder = None
+        if episodes.record is not None:
+            fps = source.metadata.get("render_fps") or source.metadata.get("video.frames_per_second") or 30
+            recorder = stack.enter_context(
+                contextlib.closing(Recorder(pool, episodes.record, episodes.video, fps))
+            )
+        seed_global_generators(config.seed)
+        scores = evaluator.play(fresh_seeds(config.seed, episodes.count), watcher=recorder)
+    scores.mention_gaps(config.info)
     recordings = [str(path) for path in recorder.recordings] if recorder else []
     if recordings and recordings[0].endswith(".npz"):
         notice(f"{config.env} draws no pictures, so there are trajectories but no videos.")
     mean, std = float(np.mean(scores.returns)), float(np.std(scores.returns))
-    return EvalResult(scores.returns, scores.lengths, mean, std, recordings)
+    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, scores.info_means())

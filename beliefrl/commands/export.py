@@ -1,24 +1,42 @@
 """Writing an agent as a SavedModel and a LiteRT file."""
 
+import importlib.util
 import math
 import re
+import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from ..agents import Agent
-from ..console import redirected
+from ..console import notice, redirected
 from ..envs import tensor_codec
-from ..errors import UsageError
-from ..files import write_json
+from ..envs.actions import action_name
+from ..errors import UsageError, missing_extra
+from ..files import make_folder, write_json, writing
 from ..results import ExportResult
+from ..specs import EnvSpec
+
+_ONNX_OPSET = 17
 
 
-def _observation_names(agent: Agent) -> list[str]:
-    names = [re.sub(r"[^a-z0-9]", "_", part.name.lower()) for part in agent.spec.parts]
-    return [name if names.count(name) == 1 else f"{name}_{index}" for index, name in enumerate(names)]
+def _tensor_names(names: Iterable[str]) -> list[str]:
+    safe = [re.sub(r"[^a-z0-9]", "_", name.lower()) for name in names]
+    return [name if safe.count(name) == 1 else f"{name}_{index}" for index, name in enumerate(safe)]
+
+
+def _observation_paths(spec: EnvSpec) -> dict[str, Any]:
+    names = _tensor_names(part.name for part in spec.parts)
+    return dict(zip(names, (part.path for part in spec.parts), strict=True))
+
+
+def _action_paths(spec: EnvSpec) -> dict[str, Any]:
+    leaves = spec.action.parts or [spec.action]
+    names = _tensor_names(action_name(leaf, "action") for leaf in leaves)
+    return dict(zip(names, (leaf.path for leaf in leaves), strict=True))
 
 
 def _like(values: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
@@ -32,7 +50,7 @@ def _acting_function(agent: Agent) -> Any:
     spec, blank = agent.spec, agent.initial_belief(1)
     carried = tf.nest.flatten(blank)
     sizes = [1, *(math.prod(x.shape) for x in carried)]
-    names = _observation_names(agent)
+    names, takes_mask = list(_observation_paths(spec)), spec.action.masked and not spec.action.mask_parts
 
     def act(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         started, *pieces = tf.split(inputs["belief"], sizes, axis=1)
@@ -40,11 +58,14 @@ def _acting_function(agent: Agent) -> Any:
         belief = tf.nest.pack_sequence_as(blank, pieces)._replace(reward=inputs["reward"])
         observation = tensor_codec.encode_observation(spec, [inputs[name] for name in names])
         observation = tuple(_like(part, part) for part in observation)
-        mask = inputs["mask"] if spec.action.masked else started >= 0
+        mask = inputs["mask"] if takes_mask else started >= 0
+        if spec.action.mask_parts:
+            mask = tensor_codec.mask_in(spec, observation)
         decision, belief = agent.act(observation, started[:, 0] == 0, mask, belief, inputs["noise"])
         after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)
+        actions = (values for _, values in tensor_codec.decode_leaves(spec.action, decision.action))
         return {
-            "action": tensor_codec.decode_action(spec, decision.action),
+            **dict(zip(_action_paths(spec), actions, strict=True)),
             "next_belief": tf.concat(
                 [tf.reshape(tf.cast(x, tf.float32), [-1, size]) for x, size in after], 1
             ),
@@ -55,7 +76,7 @@ def _acting_function(agent: Agent) -> Any:
     shapes = {name: (part.raw_shape, part.dtype) for name, part in zip(names, spec.parts, strict=True)}
     shapes |= {"belief": ((sum(sizes),), "float32"), "reward": ((), "float32")}
     shapes["noise"] = ((agent.noise_size,), "float32")
-    if spec.action.masked:
+    if takes_mask:
         shapes["mask"] = ((spec.action.mask_size,), "bool")
     signature = {name: tf.TensorSpec([None, *shape], dtype, name) for name, (shape, dtype) in shapes.items()}
     return tf.function(act, autograph=False).get_concrete_function(signature)
@@ -65,34 +86,63 @@ def _describe(tensors: dict[str, Any]) -> dict[str, Any]:
     return {name: {"shape": x.shape[1:].as_list(), "dtype": x.dtype.name} for name, x in tensors.items()}
 
 
-def export_agent(agent: Agent, out: Path) -> ExportResult:
-    files = [out / name for name in ("saved_model", "policy.tflite", "signature.json")]
-    if existing := [path for path in files if path.exists()]:
+def _write_onnx(function: Any, path: Path) -> None:
+    import onnx
+    import tf2onnx
+
+    signature = function.structured_input_signature[0][0]
+    names, outputs = list(signature), sorted(function.structured_outputs)
+
+    @tf.function(autograph=False)
+    def act(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        return function(dict(zip(names, tensors, strict=True)))
+
+    model, _ = tf2onnx.convert.from_function(act, list(signature.values()), opset=_ONNX_OPSET)
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError as error:
+        raise UsageError(f"ONNX lacks something that this agent uses: {error}") from error
+    assert sorted(output.name for output in model.graph.output) == outputs
+    path.write_bytes(model.SerializeToString())
+
+
+def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
+    names = ["saved_model", "policy.tflite", "signature.json", *(["policy.onnx"] if onnx else [])]
+    if existing := [out / name for name in names if (out / name).exists()]:
         raise UsageError(
             f"{existing[0]} exists, and export never writes over anything. Choose another --out."
         )
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot export into {out}: {error.strerror}.") from error
+    if onnx and not importlib.util.find_spec("tf2onnx"):
+        raise missing_extra("--onnx", "onnx")
+    make_folder(out)
     function = _acting_function(agent)
     module = tf.Module()
     module.state = list(function.variables)
-    inputs = function.structured_input_signature[0][0]
     description = {
-        "inputs": _describe(inputs),
+        "inputs": _describe(function.structured_input_signature[0][0]),
         "outputs": _describe(function.structured_outputs),
-        "observation_paths": dict(
-            zip(_observation_names(agent), (p.path for p in agent.spec.parts), strict=True)
-        ),
+        "observation_paths": _observation_paths(agent.spec),
+        "action_paths": _action_paths(agent.spec),
         "deterministic": agent.deterministic_by_default,
+        "uses_reward": agent.body.previous_reward,
     }
-    with tempfile.TemporaryDirectory(dir=out) as scratch, redirected(1), redirected(2):
-        drafts = [Path(scratch) / path.name for path in files]
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(drafts[0]), signatures=function, options=options)
-        drafts[1].write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(drafts[0])).convert())
-        write_json(drafts[2], description)
-        for draft, path in zip(drafts, files, strict=True):
-            draft.rename(path)
-    return ExportResult(*map(str, files))
+    # Not inside `out`: TensorFlow reads a path with [ or * in it as a pattern.
+    with tempfile.TemporaryDirectory() as scratch:
+        drafts = [Path(scratch) / name for name in names]
+        with writing(Path(scratch), tf.errors.OpError), redirected(1), redirected(2):
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, str(drafts[0]), signatures=function, options=options)
+            drafts[1].write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(drafts[0])).convert())
+            write_json(drafts[2], description)
+            if onnx:
+                _write_onnx(function, drafts[3])
+        with writing(out), tempfile.TemporaryDirectory(dir=out) as beside:
+            moved = [Path(shutil.move(draft, beside)) for draft in drafts]
+            for path in moved:
+                path.rename(out / path.name)
+    if agent.body.previous_reward:
+        notice(
+            "this model needs each step's reward as an input, and may do much worse on zeros. If it will "
+            "have no rewards where it runs, train it with --no-previous-reward."
+        )
+    return ExportResult(*(str(out / name) for name in names))

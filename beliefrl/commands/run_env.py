@@ -7,9 +7,9 @@ from typing import Any
 
 from ..console import notice
 from ..envs.loading import EnvRecipe
-from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..settings import Config, check, imported_names
+from ..settings import Config, check, flag, imported_names
+from ..settings.schema import PREPROCESSING
 from ..startup import import_tensorflow
 from ..training.storage.rundir import Run
 
@@ -27,6 +27,8 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         config.resize,
         config.grayscale,
         config.flicker,
+        observation_kind=config.observation_kind,
+        channels=config.channels,
     )
 
 
@@ -68,13 +70,16 @@ def mention_imports(config: Config, env: EnvLike | None) -> None:
         notice(f"importing {', '.join(modules)}, as the run's config.json says.")
 
 
-def reopen(run: Run, recipe: EnvRecipe) -> EnvSource:
-    source = EnvSource(recipe)
-    if source.spec != run.spec:
-        source.close()
-        detail = "" if str(source.spec) != str(run.spec) else " They differ in bounds, types or first values."
-        raise UsageError(
-            f"The spaces of {run.config.env} do not fit the agent, which was trained on {run.spec}. "
-            f"This environment has {source.spec}.{detail}"
-        )
-    return source
+def controller_config(
+    controller: str | None,
+    env: EnvLike | None,
+    env_kwargs: Mapping[str, Any] | str | None,
+    settings: Mapping[str, Any],
+) -> Config:
+    """The settings of an evaluation that has no run."""
+    if controller is None or env is None:
+        raise UsageError("eval needs a run directory, or --controller and --env.")
+    given = check({**settings, "env": name_of(env)[0], "env_kwargs": env_kwargs or {}})
+    if others := given.keys() - {"env", "env_kwargs", *PREPROCESSING}:
+        raise UsageError(f"{flag(min(others))} is not used by a controller.")
+    return Config(**given)

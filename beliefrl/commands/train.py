@@ -12,17 +12,17 @@ from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..files import write_json
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult
+from ..results import TrainResult, info_text
 from ..settings import Config
 from ..training import assemble
 from ..training.backend.device import Compiler, choose_device
 from ..training.collect import CompiledCollector
-from ..training.experience.replay import Replay
 from ..training.loop import Callback, TrainingLoop
 from ..training.storage import checkpoints
 from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
+from .summary import mention_limits, summary
 
 
 def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
@@ -58,18 +58,17 @@ def train_run(
         if not is_new:
             before = Run.open(run.path).config
             _check_steps_left(run, before)
-            loop.restore(
-                env_changed=(before.env, before.env_kwargs) != (run.config.env, run.config.env_kwargs)
-            )
+            loop.restore(before)
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:
-            _summarise(run, trainer)
-        _mention_limits(run.config, source)
+            say(summary(run, trainer, source))
+        mention_limits(run.config, source)
         try:
             result = loop.run(progress=not quiet)
         except UsageError:
             if is_new and not trainer.learner.agent.steps.numpy():
+                stack.close()  # Windows cannot delete a lock that is held.
                 run.discard()  # It holds nothing, and would be in the way of the corrected command.
             raise
         draw_learning_curve(run)
@@ -78,7 +77,9 @@ def train_run(
         say(
             f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {run.config.final_episodes} fresh "
             f"episodes, after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s."
+            f"{info_text(result.info)}"
         )
+        say(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
         say(f"Evaluate it with: {command('eval', Path(result.run))}")
     return result
 
@@ -90,33 +91,3 @@ def _check_steps_left(run: Run, before: Config) -> None:
         if run.config.steps < before.steps:
             raise UsageError(reached)
         notice(f"{reached} Nothing is left to train.")
-
-
-def _summarise(run: Run, trainer: Trainer) -> None:
-    config, agent, experience = run.config, trainer.learner.agent, trainer.learner.experience
-    layers = [f"features ({' '.join([agent.body.feature.describe(), *map(str, config.hidden)])})"]
-    layers += [f"{config.memory} {config.memory_size}"] * (config.memory != "none")
-    layers.append(" and ".join(list(agent.networks)[2:]))
-    weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.trainable_weights)
-    lines = {
-        "run": f"{config.agent} on {config.env}, in {run.path}",
-        "spaces": str(run.spec),
-        "networks": f"{' -> '.join(layers)}; {weights:,} weights",
-        "device": f"{trainer.compiler.device.device_type.lower()}, {config.precision}",
-        "path": trainer.path,
-    }
-    if isinstance(experience, Replay):
-        lines["replay"] = f"{config.replay}, {config.replay_size:,} steps in {experience.bytes / 1e6:,.0f} MB"
-    say("\n".join(f"{label:9}{text}" for label, text in lines.items()))
-
-
-def _mention_limits(config: Config, source: EnvSource) -> None:
-    if source.text_fields:
-        notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
-    if config.subprocesses and source.compiled is not None:
-        notice("--subprocesses: not used by a compiled environment.")
-    cap = assemble.episode_cap(config, source)
-    if cap and cap != source.time_limit:
-        notice(
-            f"{config.agent} needs whole episodes, and cuts them at a cap of {cap:,} steps (--episode-cap)."
-        )

@@ -1,7 +1,7 @@
-"""One episode over time: rewards, what the agent thought of its actions, and what it remembered."""
+"""One episode over time: rewards, what the agent did and thought, and what it remembered."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..specs import ActionSpec
+from .curves import as_text
 
 _SCORES = {
     "qvalues": "Q-value",
@@ -18,36 +19,64 @@ _SCORES = {
 }
 _MOST_LINES = 10
 
+Panel = tuple[float, Callable[[Any], None]]  # Its height, and what draws it.
 
-def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, path: Path) -> None:
-    rewards, beliefs = trajectory["rewards"], trajectory["beliefs"]
-    name = next(name for name in _SCORES if name in trajectory)
-    scores, steps = trajectory[name], np.arange(len(rewards))
-    heights = [1, 1.5, 2.5][: 3 if beliefs.size else 2]
-    figure = Figure(figsize=(9, 1 + 1.2 * sum(heights)), layout="constrained")
-    panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
-    dots = {"marker": "." if len(steps) <= 100 else ""}
 
-    def heat_map(panel: Any, values: np.ndarray, **colours: Any) -> None:
-        picture = panel.imshow(values.T, aspect="auto", interpolation="nearest", **colours)
-        figure.colorbar(picture, cax=panel.inset_axes((1.02, 0, 0.02, 1)))
-
-    panels[0].plot(steps, rewards, color="0.2", drawstyle="steps-mid", **dots)
-    panels[0].set(ylabel="reward", title=f"Return {rewards.sum():.4g} in {len(steps)} steps")
-    if scores.shape[1] > _MOST_LINES:
-        heat_map(panels[1], scores)
-        panels[1].set_ylabel(f"{_SCORES[name]}\nof each action")
-    else:
+def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, *, in_full: bool = False) -> Figure:
+    """`in_full` adds the observations, the actions and the values."""
+    rewards = trajectory["rewards"]
+    scores = next((name for name in _SCORES if name in trajectory), None)
+    panels = [_series("reward", rewards[:, None], [], height=1)]
+    if in_full:
+        panels += _named(trajectory, "observation", len(rewards))
+    if in_full or not scores:
+        panels += _named(trajectory, "actions", len(rewards))
+    if scores:
         first, word = (action.starts[0], "action") if action.kind == "discrete" else (0, "output")
-        labels = [f"{word} {first + index}" for index in range(scores.shape[1])]
-        for line, label in zip(scores.T, labels, strict=True):
-            panels[1].plot(steps, line, label=label, **dots)
-        panels[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
-        panels[1].set_ylabel(_SCORES[name])
-    if beliefs.size:
+        labels = [f"{word} {first + index}" for index in range(trajectory[scores].shape[1])]
+        panels.append(_series(_SCORES[scores], trajectory[scores], labels, height=1.5))
+    if in_full and "values" in trajectory:
+        panels.append(_series("value", trajectory["values"][:, None], [], height=1))
+    if np.size(beliefs := trajectory.get("beliefs", ())):
         limit = max(np.percentile(np.abs(beliefs), 98), 1e-6)
-        heat_map(panels[2], beliefs, cmap="RdBu_r", vmin=-limit, vmax=limit)
-        panels[2].set_ylabel("belief unit")
-    panels[-1].set_xlabel("step")
-    panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.savefig(path)
+        colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+        panels.append((2.5, functools.partial(_heat_map, label="belief unit", values=beliefs, **colours)))
+
+    heights = [height for height, _ in panels]
+    figure = Figure(figsize=(9, 1 + 1.2 * sum(heights)), layout="constrained")
+    axes = figure.subplots(len(panels), sharex=True, height_ratios=heights)
+    for panel, (_, draw) in zip(axes, panels, strict=True):
+        draw(panel)
+    axes[0].set_title(f"Return {rewards.sum():.4g} in {len(rewards)} steps")
+    axes[-1].set_xlabel("step")
+    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def _named(trajectory: Mapping[str, Any], stem: str, length: int) -> list[Panel]:
+    """A panel for each part. Pictures are left to the video."""
+    panels = []
+    for name, values in trajectory.items():
+        if name.split(".")[0] == stem and values.ndim <= 2:
+            columns = values[:length].reshape(length, -1)
+            labels = [f"[{index}]" for index in range(columns.shape[1])] if values.ndim == 2 else []
+            panels.append(_series(as_text(name), columns, labels, height=1.3))
+    return panels
+
+
+def _series(label: str, values: np.ndarray, names: list[str], height: float) -> Panel:
+    def lines(panel: Any) -> None:
+        panel.plot(values, marker="." if len(values) <= 100 else "", drawstyle="steps-mid")
+        if len(names) > 1:
+            panel.legend(names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+        panel.set_ylabel(label)
+
+    return height, lines if values.shape[1] <= _MOST_LINES else functools.partial(
+        _heat_map, label=label, values=values
+    )
+
+
+def _heat_map(panel: Any, label: str, values: np.ndarray, **colours: Any) -> None:
+    picture = panel.imshow(values.T, aspect="auto", interpolation="nearest", **colours)
+    panel.figure.colorbar(picture, cax=panel.inset_axes((1.02, 0, 0.02, 1)))
+    panel.set_ylabel(label)

@@ -21,6 +21,7 @@ DERIVED = (
     "epsilon_steps",
     "updates_per_session",
     "burn_in",
+    "eval_share",
 )
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences")
 _ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers")
@@ -104,6 +105,7 @@ def resolve(
         "checkpoint_every": max(1, schedule // 10),
         "epsilon_steps": max(1, schedule // 5),
         "updates_per_session": updates_per_session(config, entry.traits),
+        "eval_share": None if {"eval_every", "eval_episodes"} & chosen.keys() else 0.2,
         "burn_in": burn_in_for(config, episodes),
     }
     unset = {name: value for name, value in derived.items() if getattr(config, name) is None}

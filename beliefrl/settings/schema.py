@@ -6,6 +6,7 @@ from typing import Any
 from .registry import MEMORIES
 
 ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
+PREPROCESSING = ("max_episode_steps", "wrapper", "resize", "grayscale", "flicker")
 CODE_SETTINGS = ("agent", "memory", "features")  # They may name the user's code, which a policy then needs.
 
 
@@ -62,7 +63,18 @@ class RunSettings:
     eval_every: int | None = _count(None, "steps between evaluations; 0 for none (default: 1/20 run)", low=0)
     eval_episodes: int = _count(32, "episodes of each periodic evaluation", high=1e6)
     final_episodes: int = _count(100, "fresh episodes that score the saved agent", high=1e6)
-    eval_max_steps: int = _count(5000, "where evaluation cuts off an episode that has no time limit")
+    eval_share: float | None = _setting(
+        None,
+        "evaluation steps allowed for each training step (default: 0.2, or"
+        " no limit with --eval-every or --eval-episodes)",
+        above=0,
+    )
+    eval_max_steps: int | None = _count(
+        None, "where evaluation cuts off an episode (default: the time limit, or 5000)"
+    )
+    info: tuple[str, ...] = _setting(
+        (), "numbers from info to log, each as KEY[:last|sum|mean] over an episode"
+    )
     checkpoint_every: int | None = _count(
         None, "steps between checkpoints; 0 for none (default: 1/10 run)", low=0
     )
@@ -79,6 +91,12 @@ class EnvSettings:
     wrapper: tuple[str, ...] = _setting((), "wrappers as module:name, innermost first")
     resize: tuple[int, ...] = _count((), "resize pictures to HEIGHT [WIDTH]", high=4096)
     grayscale: bool = _setting(False, "turn colour pictures grey")
+    observation_kind: tuple[str, ...] = _setting(
+        (), "what to take the observation or a part for, as [KEY=]vector|grid|image"
+    )
+    channels: str | None = _setting(
+        None, "where pictures have their channels (default: a guess)", choices=("first", "last")
+    )
     flicker: float = _fraction(0.0, "probability that an observation is blanked")
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
 

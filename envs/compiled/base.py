@@ -51,8 +51,7 @@ class CompiledEnv(gym.Env, abc.ABC):
         return self._shown(self.observe(self.state), self.legal_actions(self.state))
 
     def step(self, action: Any) -> Any:
-        dtype = np.float32 if isinstance(self.action_space, gym.spaces.Box) else np.int64
-        actions = np.asarray(action, dtype).reshape(1, *(self.action_space.shape or ()))
+        actions = _batch_of_one(self.action_space, action)
         self.state, reward, terminated, observation, mask = self._step_one(self.state, actions, self._noise())
         self._elapsed += 1
         observation, info = self._shown(observation, mask)
@@ -77,6 +76,15 @@ class CompiledEnv(gym.Env, abc.ABC):
     @staticmethod
     def _shown(observation: Any, mask: tf.Tensor | None) -> tuple[Any, dict[str, Any]]:
         return first_of(observation), {} if mask is None else {"action_mask": first_of(mask).astype(np.int8)}
+
+
+def _batch_of_one(space: gym.Space, action: Any) -> Any:
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _batch_of_one(inner, action[key]) for key, inner in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(_batch_of_one(*pair) for pair in zip(space, action, strict=True))
+    dtype = np.float32 if isinstance(space, gym.spaces.Box) else np.int64
+    return np.asarray(action, dtype).reshape(1, *(space.shape or ()))
 
 
 def first_of(batch: Any) -> Any:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ...specs import EnvSpec
 from .. import tensor_codec
-from ..codec import pick
+from ..actions import pick
 from ..noise import NoiseStreams
 from ..pool import TimeStep
 from .base import CompiledEnv, first_of
@@ -53,12 +53,14 @@ class CompiledPool:
 
     def _show(self, env_state: Any) -> tuple[tuple[tf.Tensor, ...], tf.Tensor]:
         raw = self.env.observe(env_state)
-        observation = tensor_codec.encode_observation(self.spec, [pick(raw, p) for p in self.spec.parts])
+        observation = tensor_codec.encode_observation(self.spec, [pick(raw, p.path) for p in self.spec.parts])
+        if self.spec.action.mask_parts:
+            return observation, tensor_codec.mask_in(self.spec, observation)
         mask = self.env.legal_actions(env_state)
         return observation, tf.ones([self.size, 1], tf.bool) if mask is None else tf.cast(mask, tf.bool)
 
-    def reset(self, seeds: Sequence[int]) -> TimeStep:
-        self._noise = NoiseStreams(seeds, self.env.noise_size)
+    def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
+        self._noise = NoiseStreams([seed or 0 for seed in seeds], self.env.noise_size)
         self._state, step = self.start(tf.constant(next(self._noise)))
         return tf.nest.map_structure(np.asarray, step)
 

@@ -68,9 +68,7 @@ def test_a_replayed_session_gives_what_it_acted_on(name, env):
             estimates.log_probs, np.log(select(tf.stack(acted), data.actions[..., 0])), atol=1e-5
         )
     before_each_step = np.concatenate([data.belief.memory[1][None], estimates.memories[1][:-2]])
-    np.testing.assert_allclose(
-        session.memories[1], before_each_step[:: 1 if name == "drqn" else 7], atol=1e-5
-    )
+    np.testing.assert_allclose(session.memories[1], before_each_step[:1], atol=1e-5)
 
 
 def test_sessions_and_evaluations_act_on_the_latest_weights():

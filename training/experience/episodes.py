@@ -52,14 +52,18 @@ class WholeEpisodes(Experience):
         self._used.assign_add(self._columns)
         last_rows, columns = places // self._columns, places % self._columns
         backwards = last_rows - tf.range(self._cap, dtype=tf.int64)[:, None]
-        lengths = 1 + tf.argmax(tf.cast(self._steps.read(backwards, columns).first, tf.float32), axis=0)
+        oldest = self._steps.written - self._steps.rows
+        starts = self._steps.read(backwards, columns).first & (backwards >= oldest)
+        lengths = 1 + tf.argmax(tf.cast(starts, tf.float32), axis=0)
+        # Resuming restarts episodes, so one may wait in the queue until its start is overwritten.
+        is_whole = tf.reduce_any(starts, axis=0)
 
         def learn_padded(width: int) -> tf.Tensor:
             time = tf.range(width + 1, dtype=tf.int64)[:, None]
             # Padding repeats the last step. Nothing bootstraps, so the last observation is not needed.
             data = self._steps.read(last_rows + tf.minimum(time + 1 - lengths, 0), columns).transitions()
             first = tf.broadcast_to(time == 0, data.first.shape)
-            learn(data._replace(first=first, valid=time[:-1] < lengths))
+            learn(data._replace(first=first, valid=(time[:-1] < lengths) & is_whole))
             return tf.constant(True)
 
         too_narrow = tf.reduce_sum(tf.cast(tf.reduce_max(lengths) > self._widths, tf.int32))

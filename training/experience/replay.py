@@ -59,7 +59,7 @@ class Replay(Experience):
         self._reach_on = self._span + (self.stride if self._aligns else 0)
         self._windows = max(1, (config.batch_size or length) // length)
         # Several pools make one wide session, with the updates of each.
-        self._updates = updates_for_ratio(config) * (columns // config.n_envs)
+        self._pace = updates_for_ratio(config) * (columns // config.n_envs)
 
         rows = math.ceil(config.replay_size / columns / config.t_max) * config.t_max
         if rows < (least := max(self._reach_back + self._reach_on + self.stride, config.t_max + 1)):
@@ -82,11 +82,9 @@ class Replay(Experience):
         repeat(self._updates_due() * tf.cast(ready, tf.int64), lambda: self._learn_once(learn))
 
     def _updates_due(self) -> tf.Tensor:
-        """Whole numbers whose mean over the sessions is `_updates`, which need not be one."""
+        """Whole numbers whose mean over the sessions is `_pace`, which need not be one."""
         sessions = tf.cast(self._steps.written // self._config.t_max, tf.float64)
-        return tf.cast(
-            tf.floor(sessions * self._updates) - tf.floor((sessions - 1) * self._updates), tf.int64
-        )
+        return tf.cast(tf.floor(sessions * self._pace) - tf.floor((sessions - 1) * self._pace), tf.int64)
 
     def add(self, session: Session) -> None:
         self._steps.append(Row.of(session.transitions))

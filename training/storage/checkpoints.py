@@ -12,7 +12,7 @@ import tensorflow as tf
 from ...agents import Agent
 from ...agents.naming import weight_labels
 from ...errors import NonFiniteError, UsageError
-from ...files import atomic_write
+from ...files import atomic_write, writing
 from ..backend.device import Compiler
 from ..experience.ring import Ring, size_in_bytes
 
@@ -107,7 +107,8 @@ class RingLog:
             count = min(self._piece_rows, end - start)
             arrays = [np.asarray(values)[:count] for values in self._read(start + self._offsets(count))]
             pieces.append([start, start + count])
-            self._folder.mkdir(parents=True, exist_ok=True)
+            with writing(self._folder):
+                self._folder.mkdir(parents=True, exist_ok=True)
             _write(self._path(pieces[-1]), dict(zip(self._names, arrays, strict=True)))
         self._pieces = pieces
         return pieces

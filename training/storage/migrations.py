@@ -9,4 +9,7 @@ def upgraded(data: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
     config = data["config"] | {"robust_scaling": False}
-    return data | {"format": 2, "config": config}
+    if config["eval_max_steps"] == 5000:  # It was the default, and gave way to a time limit.
+        config["eval_max_steps"] = None
+    parts = [part | {"cropped": True} for part in data["spec"]["parts"]]
+    return data | {"format": 2, "config": config, "spec": data["spec"] | {"parts": parts}}

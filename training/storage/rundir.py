@@ -10,22 +10,30 @@ import platform
 import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
+import psutil
 
 from ... import __version__
 from ...errors import UsageError
-from ...files import write_json
-from ...settings import Config, check
+from ...files import read_json, write_json
+from ...settings import FIELDS, Config, check
 from ...specs import EnvSpec
 from .migrations import upgraded
 
 FORMAT = 2
 _PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"  # Machines may share a folder.
 
 PathLike = str | os.PathLike[str]
+
+
+class _NewerError(Exception):
+    """A run is from a later release."""
 
 
 def slug(name: str) -> str:
@@ -45,6 +53,13 @@ def require_unused(path: Path) -> None:
         )
 
 
+def _remove_dead_drafts(folder: Path) -> None:
+    """Of processes that were killed while they made a run."""
+    for draft in folder.glob(f".{_HOST}-*.partial"):
+        if not psutil.pid_exists(int(draft.name.split("-")[1])):
+            shutil.rmtree(draft, ignore_errors=True)
+
+
 @dataclasses.dataclass(frozen=True)
 class Run:
     path: Path
@@ -61,13 +76,27 @@ class Run:
             data = json.loads((path / "config.json").read_text(encoding="utf-8-sig"))
             if data["format"] <= FORMAT:
                 data = upgraded(data)
+                if unknown := data["config"].keys() - FIELDS.keys():
+                    raise _NewerError(f"{path} has the setting {min(unknown)}, which this release lacks")
                 config = Config(**check(data["config"]))
                 return cls(path, config, EnvSpec.from_json(data["spec"]), data["env_is_importable"])
+        except _NewerError as error:
+            raise UsageError(f"{error}. Upgrade beliefrl.") from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{path / 'config.json'} is damaged: {error!r}") from error
         raise UsageError(
             f"{path} has format {data['format']}, which is newer than {FORMAT}. Upgrade beliefrl."
         )
+
+    def result(self) -> dict[str, Any] | None:
+        """What result.json says; None unless the run has ended."""
+        path = self.path / "result.json"
+        if not path.exists():
+            return None
+        result = read_json(path)
+        if not (isinstance(result, dict) and "return_mean" in result):
+            raise UsageError(f"{path} is damaged: it has no return_mean.")
+        return result
 
     def save_config(self) -> None:
         versions = {"beliefrl": __version__, "python": platform.python_version()}
@@ -87,8 +116,11 @@ class Run:
     def creating(self) -> Iterator["Run"]:
         """Yields a draft that then takes this run's place, so that a run directory is never half made."""
         target = self.path.resolve()
-        draft = dataclasses.replace(self, path=target.with_name(f".{uuid.uuid4().hex}.partial"))
+        draft = dataclasses.replace(
+            self, path=target.with_name(f".{_HOST}-{os.getpid()}-{uuid.uuid4().hex}.partial")
+        )
         try:
+            _remove_dead_drafts(target.parent)
             (draft.path / "checkpoints").mkdir(parents=True)
         except OSError as error:
             raise UsageError(f"Cannot write a run to {self.path}: {error.strerror}.") from error
@@ -118,6 +150,8 @@ class Run:
             lock.acquire()
         except filelock.Timeout as error:
             raise UsageError(f"Another process is training {self.path}.") from error
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from error
         try:
             yield
         finally:

@@ -76,7 +76,7 @@ class _RayTrainer(Trainer):
         names = {setting: on_worker(name) for setting, name in imported_names(vars(configs[0])).items()}
         configs = [dataclasses.replace(config, **names) for config in configs]
         self._spawn = lambda index: actor_class.remote(
-            self._ray.cloudpickle.dumps((role, configs[index], recipe))
+            self._ray.cloudpickle.dumps((role, configs[index], recipe, learner.agent.spec))
         )
         self._actors = [self._spawn(index) for index in range(len(configs))]
         self._deaths = [0] * len(configs)
@@ -175,7 +175,8 @@ class _ReplayTrainer(_RayTrainer):
 
         belief = joined([session.transitions.belief for session in sessions], 0)
         rows = joined([(session.transitions[:-1], session.memories) for session in sessions], 1)
-        return steps_of(self._learn(Session(Transitions._make([*rows[0], belief]), rows[1])))
+        info = tf.nest.map_structure(lambda *sums: sum(sums), *(session.info for session in sessions))
+        return steps_of(self._learn(Session(Transitions._make([*rows[0], belief]), rows[1], info)))
 
 
 def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:

@@ -9,8 +9,8 @@ from ...startup import import_tensorflow
 
 
 class RemoteWorker:
-    """`task` is a pickled role, config and recipe. It is set up on first use, so that its errors come back
-    as themselves and not as the actor's death."""
+    """`task` is a pickled role, config, recipe and spec. It is set up on first use, so that its errors
+    come back as themselves and not as the actor's death."""
 
     def __init__(self, task: bytes) -> None:
         self._task = task
@@ -21,8 +21,8 @@ class RemoteWorker:
             os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The GPU is the learner's.
             import_tensorflow()
-            role, config, recipe = pickle.loads(self._task)
-            self._source = EnvSource(recipe)
+            role, config, recipe, spec = pickle.loads(self._task)
+            self._source = EnvSource(recipe, spec)
             self._session = role(config, self._source)
         return self._session(payload)
 

@@ -32,7 +32,7 @@ class _Worker:
 
     def start(self, values: Packed) -> None:
         self._resources.enter_context(self._compiler.scope())
-        source = self._resources.enter_context(EnvSource(self._recipe))
+        source = self._resources.enter_context(EnvSource(self._recipe, self._shared.agent.spec))
         stream = (self._index, int(self._shared.agent.steps.numpy()))
         self._actor = ActorLearner(
             self._config, source, *stream, longest=longest_burst(self._config), before_step=self._check_stop

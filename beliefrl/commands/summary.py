@@ -1,0 +1,96 @@
+"""What a run says when it starts: the user's one chance to see a wrong guess."""
+
+from ..console import notice
+from ..envs.source import EnvSource
+from ..settings import Config
+from ..training.assemble import episode_cap
+from ..training.evaluation import step_cap
+from ..training.experience.replay import Replay
+from ..training.storage.rundir import Run
+from ..training.trainers.local import Trainer
+
+
+def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
+    config, agent, experience = run.config, trainer.learner.agent, trainer.learner.experience
+    lines = [("run", f"{config.agent} on {config.env}, in {run.path}")]
+    lines += [("observes", str(part)) for part in run.spec.parts]
+    if any(len(part.raw_shape) > 1 for part in run.spec.parts):
+        lines.append(("", "(--observation-kind and --channels override these guesses)"))
+    lines += [
+        ("inputs", _inputs(config)),
+        ("actions", str(run.spec.action)),
+        ("networks", _networks(config, trainer)),
+        ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
+        ("path", trainer.path),
+    ]
+    if agent.state_sizes and not episode_cap(config, source):
+        lines.append(("sequences", _sequences(config)))
+    if isinstance(experience, Replay):
+        lines.append(
+            ("replay", f"{config.replay}, {config.replay_size:,} steps in {experience.bytes / 1e6:,.0f} MB")
+        )
+    lines.append(("evaluation", _evaluation(config, source)))
+    return "\n".join(f"{label:11}{text}" for label, text in lines)
+
+
+def _inputs(config: Config) -> str:
+    inputs = ["the observation" if config.frame_stack == 1 else f"the last {config.frame_stack} observations"]
+    if config.previous_action:
+        inputs.append("the previous action")
+    if config.previous_reward:
+        inputs.append("the previous reward (which a deployed agent then needs too; see --no-previous-reward)")
+    if config.memory != "none":
+        inputs.append("whether an episode starts")
+    return ", ".join(inputs)
+
+
+def _networks(config: Config, trainer: Trainer) -> str:
+    agent = trainer.learner.agent
+    layers = [f"features ({' '.join([agent.body.feature.describe(), *map(str, config.hidden)])})"]
+    if config.memory != "none":
+        span = f" over {config.memory_span} steps" if config.memory == "attention" else ""
+        layers.append(f"{config.memory} {config.memory_size}{span}")
+    layers.append(", ".join(name for name in agent.networks if not name.endswith(("feature", "memory"))))
+    weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.trainable_weights)
+    bodies = f"{len(agent.bodies)} bodies, " if len(agent.bodies) > 1 else ""
+    return f"{' -> '.join(layers)}; {bodies}{weights:,} weights"
+
+
+def _sequences(config: Config) -> str:
+    text = f"{config.sequence_length or config.t_max} steps"
+    if config.align_sequences and config.replay != "none":
+        text += ", from the starts of episodes"
+    return f"{text}, after a burn-in of {config.burn_in}" if config.burn_in else text
+
+
+def _evaluation(config: Config, source: EnvSource) -> str:
+    cap = min(filter(None, (step_cap(config, source.time_limit), source.time_limit)))
+    final = f"{config.final_episodes} final episodes ({config.final_episodes * cap:,} steps at most)"
+    if not config.eval_every:
+        return final
+    if config.eval_share:
+        return f"at most {config.eval_share * config.steps:,.0f} steps while training, then {final}"
+    episodes = config.eval_episodes * -(-config.steps // config.eval_every)
+    return f"{episodes:,} episodes while training ({episodes * cap:,} steps at most), then {final}"
+
+
+def mention_limits(config: Config, source: EnvSource) -> None:
+    if source.text_fields:
+        notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
+    if config.subprocesses and source.compiled is not None:
+        notice("--subprocesses: not used by a compiled environment.")
+    mention_normalizers(source)
+    cap = episode_cap(config, source)
+    if cap and cap != source.time_limit:
+        notice(
+            f"{config.agent} needs whole episodes, and cuts them at a cap of {cap:,} steps (--episode-cap)."
+        )
+
+
+def mention_normalizers(source: EnvSource) -> None:
+    if source.normalizers:
+        notice(
+            f"the environment is wrapped in {' and '.join(source.normalizers)}, whose running statistics "
+            "are not saved and differ between instances, so scores will not agree. Remove it: "
+            "beliefrl scales observations and rewards by itself."
+        )

@@ -1,0 +1,43 @@
+"""Refusing at once an update that cannot fit in memory."""
+
+import math
+
+from ..agents import Agent
+from ..machine import require_memory
+from ..settings import Config
+
+# Float copies that an update holds at once: cast, scaled and stacked inputs; activations and their gradients.
+_INPUT_COPIES, _ACTIVATION_COPIES, _SCORE_COPIES = 4, 10, 4
+
+
+def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
+    inputs = sum(
+        sum(part.sizes) if part.sizes and not part.embedded else math.prod(part.shape)
+        for part in agent.spec.parts
+    )
+    outputs = sum(agent.spec.action.sizes) + len(agent.spec.action.low)
+    units = sum(config.hidden) + sum(config.head_hidden) + (config.memory_size if agent.state_sizes else 0)
+    floats = _INPUT_COPIES * (inputs * config.frame_stack + outputs) + _ACTIVATION_COPIES * units
+    if config.memory == "attention":
+        floats += (
+            _SCORE_COPIES * config.memory_heads * config.memory_layers * (length + (config.memory_span or 0))
+        )
+    return floats * len(agent.bodies)
+
+
+def require_room_for_update(agent: Agent, config: Config, columns: int, episode_cap: int | None) -> None:
+    """A rough count of the steps that go through the networks together, and of what each needs."""
+    if episode_cap:
+        length, sequences, fix = episode_cap, columns, "Lower --episode-cap or --n-envs."
+    elif config.replay == "none":
+        length, sequences, fix = config.t_max, columns, "Lower --n-envs or --t-max."
+    else:
+        trained = config.sequence_length or config.t_max
+        length = (config.burn_in or 0) + trained + (config.n_step or 1)
+        sequences, fix = (
+            max(1, (config.batch_size or trained) // trained),
+            "Lower --batch-size or --sequence-length.",
+        )
+    copies = 1 if config.ray else config.workers
+    needed = 4 * _floats_per_step(agent, config, length) * length * sequences * copies
+    require_memory(needed, f"An update on {length * sequences:,} steps", fix)

@@ -1,0 +1,103 @@
+"""Who chooses the actions of an evaluation: an agent, or a hand-written controller."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..agents import Agent
+from ..envs.actions import ActionCodec
+from ..envs.gym_pool import GymPool
+from ..envs.noise import NoiseStreams
+from ..envs.pool import TimeStep
+from ..errors import UsageError
+from ..usercode import import_object, mismatch
+from .backend.device import Compiler
+
+
+def action_seed(episode_seed: int) -> list[int]:
+    """Sampled actions get a stream apart from the environment's."""
+    return [episode_seed, 1]
+
+
+class Move(NamedTuple):
+    """Encoded actions `[B, width]`, and what went with them, by their names in a trajectory."""
+
+    actions: np.ndarray
+    thoughts: dict[str, Any]
+
+
+class Player(Protocol):
+    def begin(self, seeds: Sequence[int]) -> None:
+        """A new episode starts in every slot of the pool."""
+
+    def move(self, step: TimeStep) -> Move: ...
+
+
+class AgentPlayer:
+    """Its attributes say how it plays, and may change between episodes."""
+
+    def __init__(self, agent: Agent, compiler: Compiler, size: int) -> None:
+        self.agent, self._act = agent, compiler.acting(agent.act, size)
+        self.deterministic = agent.deterministic_by_default
+        self.wipes_memory, self.sees_rewards = False, True
+        self._blank = agent.initial_belief(size)
+        self._no_noise = np.full([size, agent.noise_size], 0.5, np.float32)
+
+    def begin(self, seeds: Sequence[int]) -> None:
+        self._act.refresh()
+        self.belief = self._blank
+        self._noise = NoiseStreams([action_seed(seed) for seed in seeds], self.agent.noise_size)
+
+    def next_noise(self) -> np.ndarray:
+        return self._no_noise if self.deterministic else next(self._noise)
+
+    def move(self, step: TimeStep) -> Move:
+        reward = (step.reward if self.sees_rewards else np.zeros_like(step.reward)).astype(np.float32)
+        memory = self._blank.memory if self.wipes_memory else self.belief.memory
+        before = self.belief._replace(memory=memory, reward=reward)
+        decision, self.belief = self._act(step.observation, step.first, step.mask, before, self.next_noise())
+        thoughts = {
+            self.agent.scores_name: decision.scores,
+            "beliefs": self.agent.stored_memory(self.belief.memory),
+        }
+        if self.agent.has_values:
+            thoughts["values"] = decision.value
+        return Move(np.asarray(decision.action), thoughts)
+
+
+def find_controller(name: str) -> Any:
+    """The class or function; None for `random`."""
+    if name != "random" and ":" not in name:
+        raise UsageError(f"A controller is random, module:name or path/to/file.py:name, not {name!r}.")
+    controller = None if name == "random" else import_object(name)
+    if inspect.isclass(controller):
+        if problem := mismatch(controller):
+            raise UsageError(f"The controller {name} is made with no arguments: {problem}.")
+        if not any("__call__" in vars(ancestor) for ancestor in controller.__mro__):
+            raise UsageError(f"The controller {name} needs a method __call__(self, observation).")
+    elif controller and (problem := mismatch(controller, None)):
+        raise UsageError(f"The controller {name} is called with the observation alone: {problem}.")
+    return controller
+
+
+class ControllerPlayer:
+    """Plays in a pool of one. A class is made anew for each episode."""
+
+    def __init__(self, name: str, pool: GymPool) -> None:
+        self._name, self._source, self._pool = name, find_controller(name), pool
+        self._codec = ActionCodec(pool.spec.action)
+
+    def begin(self, seeds: Sequence[int]) -> None:
+        self._random = np.random.default_rng(action_seed(seeds[0]))
+        self._controller: Any = self._source() if inspect.isclass(self._source) else self._source
+
+    def move(self, step: TimeStep) -> Move:
+        if self._controller is None:
+            return Move(self._codec.random(self._random, step.mask[0])[None], {})
+        action = self._controller(self._pool.raw_observation(0))
+        try:
+            return Move(self._codec.encode(action)[None], {})
+        except ValueError as error:
+            raise UsageError(f"The controller {self._name} does not fit the environment: {error}.") from error
