@@ -7,6 +7,7 @@ from .dqn import DQN
 from .drqn import DRQN
 from .ppo import PPO
 from .reinforce import REINFORCE
+from .sac import SAC
 from .training_ops import Optimizer
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "DRQN",
     "PPO",
     "REINFORCE",
+    "SAC",
     "Agent",
     "Belief",
     "Decision",

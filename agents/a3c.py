@@ -94,9 +94,14 @@ class A3C(Agent):
         outputs, values = self._heads_over_time(hidden, batch.actions.shape[0], training)
         policy = self.policy.distribution(outputs, batch.inputs.mask)
         td_errors, entropy = batch.targets - values, policy.entropy()
-        terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
+        if batch.imitation is None:
+            terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
+        else:  # A policy gradient holds only on the policy's own actions.
+            terms = {"imitation": batch.imitation * policy.imitation_loss(batch.actions)}
         if self.value is not None:
             terms["value"] = self._value_weight * squared_loss(td_errors / self.scale.unit())
+            if batch.imitation is not None:  # The demonstrator's values matter less and less.
+                terms["value"] *= batch.imitation
         if self.reward is not None:
             predicted = self.reward(hidden, merge_time(batch.actions), training=training)
             errors = batch.rewards - split_time(predicted, batch.actions.shape[0])

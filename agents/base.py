@@ -136,6 +136,11 @@ class Agent(metaclass=_BuiltAfterInit):
         self._target = TargetNetwork({name: self.networks[name] for name in names}, period, tau)
         return self._target
 
+    def reset_target(self) -> None:
+        """Make the target network, if there is one, an exact copy."""
+        if self._target is not None:
+            self._target.move(1.0, self.steps)
+
     def _build(self) -> None:
         """One blank step builds the networks, and tells what the losses are called."""
         blank, belief = tf.zeros([1, 1]), self.initial_belief(1)
@@ -149,7 +154,7 @@ class Agent(metaclass=_BuiltAfterInit):
         if self._target is not None:
             two_steps = tf.nest.map_structure(lambda step: tf.concat([step, step], axis=0), inputs)
             self.estimate(two_steps, belief.memory, actions)
-            self._target.move(1.0, self.steps)
+            self.reset_target()
         default = self._optimizers.get("default", Optimizer())
         ops = {
             name: TrainingOp.for_network(network, self._optimizers.get(name, default))

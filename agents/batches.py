@@ -55,6 +55,7 @@ class Minibatch(NamedTuple):
     rewards: tf.Tensor = None  # As they are trained on: after clipping and `reward_norm`.
     discounts: tf.Tensor = None  # Zero where an episode terminated.
     next_inputs: Inputs | None = None
+    imitation: tf.Tensor = None  # Only on demonstrations: the weight of the loss that copies their actions.
 
 
 class Losses(NamedTuple):

@@ -49,6 +49,8 @@ def make_optimizers(config: Config) -> dict[str, Optimizer]:
         "default": config.lr,
         "feature": config.feature_lr,
         "memory": config.memory_lr,
+        "critic_feature": config.feature_lr,
+        "critic_memory": config.memory_lr,
         "value": config.value_lr,
         "qvalue": config.qvalue_lr,
         "policy": config.policy_lr,

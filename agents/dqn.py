@@ -15,11 +15,21 @@ from ..specs import EnvSpec
 from .base import Agent
 from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Parts
 from .configuring import make_style
-from .losses import best_legal, double_q_value, huber_loss, narrow_gaps, reward_loss, squared_loss, widen_gaps
+from .losses import (
+    best_legal,
+    double_q_value,
+    huber_loss,
+    large_margin_loss,
+    narrow_gaps,
+    reward_loss,
+    squared_loss,
+    widen_gaps,
+)
 from .rarity import Rarity
 from .training_ops import anneal
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
+_MARGIN = 0.1  # In value units: how far a demonstrated action should lie above the others.
 _ALWAYS_EXPLORES = 2.0  # A coin beyond both tails; see `_explores`.
 
 
@@ -154,6 +164,12 @@ class DQN(Agent):
         if rewards is not None:
             terms["reward"] = reward_loss((batch.rewards - taken(rewards)) / self.scale.reward_unit())
         q = self._whole_q(rewards, outputs)
+        if batch.imitation is not None:
+            in_units, legal = (
+                split_time(q, length) / self.scale.unit(),
+                self.qvalue.actions.legal(batch.inputs.mask),
+            )
+            terms["imitation"] = batch.imitation * large_margin_loss(in_units, legal, numbers, _MARGIN)
         diagnostics = {
             "q_mean": split_time(tf.reduce_mean(q, axis=-1), length),
             "q_spread": split_time(tf.reduce_max(q, axis=-1) - tf.reduce_min(q, axis=-1), length),

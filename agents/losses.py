@@ -69,3 +69,25 @@ def widen_gaps(targets: tf.Tensor, gaps: tf.Tensor, boost: float) -> tf.Tensor:
 def narrow_gaps(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
     """Q + α (max Q - Q): the plain Q-values behind those that `widen_gaps` leads to."""
     return q + boost * (best - q)
+
+
+def soft_value(q: tf.Tensor, log_probs: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
+    """min(Q1, Q2) - α log π(a), for a sampled action (Haarnoja et al., 2018).
+
+    `q` has one more axis, for the twins.
+    """
+    return tf.reduce_min(q, axis=-1) - temperature * log_probs
+
+
+def temperature_loss(log_temperature: tf.Tensor, log_probs: tf.Tensor, target_entropy: float) -> tf.Tensor:
+    """log α (-log π(a) - target): α falls while the entropy is above its target (Haarnoja et al., 2018)."""
+    return log_temperature * tf.stop_gradient(-log_probs - target_entropy)
+
+
+def large_margin_loss(q: tf.Tensor, legal: tf.Tensor, shown: tf.Tensor, margin: float) -> tf.Tensor:
+    """max(Q(a) + margin [a ≠ shown]) - Q(shown) (Hester et al., 2018).
+
+    `q` and `legal` have one more axis, for the actions.
+    """
+    others = 1 - tf.one_hot(shown, q.shape[-1])
+    return tf.nn.relu(best_legal(q + margin * others, legal) - select(q, shown))

@@ -8,7 +8,7 @@ from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
 from ..networks.memory import Memory
 from ..specs import EnvSpec
 from .a3c import A3C
-from .batches import Estimates, Inputs
+from .batches import Estimates, Inputs, Losses, Minibatch
 
 
 class REINFORCE(A3C):
@@ -34,3 +34,9 @@ class REINFORCE(A3C):
     def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         never_bootstraps = tf.zeros(actions.shape[:2])
         return super().estimate(inputs, memory, actions)._replace(next_values=never_bootstraps)
+
+    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
+        losses = super().losses(batch, memory, training)
+        if batch.imitation is not None:  # Demonstrations come in windows, whose returns are cut short.
+            losses.terms.pop("value", None)
+        return losses

@@ -49,17 +49,17 @@ def train(
     from .training.storage import rundir
 
     given = _with_file(config, agent=agent, env=env, out=out, **settings)
-    env, out = given.get("env", ""), given.pop("out", None)
-    given["env"], importable = run_env.name_of(env or "")
-    chosen = _settings.choose(given)
-    path = (
-        Path(out)
-        if out
-        else rundir.unused_path(f"{rundir.slug(chosen['agent'])}-{rundir.slug(chosen['env'])}")
-    )
+    env, out, importable = given.get("env"), given.pop("out", None), True
+    if env:
+        given["env"], importable = run_env.name_of(env)
+    parent = run_env.parent_of(given)
+    chosen = _settings.choose(given, parent.config if parent else None)
+    path = Path(out) if out else rundir.unused_path(rundir.slug(f"{chosen['agent']}-{chosen['env']}"))
     rundir.require_unused(path)
     reductions(chosen.get("info", ()))
-    with EnvSource(run_env.recipe_for(_settings.resolve(chosen), env)) as source:
+    with EnvSource(
+        run_env.recipe_for(_settings.resolve(chosen), env), parent.spec if parent else None
+    ) as source:
         kind = source.spec.observation_kind
         cap = _settings.probe_cap(chosen, kind)
         resolved = _settings.resolve(chosen, kind, source.probe(cap) if cap else None)

@@ -15,7 +15,11 @@ class Codec:
 
     def encode_observation(self, observation: Any) -> tuple[np.ndarray, ...]:
         """Always copies, because an environment may change its array in place."""
-        return tuple([_encode_part(observation, part) for part in self.spec.parts])
+        return tuple([_encode_part(observation, part, part.path) for part in self.spec.parts])
+
+    @staticmethod
+    def encode_part(raw: Any, part: Part) -> np.ndarray:
+        return _encode_part(raw, part, path=())
 
     def mask_in(self, parts: tuple[np.ndarray, ...]) -> np.ndarray | None:
         """The mask that one encoded observation holds, if the environment puts it there."""
@@ -35,9 +39,9 @@ class Codec:
         return decoded
 
 
-def _encode_part(observation: Any, part: Part) -> np.ndarray:
+def _encode_part(observation: Any, part: Part, path: tuple[str | int, ...]) -> np.ndarray:
     try:
-        array = np.array(pick(observation, part.path) if part.path else observation)
+        array = np.array(pick(observation, path) if path else observation)
         if array.shape != part.raw_shape and array.squeeze().shape != tuple(
             n for n in part.raw_shape if n != 1
         ):

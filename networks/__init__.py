@@ -1,5 +1,6 @@
 """The networks that agents are assembled from, as tf_keras layers."""
 
+from .continuous import SquashedPolicyNet, TwinQNet
 from .feature import FeatureNet
 from .layers import LayerStyle
 from .memory import (
@@ -30,6 +31,8 @@ __all__ = [
     "PolicyNet",
     "QValueNet",
     "RewardNet",
+    "SquashedPolicyNet",
+    "TwinQNet",
     "ValueNet",
     "check_memory",
 ]

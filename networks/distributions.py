@@ -10,6 +10,8 @@ from typing import Protocol
 import tensorflow as tf
 
 _ILLEGAL = -1e30  # Finite, so that a probability of zero times its logarithm is zero.
+# Demonstrated values are taken to be this uncertain. An exact copy of a controller would stop exploring.
+_DEMONSTRATED_SPREAD = 0.1
 
 
 class Distribution(Protocol):
@@ -19,11 +21,15 @@ class Distribution(Protocol):
 
     def entropy(self) -> tf.Tensor: ...
 
+    def imitation_loss(self, actions: tf.Tensor) -> tf.Tensor:
+        """The cross-entropy from demonstrated actions."""
+        return -self.log_prob(actions)
+
     def summary(self) -> tf.Tensor:
         """What recordings show: probabilities, or a Gaussian's means."""
 
 
-class Categorical:
+class Categorical(Distribution):
     """Independent choices of the given sizes, from their logits laid end to end."""
 
     def __init__(self, logits: tf.Tensor, sizes: Sequence[int], mask: tf.Tensor) -> None:
@@ -50,7 +56,7 @@ class Categorical:
         return tf.exp(tf.concat(self._log_probs, axis=-1))
 
 
-class Bernoulli:
+class Bernoulli(Distribution):
     """Independent switches. A mask has two flags for each: whether it may be off, and on."""
 
     def __init__(self, logits: tf.Tensor, mask: tf.Tensor) -> None:
@@ -71,7 +77,7 @@ class Bernoulli:
         return tf.sigmoid(self._logits)
 
 
-class Gaussian:
+class Gaussian(Distribution):
     """Independent normals. Sampling takes two uniform numbers for each."""
 
     def __init__(self, means: tf.Tensor, log_stds: tf.Tensor) -> None:
@@ -89,11 +95,33 @@ class Gaussian:
     def entropy(self) -> tf.Tensor:
         return tf.reduce_sum(self._log_stds + 0.5 * math.log(math.tau * math.e), axis=-1)
 
+    def imitation_loss(self, actions: tf.Tensor) -> tf.Tensor:
+        blur = 0.5 * tf.square(_DEMONSTRATED_SPREAD * tf.exp(-self._log_stds))
+        return tf.reduce_sum(blur, axis=-1) - self.log_prob(actions)
+
     def summary(self) -> tf.Tensor:
         return self._means
 
 
-class Mixed:
+class SquashedGaussian:
+    """tanh of a Gaussian, so that actions stay within ±1 (Haarnoja et al., 2018, appendix C)."""
+
+    def __init__(self, means: tf.Tensor, log_stds: tf.Tensor) -> None:
+        self._inner = Gaussian(means, log_stds)
+
+    def sample_with_log_prob(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Gradients flow through both."""
+        inner = self._inner.sample(noise)
+        log_slopes = 2 * (
+            math.log(2) - inner - tf.nn.softplus(-2 * inner)
+        )  # log(1 - tanh²), without cancelling.
+        return tf.tanh(inner), self._inner.log_prob(inner) - tf.reduce_sum(log_slopes, axis=-1)
+
+    def summary(self) -> tf.Tensor:
+        return tf.tanh(self._inner.summary())
+
+
+class Mixed(Distribution):
     """Choices, then continuous values. All are floats, and so are the indices."""
 
     def __init__(self, choices: Categorical, values: Gaussian, sizes: Sequence[int]) -> None:
@@ -109,6 +137,12 @@ class Mixed:
 
     def entropy(self) -> tf.Tensor:
         return self._choices.entropy() + self._values.entropy()
+
+    def imitation_loss(self, actions: tf.Tensor) -> tf.Tensor:
+        choices = tf.cast(actions[..., : self._count], tf.int64)
+        return self._choices.imitation_loss(choices) + self._values.imitation_loss(
+            actions[..., self._count :]
+        )
 
     def summary(self) -> tf.Tensor:
         return tf.concat([self._choices.summary(), self._values.summary()], axis=-1)

@@ -17,7 +17,7 @@ class JointActions:
     """Numbers every combination of a discrete action's dimensions, the last one counting fastest."""
 
     def __init__(self, spec: ActionSpec) -> None:
-        others = "Use a3c, ppo or reinforce, or their -lstm forms."
+        others = "Use ppo, a3c or reinforce, or sac if all are continuous; or their -lstm forms."
         if spec.low:
             raise UsageError(
                 f"dqn and drqn need discrete actions, but these have continuous values. {others}"

@@ -8,6 +8,11 @@ import tensorflow as tf
 nest_map = tf.nest.map_structure
 
 
+def map_present(function: Callable[[Any], Any], structure: Any) -> Any:
+    """`nest_map` that leaves None as it is."""
+    return nest_map(lambda value: None if value is None else function(value), structure)
+
+
 def scan(
     step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, like: Any, *, reverse: bool = False
 ) -> tuple[Any, Any]:

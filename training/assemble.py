@@ -8,6 +8,7 @@ from ..agents import Agent
 from ..envs.compiled.pool import CompiledPool
 from ..envs.info import InfoFilter
 from ..envs.pool import Pool
+from ..envs.recorded import read_episodes
 from ..envs.source import EnvSource
 from ..machine import require_memory
 from ..settings import Config, entry_for
@@ -15,6 +16,7 @@ from ..settings.registry import agent_class
 from ..specs import EnvSpec
 from .backend.device import Compiler
 from .collect import CompiledCollector, HostCollector
+from .experience.demonstrations import Demonstrations
 from .experience.episodes import WholeEpisodes
 from .experience.latest import Experience
 from .experience.replay import PrioritizedReplay, Replay, window_stride
@@ -54,7 +56,10 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
         experience = Experience(config.batch_size, (config.updates_per_session or 1) * pools)
     else:
         experience = (PrioritizedReplay if config.replay == "prioritized" else Replay)(agent, config, columns)
-    return Learner(agent, experience, config, columns)
+    demonstrations = (
+        Demonstrations(agent, config, read_episodes(config.demos, agent.spec)) if config.demos else None
+    )
+    return Learner(agent, experience, config, columns, demonstrations)
 
 
 def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) -> Pool:

@@ -38,7 +38,8 @@ class Budget:
         length = self._limit or max(so_far, self._evaluation_length)
         total = share * self._config.steps
         fewest = max(1, min(int(total / length / _EVALUATIONS_AIMED_AT), _EPISODES_AIMED_AT, wanted))
-        left, earned = total - self.spent, share * steps - self.spent
+        earned = share * steps if steps else total / 3  # A warm start is scored before any step.
+        left, earned = total - self.spent, earned - self.spent
         if is_last:
             left, fewest = earned, 1
         else:

@@ -13,6 +13,7 @@ from ..envs.info import OWN_RETURN, reductions
 from ..errors import NonFiniteError
 from ..networks.tensors import scan
 from ..settings import Config
+from .experience.demonstrations import Demonstrations
 from .experience.latest import Experience
 from .transitions import Session, Transitions
 from .update import UpdateResult, update
@@ -66,7 +67,15 @@ class InfoMeter:
 
 
 class Learner:
-    def __init__(self, agent: Agent, experience: Experience, config: Config, columns: int) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        experience: Experience,
+        config: Config,
+        columns: int,
+        demonstrations: Demonstrations | None = None,
+    ) -> None:
+        self.demonstrations = demonstrations
         self.agent, self.experience, self._config = agent, experience, config
         self._episodes = Meter(["episode_return", "episode_length"])
         self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
@@ -76,12 +85,16 @@ class Learner:
             "updates": self._updates,
             "info": self._info,
         }
+        if demonstrations:
+            self.meters["imitation"] = self._imitation = Meter(["loss/imitation"])
         self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
         self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # The first fault, and its step.
 
     def tallies(self) -> dict[str, tf.Variable]:
         """Everything that workers merge by adding."""
-        return self.agent.statistics() | {f"meter/{name}": meter.sums for name, meter in self.meters.items()}
+        return self.agent.statistics() | {
+            f"meter/{name}": self.meters[name].sums for name in ("episodes", "updates", "info")
+        }
 
     def variables(self) -> dict[str, tf.Variable]:
         experience = prefixed("experience", self.experience.variables())
@@ -99,11 +112,18 @@ class Learner:
         self._count_episodes(data)
         if not isinstance(session.info, tuple):
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
+        before = self.agent.training_ops.updates.read_value()
         self.experience.feed(session, self._update)
+        self.rehearse((self.agent.training_ops.updates - before + 1) // 2)
         # Only now, so that the update sees the inputs scaled as they were while acting.
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
         self._note_fault(_Fault.LOSS, ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps)
         return self.status()
+
+    def rehearse(self, updates: tf.Tensor) -> None:
+        """Learn from that many minibatches of demonstrations, if there are any."""
+        if self.demonstrations:
+            self.demonstrations.rehearse(updates, self._update)
 
     def _update(self, transitions: Transitions, **options: Any) -> UpdateResult:
         config = self._config
@@ -116,7 +136,10 @@ class Learner:
             clip_rewards=config.clip_rewards,
             **options,
         )
-        self._updates.add(prefixed("loss", result.losses) | result.metrics)
+        if "imitation" in options:
+            self._imitation.add({"loss/imitation": result.losses.get("imitation", 0.0)})
+        else:
+            self._updates.add(prefixed("loss", result.losses) | result.metrics)
         return result
 
     def _count_episodes(self, data: Transitions) -> None:

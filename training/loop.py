@@ -27,6 +27,7 @@ from .storage.metrics import read_metrics
 from .storage.metrics_log import MetricsLog
 from .storage.rundir import Run
 from .trainers.local import Trainer
+from .warm_start import pretrain
 
 Callback = Callable[[Mapping[str, float]], Any]
 
@@ -130,6 +131,8 @@ class TrainingLoop:
         if config.eval_every:
             self._open_evaluator()  # If the environment cannot be made again, that shows now.
         steps = self._steps
+        if not steps:
+            self._warm_up(progress, check_interrupt)
         bar = tqdm(
             total=config.steps,
             initial=steps,
@@ -177,6 +180,14 @@ class TrainingLoop:
                 if next_save <= steps < config.steps:
                     self._save()
 
+    def _warm_up(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
+        config = self._config
+        if config.demos:
+            pretrain(self._trainer.learner, self._compiler, config.demo_updates, progress, check_interrupt)
+            self._save()
+        if (config.demos or config.init) and config.eval_every:
+            self._selection.evaluate()  # If training only harms these weights, they stay the best.
+
     def _timed(self, until: float, report: Callable[[int], None]) -> float:
         started, compiling = time.perf_counter(), self._compiler.seconds
         steps = 0
@@ -209,7 +220,7 @@ class TrainingLoop:
         seed_global_generators(0)
         scores = self._play(fresh_seeds(0, config.final_episodes))
         scores.mention_gaps(config.info)
-        if not updates:
+        if not updates and not config.init:
             notice("the run ended before its first update, so its weights are untrained. Raise --steps.")
         return TrainResult(
             run=str(self._run.path),

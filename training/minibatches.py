@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..networks.random import RandomStream
-from ..networks.tensors import nest_map
+from ..networks.tensors import map_present
 
 
 def cut(steps: Any, length: int) -> Any:
@@ -21,7 +21,7 @@ def cut(steps: Any, length: int) -> Any:
         pieces = tf.reshape(values, [-1, length, batch, math.prod(rest)])
         return tf.reshape(tf.transpose(pieces, [1, 0, 2, 3]), [length, -1, *rest])
 
-    return nest_map(one, steps)
+    return map_present(one, steps)
 
 
 def join(sequences: tf.Tensor, total: int, batch: int) -> tf.Tensor:

@@ -11,7 +11,7 @@ from ..agents import Agent
 from ..agents.batches import Inputs, Minibatch
 from ..agents.body import make_inputs
 from ..networks.memory import Memory
-from ..networks.tensors import merge_time, nest_map, scan
+from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
 from .transitions import Transitions, checked, pad_episodes
 
@@ -70,6 +70,7 @@ def update(
     lookahead: int = 0,
     weights: tf.Tensor | None = None,
     clip_rewards: bool = False,
+    imitation: tf.Tensor | float | None = None,
 ) -> UpdateResult:
     """Train `agent` on `transitions`. It runs eagerly, and many times faster in a `tf.function`.
 
@@ -84,6 +85,7 @@ def update(
         burn_in: leading steps that only warm the memory up.
         lookahead: trailing steps that only complete the returns of earlier ones.
         weights: `[B]` importance weights.
+        imitation: for demonstrations, which make one minibatch: the weight of copying their actions.
     """
     data = checked(agent, transitions, time_major)
     total, batch = data.rewards.shape
@@ -127,7 +129,11 @@ def update(
 
     count = trained.stop - trained.start
     length = min(sequence_length or count, count) if data.belief.memory else 1
-    sequences = minibatches.cut(nest_map(lambda x: x[trained], steps), length)
+    sequences = minibatches.cut(map_present(lambda x: x[trained], steps), length)
+    if imitation is not None:
+        if batch_size or updates:
+            raise ValueError("With imitation, update takes no batch_size and no updates.")
+        sequences = sequences._replace(imitation=imitation * tf.ones_like(sequences.weights))
     starts = range(trained.start, trained.stop, length)
     memories = _memories_before(starts, agent, inputs, data.belief.memory, estimates.memories)
     result = _train(agent, sequences, memories, batch_size, updates)
@@ -185,7 +191,7 @@ def _train(
 
     def train_on(td_errors: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Any]:
         rows = tf.minimum(indices, count - 1)
-        batch = nest_map(lambda x: tf.gather(x, rows, axis=1), sequences)
+        batch = map_present(lambda x: tf.gather(x, rows, axis=1), sequences)
         batch = batch._replace(weights=tf.where(indices < count, batch.weights, 0.0))
         errors, sums = train(batch, nest_map(lambda x: tf.gather(x, rows), memories))
         return tf.tensor_scatter_nd_update(td_errors, indices[:, None], tf.transpose(errors)), sums

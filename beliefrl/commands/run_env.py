@@ -83,3 +83,12 @@ def controller_config(
     if others := given.keys() - {"env", "env_kwargs", *PREPROCESSING}:
         raise UsageError(f"{flag(min(others))} is not used by a controller.")
     return Config(**given)
+
+
+def parent_of(given: Mapping[str, Any]) -> Run | None:
+    """The run that `--init` names."""
+    if not given.get("init"):
+        return None
+    parent = with_env(Run.open(given["init"]), given.get("env") or None, None)
+    mention_imports(parent.config, given.get("env"))
+    return parent

@@ -29,6 +29,12 @@ def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
         lines.append(
             ("replay", f"{config.replay}, {config.replay_size:,} steps in {experience.bytes / 1e6:,.0f} MB")
         )
+    if config.init:
+        lines.append(("init", f"the best weights of {config.init}"))
+    if demonstrations := trainer.learner.demonstrations:
+        lines.append(
+            ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
+        )
     lines.append(("evaluation", _evaluation(config, source)))
     return "\n".join(f"{label:11}{text}" for label, text in lines)
 

@@ -22,6 +22,7 @@ from ..training.storage import checkpoints
 from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
+from ..training.warm_start import take_over
 from .summary import mention_limits, summary
 
 
@@ -49,7 +50,10 @@ def train_run(
     run: Run, source: EnvSource, *, is_new: bool, callback: Callback | None, quiet: bool
 ) -> TrainResult:
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
-        trainer = make_trainer(assemble.make_seeded_agent(run.config, run.spec), run.config, source)
+        agent = assemble.make_seeded_agent(run.config, run.spec)
+        if is_new and run.config.init:
+            take_over(agent, Run.open(run.config.init).checkpoint("best"))
+        trainer = make_trainer(agent, run.config, source)
         stack.callback(trainer.close)
         loop = TrainingLoop(run, trainer, source, callback)
         if is_new:

@@ -89,6 +89,8 @@ def _checked(name: str, value: Any) -> Any:
     kind = kind_of(name)
     if name == "ray" and isinstance(value, bool):
         return "local" if value else None
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if value is None and NoneType in typing.get_args(FIELDS[name].type):
         return None
     if typing.get_origin(kind) is tuple:

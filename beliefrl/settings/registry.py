@@ -71,7 +71,7 @@ MEMORIES = {
         {"span": "memory_span", "heads": "memory_heads", "layers": "memory_layers"},
         {
             "q": {"double": False, "max_grad_norm": 1.0},
-            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
+            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 1.5e-3},
             "policy": {"reward_head": True, "activation": "relu"},
         },
     ),
@@ -118,6 +118,33 @@ _DRQN = {
 }
 _A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
+_SAC = {
+    "n_envs": 4,
+    "t_max": 8,
+    "hidden": (),
+    "head_hidden": (128, 128),
+    "batch_size": 128,
+    "sequence_length": 1,
+    "n_step": 3,
+    "replay_ratio": 64.0,
+    "replay_size": 300_000,
+    "target_tau": 0.02,
+    "lr": 1e-3,
+    "lr_end": 0.2,
+}
+_SAC_MEMORY = {
+    "t_max": 16,
+    "head_hidden": (64, 64),
+    "batch_size": 256,
+    "sequence_length": 32,
+    "n_step": None,
+    "td_lambda": 0.6,
+    "replay_ratio": 48.0,
+    "target_tau": 0.05,
+    "lr": 2e-3,
+    "align_sequences": True,
+}
+_SAC_IMAGES = {"replay_size": 100_000, "batch_size": 64, "replay_ratio": 8.0, "lr": 5e-4}
 _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 
 AGENTS = {
@@ -192,6 +219,22 @@ AGENTS = {
         _PPO,
         {"td_lambda": 0.8},
         image=_POLICY_IMAGES,
+    ),
+    "sac": _entry(
+        "SAC",
+        "soft actor-critic, for continuous actions",
+        "sac replay value minibatch",
+        _SAC,
+        image=_SAC_IMAGES,
+    ),
+    "sac-lstm": _entry(
+        "SAC",
+        "sac with memory",
+        "sac replay value minibatch recurrent burn-in",
+        _SAC,
+        RECURRENT,
+        _SAC_MEMORY,
+        image=_SAC_IMAGES | {"sequence_length": 16},
     ),
 }
 

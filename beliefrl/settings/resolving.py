@@ -9,6 +9,7 @@ from ..errors import UsageError
 from ..specs import EpisodeLengths
 from .checking import FIELDS, check, flag
 from .counts import updates_per_session
+from .inheriting import inherited
 from .own_agents import entry_for
 from .registry import PRESETS, memory_defaults
 from .schema import Config
@@ -27,9 +28,11 @@ _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences")
 _ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers")
 
 
-def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's choices that apply to their agent, on top of their preset's."""
-    given = check(settings)
+def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[str, Any]:
+    """The user's choices that apply to their agent, on top of their preset's. `parent` is that of --init."""
+    typed = check(settings)
+    from_parent = inherited(parent, typed) if parent else {}
+    given = typed | from_parent
     if not given.get("env"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
@@ -50,11 +53,13 @@ def choose(settings: Mapping[str, Any]) -> dict[str, Any]:
             return replay
         if name in _ATTENTION_ONLY and memory != "attention":
             return " without --memory attention"
+        if name == "demo_updates" and not given.get("demos"):
+            return " without --demos"
         if name in ("replay_ratio", "epochs") and given.get("updates_per_session"):
             return " with --updates-per-session"
         return None
 
-    unused = {name: reason for name in given if (reason := why_unused(name)) is not None}
+    unused = {name: reason for name in typed if (reason := why_unused(name)) is not None}
     for reason in dict.fromkeys(unused.values()):
         names = ", ".join(flag(name) for name in unused if unused[name] == reason)
         notice(f"{names}: not used by {agent}{reason}.")
@@ -85,6 +90,8 @@ def resolve(
     defaults = {**entry.defaults["vector"], **entry.defaults[observation_kind]}
     chosen = {**entry.own_defaults, **chosen}
     defaults |= memory_defaults(chosen.get("memory", "none"), entry.traits, observation_kind)
+    if "q" in entry.traits and (chosen.get("init") or chosen.get("demos")):
+        defaults["epsilon_start"] = 0.1  # Random play would throw the head start away.
     if observation_kind == "image":
         defaults |= {"eval_episodes": 8, "final_episodes": 24}
     if chosen.get("features") == "mlp":

@@ -51,6 +51,11 @@ class RunSettings:
     schedule_steps: int | None = _count(None, "steps over which schedules run (default: --steps)")
     seed: int = _count(0, "seed of everything random", low=0, high=2**32 - 1)
     preset: str | None = _setting(None, "a named group of settings; see `list`")
+    init: str | None = _setting(None, "a run whose best weights and scaling to start from")
+    demos: str | None = _setting(
+        None, "a folder of recorded trajectories, or a Minari dataset, to learn from first"
+    )
+    demo_updates: int = _count(2000, "minibatches of demonstrations before the first step", low=0)
     device: str = _setting("auto", "where networks, replay and update sit", choices=("auto", "cpu", "gpu"))
     precision: str = _setting("float32", "mixed computes in float16", choices=("float32", "mixed"))
     workers: int = _count(
@@ -162,8 +167,8 @@ class UpdateSettings:
     feature_lr: float | None = _rate("feature")
     memory_lr: float | None = _rate("belief", "recurrent")
     value_lr: float | None = _rate("value", "policy")
-    qvalue_lr: float | None = _rate("Q-value", "q")
-    policy_lr: float | None = _rate("policy", "policy")
+    qvalue_lr: float | None = _rate("Q-value", "q sac")
+    policy_lr: float | None = _rate("policy", "policy sac")
     lr_end: float = _fraction(0.05, "fraction of the learning rates left when the schedule ends")
     max_grad_norm: float = _setting(10.0, "limit on each network's gradient norm", above=0)
 
@@ -232,6 +237,18 @@ class PolicySettings:
     clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
 
 
+@dataclass(frozen=True)
+class SoftSettings:
+    """Soft actor-critic"""
+
+    target_entropy: float = _setting(
+        -1.0, "for each dimension of the action, with its bounds at ±1", high=0.69, needs="sac"
+    )
+    temperature: float = _setting(
+        0.1, "the price of entropy at the start, in typical rewards", above=0, needs="sac"
+    )
+
+
 GROUPS = (
     RunSettings,
     EnvSettings,
@@ -240,11 +257,19 @@ GROUPS = (
     ReplaySettings,
     QSettings,
     PolicySettings,
+    SoftSettings,
 )
 
 
 @dataclass(frozen=True)
 class Config(
-    PolicySettings, QSettings, ReplaySettings, UpdateSettings, NetworkSettings, EnvSettings, RunSettings
+    SoftSettings,
+    PolicySettings,
+    QSettings,
+    ReplaySettings,
+    UpdateSettings,
+    NetworkSettings,
+    EnvSettings,
+    RunSettings,
 ):
     """All the settings. `settings.resolve` makes one."""

@@ -6,7 +6,8 @@ from ..specs import EpisodeLengths
 from .schema import Config
 
 _SHORTEST_ALONE = 32  # Shorter episodes share a sequence.
-_LEAST_SEQUENCES = 4  # In a minibatch.
+# In a minibatch. With fewer, attention locks on wrong steps for good; on Autoencode, 0.7 against 1.
+_LEAST_SEQUENCES, _LEAST_SEQUENCES_WITH_ATTENTION = 4, 8
 _LEAST_ENVS = 8
 
 
@@ -36,7 +37,8 @@ def sized_defaults(
 
     sized: dict[str, Any] = {"memory_span": length} if attends else {}
     if config.batch_size:
-        sized["batch_size"] = max(config.batch_size, min(_LEAST_SEQUENCES * length, 4 * config.batch_size))
+        wanted = length * (_LEAST_SEQUENCES_WITH_ATTENTION if attends and replays else _LEAST_SEQUENCES)
+        sized["batch_size"] = max(config.batch_size, min(wanted, 4 * config.batch_size))
     if replays:
         sized["sequence_length"] = length
     elif "episodes" not in traits:

@@ -1,8 +1,9 @@
 """Saving and restoring variables as .npz files, which hold no pickle."""
 
+import contextlib
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,23 @@ def _write(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def _read(path: Path, names: list[str]) -> dict[str, np.ndarray]:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return {name: archive[name] for name in names}
+            yield archive
     except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise UsageError(f"The checkpoint file {path} is missing or damaged: {error}") from error
+
+
+def _read(path: Path, names: list[str]) -> dict[str, np.ndarray]:
+    with _opened(path) as archive:
+        return {name: archive[name] for name in names}
+
+
+def read_names(path: Path) -> list[str]:
+    with _opened(path) as archive:
+        return list(archive)
 
 
 def save(path: Path, variables: Mapping[str, tf.Variable], notes: Mapping[str, Any]) -> None:

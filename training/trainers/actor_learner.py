@@ -1,5 +1,6 @@
 """A3C's unit of work: play a session on a copy of the agent, and hand its update to the shared learner."""
 
+import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -85,6 +86,7 @@ def _apply(learner: Learner, contribution: Packed) -> tf.Tensor:
             variable.assign_add(increment)
         else:
             variable.assign(decay * variable + increment)
+    learner.rehearse(tf.constant(1, tf.int64))
     return tf.concat([[learner.agent.steps], status[1:]], axis=0)
 
 
@@ -118,7 +120,8 @@ class ActorLearner:
         with _BUILDING:
             agent = assemble.make_agent(config, source.spec)
         self.compiler, self._longest = Compiler(agent), longest
-        self._learner = assemble.make_learner(agent, config, source)
+        # The shared learner alone rehearses demonstrations.
+        self._learner = assemble.make_learner(agent, dataclasses.replace(config, demos=None), source)
         pool = assemble.open_training_pool(config, source, self.compiler)
         self._collector = assemble.make_collector(
             agent, config, pool, self.compiler, *stream, before_step=before_step

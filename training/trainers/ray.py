@@ -155,7 +155,7 @@ class _ReplayTrainer(_RayTrainer):
     """One session of every actor makes one wide session. They play the next while the learner updates."""
 
     def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
-        epsilons = actor_epsilons(config.epsilon_end, config.workers)
+        epsilons = actor_epsilons(config.epsilon_end, config.workers)  # Only Q agents look at them.
         configs = [dataclasses.replace(config, epsilon_end=epsilon) for epsilon in epsilons]
         super().__init__(learner, compiler, recipe, configs, _collector)
         self.path = f"{config.workers} actors on Ray, and one learner here"

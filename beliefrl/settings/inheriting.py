@@ -1,0 +1,34 @@
+"""What a run that starts with `--init` takes from the other run's settings."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import UsageError
+from .checking import as_words, flag
+from .schema import PREPROCESSING, Config, NetworkSettings
+
+# These decide which weights there are, or what they mean.
+_FIXED = (
+    "agent",
+    *(field.name for field in dataclasses.fields(NetworkSettings)),
+    "dueling",
+    "baseline",
+    "value_rescaling",
+    "observation_kind",
+    "channels",
+)
+# The weights were trained under these, so they stay unless the user changes them.
+_KEPT = ("agent_kwargs", "gamma", "reward_norm", "clip_rewards", "gap_boost", "info", *PREPROCESSING)
+
+
+def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+    """To put over the checked choices. As in `eval`, --env-kwargs alone changes some keywords."""
+    for name in _FIXED:
+        if name in given and given[name] != getattr(parent, name):
+            theirs = " ".join(as_words({name: getattr(parent, name)})) or f"no {flag(name)}"
+            raise UsageError(f"With --init, {flag(name)} comes from {given['init']}, which has {theirs}.")
+    settings = {name: getattr(parent, name) for name in (*_FIXED, *_KEPT) if name not in given}
+    if not given.get("env"):
+        settings |= {"env": parent.env, "env_kwargs": parent.env_kwargs | given.get("env_kwargs", {})}
+    return settings

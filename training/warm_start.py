@@ -1,0 +1,46 @@
+"""What a run can learn before its first step: another run's weights, and demonstrations."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..agents import Agent
+from ..agents.naming import weights_by_name
+from .backend.device import Compiler
+from .learner import Learner
+from .storage import checkpoints
+
+_UPDATES_PER_CALL = 10
+_COUNTERS = ("steps", "updates", "log2_loss_scale")  # They start anew, with the schedules and the optimizers.
+
+
+def take_over(agent: Agent, checkpoint: Path) -> None:
+    """Its weights, and whatever statistics both have."""
+    saved = checkpoints.read_names(checkpoint)
+    statistics = {
+        name: sums for name, sums in agent.statistics().items() if name in saved and name not in _COUNTERS
+    }
+    checkpoints.restore(checkpoint, weights_by_name(agent.networks) | statistics)
+    checkpoints.require_same_order(checkpoint, agent)
+    agent.reset_target()
+
+
+def pretrain(
+    learner: Learner, compiler: Compiler, updates: int, progress: bool, check_interrupt: Callable[[], None]
+) -> None:
+    """Learn from the demonstrations until the agent has made `updates` in all."""
+    assert learner.demonstrations
+    done = int(learner.agent.training_ops.updates.numpy())
+    if not done:
+        learner.demonstrations.start_statistics()
+    rehearse = compiler(learner.rehearse)
+    with tqdm(
+        desc="demonstrations", total=updates, initial=done, unit="update", mininterval=2, disable=not progress
+    ) as bar:
+        for start in range(done, updates, _UPDATES_PER_CALL):
+            count = min(_UPDATES_PER_CALL, updates - start)
+            rehearse(np.int64(count))
+            bar.update(count)
+            check_interrupt()
