@@ -184,6 +184,10 @@ class Agent(metaclass=_BuiltAfterInit):
         """The terms to minimise on a minibatch, whose sequences start from `memory`."""
 
     @property
+    def is_on_gpu(self) -> bool:
+        return tf.DeviceSpec.from_string(self.steps.device).device_type == "GPU"
+
+    @property
     def state_sizes(self) -> tuple[int, ...]:
         return tuple(size for body in self.bodies for size in body.memory.state_sizes)
 

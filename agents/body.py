@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
+from ..networks.qvalue import JointActions
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
@@ -51,6 +51,7 @@ class Body:
     action: ActionSpec
     previous_action: bool
     previous_reward: bool
+    joint_actions: JointActions | None = None  # Also give the previous action as one combination.
 
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
@@ -61,7 +62,7 @@ class Body:
         """
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
-        features = self._features(inputs, training)
+        features = self.features(inputs, training)
         if isinstance(self.memory, LargeBelief):
             hidden, memories = self.memory(features, inputs.first, memory)[0], ()
         else:
@@ -72,14 +73,19 @@ class Body:
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """Hidden vectors `[T * B, size]`, and the memory after the last step."""
-        hidden, memory = self.memory(self._features(inputs, training=False), inputs.first, memory)
+        hidden, memory = self.memory(self.features(inputs), inputs.first, memory)
         return merge_time(hidden), tuple(memory)
 
-    def _features(self, inputs: Inputs, training: bool) -> tf.Tensor:
+    def features(self, inputs: Inputs, training: bool = False) -> tf.Tensor:
+        """What the memory gets, `[T, B, width]`."""
         flat = nest_map(merge_time, inputs)
         extras = []
         if self.previous_action:
             extras.append(action_features(self.action, flat.previous_action))
+        if self.previous_action and self.joint_actions:
+            extras.append(
+                tf.one_hot(self.joint_actions.number(flat.previous_action), self.joint_actions.count)
+            )
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]

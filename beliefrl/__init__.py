@@ -8,7 +8,18 @@ __version__ = "0.1.0"
 if not (Path(__file__).parent / "agents").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
-from .api import compare, evaluate, export, load, resume, train
+from .api import compare, evaluate, explain, export, load, resume, train, tune
 from .errors import TrainingError, UsageError
 
-__all__ = ["TrainingError", "UsageError", "compare", "evaluate", "export", "load", "resume", "train"]
+__all__ = [
+    "TrainingError",
+    "UsageError",
+    "compare",
+    "evaluate",
+    "explain",
+    "export",
+    "load",
+    "resume",
+    "train",
+    "tune",
+]

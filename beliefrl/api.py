@@ -1,14 +1,15 @@
 """The commands, as Python functions. Each checks its arguments before it imports TensorFlow."""
 
 import dataclasses
+import importlib.util
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
-from .errors import UsageError
-from .results import CompareResult, EvalResult, ExportResult, TrainResult
+from .errors import UsageError, missing_extra
+from .results import CompareResult, EvalResult, ExplainResult, ExportResult, TrainResult, TuneResult
 from .startup import import_tensorflow
 
 if TYPE_CHECKING:
@@ -19,14 +20,29 @@ EnvLike = str | Callable[..., Any]
 Callback = Callable[[Mapping[str, float]], Any]
 
 
-def _with_file(config: PathLike | None, **keywords: Any) -> dict[str, Any]:
-    from_file = _settings.read_file(config) if config else {}
-    # None means "not given" for the arguments that are spelled out in a signature.
-    given = {name: value for name, value in keywords.items() if value is not None or name not in _SPELLED_OUT}
-    return from_file | given
+def _with_file(
+    config: PathLike | None, named: Mapping[str, Any], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Keywords over the config file. Among the `named` arguments, None means "not given"."""
+    own_keys = [name for name in named if name not in (*_settings.FIELDS, "out")]
+    from_file = _settings.read_file(config, own_keys) if config else {}
+    return from_file | {name: value for name, value in named.items() if value is not None} | dict(settings)
 
 
-_SPELLED_OUT = ("agent", "env", "out")
+def _names(given: dict[str, Any], key: str) -> list[str]:
+    names = given.pop(key, ())
+    names = [names] if isinstance(names, str | os.PathLike) else names
+    if not isinstance(names, Iterable) or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise UsageError(f"{key} must be a list of names, not {names!r}.")
+    return list(dict.fromkeys(map(os.fspath, names)))
+
+
+def _count(given: dict[str, Any], key: str, default: Any, high: int = 100_000) -> Any:
+    return _settings.to_number(key, given.pop(key), int, low=1, high=high) if key in given else default
+
+
+def _folder(out: PathLike | None) -> Path | None:
+    return None if out is None else Path(out)
 
 
 def train(
@@ -48,12 +64,13 @@ def train(
     from .envs.source import EnvSource
     from .training.storage import rundir
 
-    given = _with_file(config, agent=agent, env=env, out=out, **settings)
+    given = _with_file(config, {"agent": agent, "env": env, "out": out}, settings)
     env, out, importable = given.get("env"), given.pop("out", None), True
     if env:
         given["env"], importable = run_env.name_of(env)
-    parent = run_env.parent_of(given)
-    chosen = _settings.choose(given, parent.config if parent else None)
+    if given.get("device") == "cpu":
+        import_tensorflow("cpu")  # Before an environment can start TensorFlow on a GPU.
+    chosen, parent = run_env.choose_with_parent(given)
     path = Path(out) if out else rundir.unused_path(rundir.slug(f"{chosen['agent']}-{chosen['env']}"))
     rundir.require_unused(path)
     reductions(chosen.get("info", ()))
@@ -93,8 +110,8 @@ def resume(
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
     run_env.mention_imports(saved.config, env)
+    import_tensorflow(saved.config.device)
     with EnvSource(run_env.recipe_for(saved.config, env), saved.spec) as source:
-        import_tensorflow()
         from .commands.train import train_run
 
         return train_run(saved, source, is_new=False, callback=callback, quiet=quiet)
@@ -140,12 +157,12 @@ def evaluate(
         config = saved.config
         run_env.mention_imports(config, env)
     config = dataclasses.replace(config, **changes)
-    import_tensorflow()
+    import_tensorflow("cpu" if controller else config.device)
     from .commands.evaluate import Episodes, evaluate_controller, evaluate_run
 
     recipe, wanted = (
         run_env.recipe_for(config, env),
-        Episodes(count, None if record is None else Path(record), video),
+        Episodes(count, _folder(record), video),
     )
     if controller is not None:
         return evaluate_controller(controller, config, recipe, wanted)
@@ -169,7 +186,7 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
             "If you trust it, pass allow_imports=True (--allow-imports)."
         )
-    import_tensorflow()
+    import_tensorflow("cpu")
     from .training.policy import Policy, load_agent
 
     return Policy(load_agent(saved, checkpoint, "cpu"), saved.config)
@@ -189,6 +206,9 @@ def compare(
     agents: Sequence[str] = (),
     env: str | None = None,
     *,
+    envs: Sequence[str] | None = None,
+    vary: Mapping[str, Sequence[Any]] | Sequence[str] | None = None,
+    baselines: Sequence[str] | None = None,
     runs: Sequence[PathLike] = (),
     seeds: int | None = None,
     out: PathLike | None = None,
@@ -196,16 +216,91 @@ def compare(
     config: PathLike | None = None,
     **settings: Any,
 ) -> CompareResult:
-    """Train each agent on `seeds` seeds (default 3), and write one report on them and on existing `runs`."""
-    from .commands.compare import compare_agents
+    """Train each agent, with each combination of `vary`, on each environment and `seeds` seeds (default 3).
 
-    given = _with_file(config, env=env, out=out, **settings)
-    out = given.pop("out", None)
-    return compare_agents(
-        [agents] if isinstance(agents, str) else list(agents),
-        _settings.check(given),
-        existing=[Path(run) for run in runs],
-        seeds=_settings.to_number("seeds", 3 if seeds is None else seeds, int, low=1, high=1000),
-        out=None if out is None else Path(out),
-        jobs=None if jobs is None else _settings.to_number("jobs", jobs, int, low=1),
-    )
+    One report covers them, the existing `runs`, and the controllers in `baselines`.
+    """
+    from .commands.arms import read_variations
+    from .commands.compare import Grid, compare_grid
+
+    named = {"agents": agents or None, "env": env, "envs": envs, "baselines": baselines, "runs": runs or None}
+    given = _with_file(config, named | {"vary": None, "seeds": seeds, "out": out, "jobs": jobs}, settings)
+    variations = read_variations(given.pop("vary", {})) | read_variations(vary or {})
+    out, jobs, seeds = given.pop("out", None), _count(given, "jobs", None), _count(given, "seeds", 3, 1000)
+    agents, envs, baselines, paths = (_names(given, key) for key in ("agents", "envs", "baselines", "runs"))
+    if "agent" in given and not paths:
+        agents = agents or [given.pop("agent")]
+    grid = Grid(agents, envs, variations, baselines, seeds, _settings.check(given), list(map(Path, paths)))
+    return compare_grid(grid, _folder(out), jobs, config)
+
+
+def tune(
+    agent: str | None = None,
+    env: str | None = None,
+    *,
+    trials: int | None = None,
+    space: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> TuneResult:
+    """Search `space` in `trials` runs (default 20). Then train the best settings and the defaults on `seeds`
+    fresh seeds (default 3). `settings` stay fixed."""
+    from .settings.search_space import read_space
+
+    named = {
+        "agent": agent,
+        "env": env,
+        "trials": trials,
+        "space": space,
+        "seeds": seeds,
+        "out": out,
+        "jobs": jobs,
+    }
+    given = _with_file(config, named, settings)
+    searched = read_space(given.pop("space")) if "space" in given else None
+    counts = {
+        "trials": _count(given, "trials", 20),
+        "seeds": _count(given, "seeds", 3, 1000),
+        "jobs": _count(given, "jobs", None),
+    }
+    folder = _folder(given.pop("out", None))
+    if not all(map(importlib.util.find_spec, ("optuna", "tomli_w"))):
+        raise missing_extra("tune", "tune")
+    from .commands.tune import tune_agent
+
+    return tune_agent(_settings.check(given), searched, out=folder, **counts)
+
+
+def explain(
+    run: PathLike,
+    out: PathLike | None = None,
+    *,
+    episodes: int = 64,
+    seed: int = 0,
+    checkpoint: str = "best",
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | str | None = None,
+    eval_max_steps: int | None = None,
+    device: str = "auto",
+) -> ExplainResult:
+    """Write explanation.html, on what a saved agent remembers, into `out` (default: the run's directory)."""
+    from .commands import run_env
+    from .training.storage.rundir import Run
+
+    saved = run_env.with_env(Run.open(run), env, env_kwargs)
+    changes = {
+        "seed": seed,
+        "device": device,
+        "eval_max_steps": eval_max_steps or saved.config.eval_max_steps,
+    }
+    saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **_settings.check(changes)))
+    episodes = _settings.to_number("episodes", episodes, int, low=4, high=10_000)
+    run_env.mention_imports(saved.config, env)
+    import_tensorflow(device)
+    from .commands.explain import explain_run
+
+    recipe = run_env.recipe_for(saved.config, env)
+    return explain_run(saved, recipe, _folder(out) or saved.path, episodes=episodes, checkpoint=checkpoint)

@@ -1,8 +1,10 @@
 """What reaches the terminal: our messages, on standard error."""
 
 import contextlib
+import ctypes
 import os
 import shlex
+import subprocess
 import sys
 from collections.abc import Iterator
 
@@ -21,7 +23,8 @@ def command(*words: object) -> str:
     """A command line that starts the way this program was started."""
     script = sys.argv[0] if sys.argv else ""
     program = {"run.py": ["python", script], "beliefrl": ["beliefrl"]}.get(os.path.basename(script))
-    return shlex.join([*(program or ["python", "-m", "beliefrl"]), *map(str, words)])
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join([*(program or ["python", "-m", "beliefrl"]), *map(str, words)])
 
 
 @contextlib.contextmanager
@@ -42,3 +45,4 @@ def redirected(descriptor: int, target: int | None = None) -> Iterator[None]:
 def _flush() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)  # C has buffers of its own.

@@ -1,12 +1,32 @@
 """What the commands give back. `--json` prints these fields."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-__all__ = ["AgentSummary", "CompareResult", "EvalResult", "ExportResult", "TrainResult"]
+from .display import table_html
+
+__all__ = [
+    "AgentSummary",
+    "CompareResult",
+    "EvalResult",
+    "ExplainResult",
+    "ExportResult",
+    "TrainResult",
+    "TuneResult",
+]
+
+
+class _Result:
+    def _picture(self) -> Path | None:
+        return None
+
+    def _repr_html_(self) -> str:
+        return table_html(vars(self).items(), self._picture())
 
 
 @dataclass(frozen=True)
-class TrainResult:
+class TrainResult(_Result):
     run: str
     agent: str
     env: str
@@ -22,9 +42,12 @@ class TrainResult:
     simulator_steps: int = 0  # Every call of the environment's `step`, evaluation included.
     info: dict[str, float] = field(default_factory=dict)  # Means over those episodes.
 
+    def _picture(self) -> Path:
+        return Path(self.run) / "learning_curve.png"
+
 
 @dataclass(frozen=True)
-class EvalResult:
+class EvalResult(_Result):
     returns: list[float]
     lengths: list[int]
     return_mean: float
@@ -35,7 +58,7 @@ class EvalResult:
 
 @dataclass(frozen=True)
 class AgentSummary:
-    """One agent's runs in a comparison. The figures are None if none of them finished."""
+    """One arm of a comparison on one environment. The figures are None if none of them finished."""
 
     agent: str
     runs: list[str]
@@ -44,16 +67,53 @@ class AgentSummary:
     return_interval: tuple[float, float] | None
     steps_per_second: float | None
     failures: list[str]
+    env: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # Those that were varied.
+    info: dict[str, float] = field(default_factory=dict)  # Means over the runs.
 
 
 @dataclass(frozen=True)
 class CompareResult:
     report: str
     results: list[AgentSummary]
+    table: str = ""  # The path of the same as CSV.
+    aggregate: list[AgentSummary] = field(
+        default_factory=list
+    )  # Of normalised scores, over several environments.
+    notes: list[str] = field(default_factory=list)
+
+    def _repr_html_(self) -> str:
+        names = ("env", "agent", "settings", "return_iqm", "return_interval", "info", "steps_per_second")
+        rows = [[getattr(summary, name) for name in names] for summary in (*self.results, *self.aggregate)]
+        return table_html([names, *rows], Path(self.report).with_name("curves.png"))
 
 
 @dataclass(frozen=True)
-class ExportResult:
+class TuneResult(_Result):
+    config: str  # A TOML file for --config.
+    report: str
+    settings: dict[str, Any]  # What the best trial chose.
+    best_returns: list[float]  # One for each fresh seed.
+    default_returns: list[float]
+    best_return: float | None  # Their means.
+    default_return: float | None
+    trials: dict[str, int]  # How many are complete, pruned and failed.
+
+    def _picture(self) -> Path:
+        return Path(self.report).with_name("curves.png")
+
+
+@dataclass(frozen=True)
+class ExplainResult(_Result):
+    report: str
+    return_mean: float
+    return_by_span: dict[int, float]
+    return_without_reward: float
+    probes: dict[str, dict[str, float]]  # For each number in info, R² from "belief" and from "observation".
+
+
+@dataclass(frozen=True)
+class ExportResult(_Result):
     saved_model: str
     tflite: str
     signature: str

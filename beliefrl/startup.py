@@ -35,12 +35,30 @@ def _without_keras_3() -> Iterator[None]:
             del modules[name]
 
 
-def import_tensorflow() -> None:
-    """Import TensorFlow without its log lines, unless TF_CPP_MIN_LOG_LEVEL asks for them."""
-    if "tensorflow" in sys.modules:
-        return
+def import_tensorflow(device: str = "auto") -> None:
+    """Import TensorFlow without its log lines, unless TF_CPP_MIN_LOG_LEVEL asks for them.
+
+    For `device="cpu"` the GPUs are hidden from it, or it would take memory on each.
+    """
+    if "tensorflow" not in sys.modules:
+        _import_quietly()
+    import tensorflow as tf
+
+    found = tf.config.list_physical_devices("GPU")
+    with contextlib.suppress(RuntimeError, ValueError):  # Too late: TensorFlow has started its devices.
+        if found and device == "cpu":
+            tf.config.set_visible_devices([], "GPU")
+        for gpu in found if os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") != "false" else ():
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def _import_quietly() -> None:
+    from . import compile_cache, machine
+
+    compile_cache.open_cache()
+    if machine.cpu_quota():
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(machine.core_count()))
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Much faster convolutions on a CPU.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     # Some lines are written before the log level is read.

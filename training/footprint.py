@@ -40,4 +40,4 @@ def require_room_for_update(agent: Agent, config: Config, columns: int, episode_
         )
     copies = 1 if config.ray else config.workers
     needed = 4 * _floats_per_step(agent, config, length) * length * sequences * copies
-    require_memory(needed, f"An update on {length * sequences:,} steps", fix)
+    require_memory(needed, f"An update on {length * sequences:,} steps", fix, on_gpu=agent.is_on_gpu)

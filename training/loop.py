@@ -134,6 +134,7 @@ class TrainingLoop:
         if not steps:
             self._warm_up(progress, check_interrupt)
         bar = tqdm(
+            desc="compiling",
             total=config.steps,
             initial=steps,
             unit="step",
@@ -145,6 +146,9 @@ class TrainingLoop:
 
         def report(taken: int) -> None:
             check_interrupt()
+            if bar.desc:
+                bar.set_description_str("", refresh=False)
+                bar.unpause()  # The wait would spoil the estimate of the time left.
             bar.update(min(taken, config.steps) - bar.n)
 
         with bar, contextlib.closing(MetricsLog(self._run.path, columns, steps)) as log:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..agents import Agent
 from ..envs.actions import ActionCodec
+from ..envs.controllers import find_controller
 from ..envs.gym_pool import GymPool
 from ..envs.noise import NoiseStreams
 from ..envs.pool import TimeStep
 from ..errors import UsageError
-from ..usercode import import_object, mismatch
 from .backend.device import Compiler
 
 
@@ -65,21 +65,6 @@ class AgentPlayer:
         if self.agent.has_values:
             thoughts["values"] = decision.value
         return Move(np.asarray(decision.action), thoughts)
-
-
-def find_controller(name: str) -> Any:
-    """The class or function; None for `random`."""
-    if name != "random" and ":" not in name:
-        raise UsageError(f"A controller is random, module:name or path/to/file.py:name, not {name!r}.")
-    controller = None if name == "random" else import_object(name)
-    if inspect.isclass(controller):
-        if problem := mismatch(controller):
-            raise UsageError(f"The controller {name} is made with no arguments: {problem}.")
-        if not any("__call__" in vars(ancestor) for ancestor in controller.__mro__):
-            raise UsageError(f"The controller {name} needs a method __call__(self, observation).")
-    elif controller and (problem := mismatch(controller, None)):
-        raise UsageError(f"The controller {name} is called with the observation alone: {problem}.")
-    return controller
 
 
 class ControllerPlayer:

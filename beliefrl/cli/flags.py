@@ -79,86 +79,141 @@ def _add_settings(parser: _Parser, leave_out: Sequence[str] = ()) -> None:
 
 SUMMARIES = {
     "train": "Train an agent. This is the default command.",
-    "eval": "Play fresh episodes with a saved agent, and record them.",
+    "eval": "Play fresh episodes with a saved agent or a controller, and record them.",
     "resume": "Go on with a run from its latest checkpoint.",
-    "compare": "Train several agents on several seeds, and write one report.",
-    "export": "Write a saved agent as a SavedModel and a LiteRT file.",
-    "list": "Show the agents, environments and presets.",
+    "compare": "Train agents and settings on environments and seeds, and write one report.",
+    "tune": "Search for better settings, and check them on fresh seeds.",
+    "explain": "Write a page on what a saved agent remembers.",
+    "export": "Write a saved agent as a SavedModel, a LiteRT file and, if asked, ONNX.",
+    "list": "Show the agents, memories, environments and presets.",
+}
+TRAINING_COMMANDS = ("train", "compare", "tune")
+_USAGES = {
+    "train": "[train] --agent AGENT --env ENV [flags]",
+    "eval": "eval RUN [flags] | eval --controller NAME --env ENV [flags]",
+    "compare": "compare [RUN ...] [--agents AGENT ... --envs ENV ...] [flags]",
+    "tune": "tune --agent AGENT --env ENV [--trials N] [--steps N] [flags]",
+    "list": "list",
+}
+
+
+def _add_quiet(parser: _Parser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="no summary and no progress bar")
+
+
+def _add_checkpoint(parser: _Parser) -> None:
+    parser.add_argument("--checkpoint", metavar="best|latest", help="(default: best)")
+
+
+def _add_run_in_its_env(parser: _Parser, **options: Any) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run directory", **options)
+    _add_setting(parser, "env", "the environment, if it has moved or changed")
+    _add_setting(parser, "env_kwargs", "keywords to change, as a JSON object; with --env, all the keywords")
+    _add_setting(parser, "device")
+
+
+def _add_episodes(parser: _Parser, default: int) -> None:
+    _add_checkpoint(parser)
+    parser.add_argument("--episodes", metavar="N", help=f"(default: {default})")
+    _add_setting(parser, "seed", "seed of the episodes (default: 0)")
+    _add_setting(parser, "eval_max_steps")
+
+
+def _add_study(parser: _Parser, seeds: str) -> None:
+    parser.add_argument("--seeds", metavar="N", help=f"{seeds}, counting up from --seed (default: 3)")
+    parser.add_argument(
+        "--jobs", metavar="N", help="runs at a time (default: one for each core, or two for each GPU)"
+    )
+    parser.add_argument("--out", metavar="DIR", help="for the runs and the report (default: under runs/)")
+
+
+def _train(parser: _Parser) -> None:
+    _add_quiet(parser)
+    parser.add_argument("--out", metavar="RUN", help="the new run directory (default: under runs/)")
+    _add_settings(parser)
+
+
+def _resume(parser: _Parser) -> None:
+    _add_quiet(parser)
+    _add_run_in_its_env(parser)
+    _add_setting(parser, "steps", "the steps to reach in all (default: the run's own)")
+    _add_setting(parser, "ray", "another Ray cluster, for a run that was started on one")
+
+
+def _eval(parser: _Parser) -> None:
+    add = parser.add_argument
+    _add_run_in_its_env(parser, nargs="?")
+    _add_episodes(parser, default=10)
+    add("--controller", metavar="NAME", help="play random, or your class or function, in place of an agent")
+    _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean] (default: the run's)")
+    add("--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode")
+    add("--video", metavar="mp4|gif", help="(default: mp4)")
+    add("--wipe-memory", action="store_true", help="zero the recurrent state at every step")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--deterministic", action="store_true", help="take the greedy or most likely action")
+    mode("--stochastic", action="store_false", dest="deterministic", help="choose as in training")
+    for name in PREPROCESSING:
+        _add_setting(parser, name, f"without a run: {FIELDS[name].metadata['help']}")
+
+
+def _compare(parser: _Parser) -> None:
+    add, many = parser.add_argument, dict[str, Any](nargs="+", action="extend")
+    add("runs", metavar="RUN", nargs="*", help="existing run directories to include")
+    add("--agents", metavar="AGENT", help="the agents to train", **many)
+    add("--envs", metavar="ENV", help="several environments, in place of --env", **many)
+    add("--vary", metavar="SETTING=A,B", help="train with each value; several give every combination", **many)
+    add("--baselines", metavar="NAME", help="controllers to score too: random, or your own", **many)
+    _add_study(parser, "seeds for each arm")
+    _add_settings(parser, leave_out=["agent"])
+
+
+def _tune(parser: _Parser) -> None:
+    parser.add_argument("--trials", metavar="N", help="runs of --steps each to search with (default: 20)")
+    _add_study(parser, "fresh seeds for the best settings and for the defaults")
+    _add_settings(parser)
+
+
+def _explain(parser: _Parser) -> None:
+    _add_run_in_its_env(parser)
+    _add_episodes(parser, default=64)
+    parser.add_argument("--out", metavar="DIR", help="for explanation.html (default: the run's directory)")
+
+
+def _export(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run directory")
+    _add_checkpoint(parser)
+    add("--out", metavar="DIR", required=True, help="a new folder")
+    add("--onnx", action="store_true", help="also write policy.onnx")
+    add("--allow-imports", action="store_true", help="import the agent, memory or network that the run names")
+
+
+_GRAMMARS = {
+    "train": _train,
+    "resume": _resume,
+    "eval": _eval,
+    "compare": _compare,
+    "tune": _tune,
+    "explain": _explain,
+    "export": _export,
 }
 
 
 def make_parser(command: str) -> _Parser:
-    usage = {
-        "train": "[train] --agent AGENT --env ENV [flags]",
-        "compare": "compare [RUN ...] [--agents AGENT ... --env ENV] [flags]",
-        "list": "list",
-    }.get(command, f"{command} RUN [flags]")
     others = "\n".join(f"  {name:9}{summary}" for name, summary in SUMMARIES.items())
-    description = (
-        f"commands, each with its own --help:\n{others}" if command == "train" else SUMMARIES[command]
-    )
     parser = _Parser(
-        usage=f"beliefrl {usage}",
-        description=description,
+        usage=f"beliefrl {_USAGES.get(command, f'{command} RUN [flags]')}",
+        description=f"commands, each with its own --help:\n{others}"
+        if command == "train"
+        else SUMMARIES[command],
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add = parser.add_argument
-    add("--version", action="version", version=f"beliefrl {__version__}")
-    add("--json", action="store_true", help="print the result on standard output, as one JSON object")
-    if command in ("resume", "export"):
-        add("run", metavar="RUN", help="a run directory")
-    if command in ("train", "resume"):
-        add("--quiet", action="store_true", help="no summary and no progress bar")
-    if command in ("eval", "export"):
-        add("--checkpoint", metavar="best|latest", help="(default: best)")
-    if command in ("eval", "resume"):
-        _add_setting(parser, "env", "the environment, if it has moved or changed")
-        _add_setting(
-            parser, "env_kwargs", "keywords to change, as a JSON object; with --env, all the keywords"
-        )
-        _add_setting(parser, "device")
-    if command == "train":
-        add("--out", metavar="RUN", help="the new run directory (default: under runs/)")
-        _add_settings(parser)
-    elif command == "resume":
-        _add_setting(parser, "steps", "the steps to reach in all (default: the run's own)")
-        _add_setting(parser, "ray", "another Ray cluster, for a run that was started on one")
-    elif command == "eval":
-        add("run", metavar="RUN", nargs="?", help="a run directory")
-        add(
-            "--controller",
-            metavar="NAME",
-            help="play random, or your class or function, in place of an agent",
-        )
-        add("--episodes", metavar="N", help="(default: 10)")
-        _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean] (default: the run's)")
-        for name in PREPROCESSING:
-            _add_setting(parser, name, f"without a run: {FIELDS[name].metadata['help']}")
-        _add_setting(parser, "seed", "seed of the episodes (default: 0)")
-        add(
-            "--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode"
-        )
-        add("--video", metavar="mp4|gif", help="(default: mp4)")
-        add("--wipe-memory", action="store_true", help="zero the recurrent state at every step")
-        mode = parser.add_mutually_exclusive_group().add_argument
-        mode("--deterministic", action="store_true", help="take the greedy or most likely action")
-        mode("--stochastic", action="store_false", dest="deterministic", help="choose as in training")
-        _add_setting(parser, "eval_max_steps", FIELDS["eval_max_steps"].metadata["help"])
-    elif command == "export":
-        add("--out", metavar="DIR", required=True, help="a new folder")
-        add("--onnx", action="store_true", help="also write policy.onnx")
-        add(
-            "--allow-imports",
-            action="store_true",
-            help="import the agent, memory or network that the run names",
-        )
-    elif command == "compare":
-        add("runs", metavar="RUN", nargs="*", help="existing run directories to include")
-        add("--agents", metavar="AGENT", nargs="+", help="the agents to train")
-        add("--seeds", metavar="N", help="seeds for each agent, counting up from --seed (default: 3)")
-        add("--jobs", metavar="N", help="runs at a time (default: the number of cores)")
-        add("--out", metavar="DIR", help="for the runs and the report (default: under runs/)")
-        _add_settings(parser, leave_out=["agent"])
+    parser.add_argument("--version", action="version", version=f"beliefrl {__version__}")
+    parser.add_argument(
+        "--json", action="store_true", help="print the result on standard output, as one JSON object"
+    )
+    if command in _GRAMMARS:
+        _GRAMMARS[command](parser)
     return parser
 
 

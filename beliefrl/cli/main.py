@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import api
-from ..console import redirected, say
+from ..console import command, redirected, say
+from ..display import cell_text
 from ..errors import TrainingError, UsageError, WriteError
-from ..results import CompareResult, EvalResult, ExportResult, info_text
+from ..results import CompareResult, EvalResult, ExplainResult, ExportResult, TuneResult, info_text
 from ..settings.registry import AGENTS, MEMORIES, PRESETS
 from . import flags
 
@@ -37,9 +38,16 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "resume": api.resume,
     "eval": api.evaluate,
     "compare": api.compare,
+    "tune": api.tune,
+    "explain": api.explain,
     "export": api.export,
     "list": _catalog,
 }
+
+
+def _columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _as_text(result: Any) -> list[str]:
@@ -48,7 +56,7 @@ def _as_text(result: Any) -> list[str]:
         return [
             *result.recordings,
             f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
-            f"episode{'s' * (len(result.returns) > 1)} "
+            f"episode{'s' if len(result.returns) > 1 else ''} "
             f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
             f"{info_text(result.info)}",
         ]
@@ -57,10 +65,27 @@ def _as_text(result: Any) -> list[str]:
     if isinstance(result, CompareResult):
         from ..reports.statistics import table
 
-        rows = table(result.results)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        overall = ["", *_columns(table(result.aggregate, "normalised score"))] if result.aggregate else []
         return [
-            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+            *_columns(table(result.results)),
+            *overall,
+            f"Report: {result.report}",
+            f"Table: {result.table}",
+        ]
+    if isinstance(result, TuneResult):
+        rows = [["settings", "return on fresh seeds", "each seed"]]
+        rows.append(["best", cell_text(result.best_return), cell_text(result.best_returns)])
+        rows.append(["defaults", cell_text(result.default_return), cell_text(result.default_returns)])
+        return [
+            *_columns(rows),
+            f"Report: {result.report}",
+            f"Train with: {command('--config', result.config)}",
+        ]
+    if isinstance(result, ExplainResult):
+        return [
+            f"Return by observations remembered: {cell_text(result.return_by_span)}",
+            f"Return without the reward as an input: {result.return_without_reward:.4g}",
+            *(f"R² of {key} from the {cell_text(fits)}" for key, fits in result.probes.items()),
             f"Report: {result.report}",
         ]
     if isinstance(result, dict):
@@ -72,14 +97,14 @@ def _as_text(result: Any) -> list[str]:
 
 
 def _run(words: Sequence[str]) -> int:
-    command, arguments = flags.parse(words or ["--help"])
+    name, arguments = flags.parse(words or ["--help"])
     as_json = arguments.pop("json", False)
     # Whatever an environment prints must not get into the JSON.
     with contextlib.ExitStack() as stack:
         if as_json:
             stack.enter_context(redirected(1, 2))
             stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        result = _COMMANDS[command](**arguments)
+        result = _COMMANDS[name](**arguments)
     if as_json:
         print(json.dumps(result if isinstance(result, dict) else dataclasses.asdict(result)))
     elif lines := _as_text(result):

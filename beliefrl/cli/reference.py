@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import settings
 from ..settings import Config
-from ..settings.registry import AGENTS, PRESETS
+from ..settings.registry import AGENTS, MEMORIES, PRESETS
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -44,7 +44,9 @@ def _defaults(kind: str) -> str:
         if name not in settings.DERIVED and (flags.depends_on_agent(name) if kind == "vector" else differs):
             needs = field.metadata["needs"]
             applies = [not needs or bool(needs & entry.traits) for entry in AGENTS.values()]
-            cells = [_show(config[name]) * shown for config, shown in zip(configs, applies, strict=True)]
+            cells = [
+                _show(config[name]) if shown else "" for config, shown in zip(configs, applies, strict=True)
+            ]
             rows.append([f"`{settings.flag(name)}`", *cells])
     return _table(["flag", *AGENTS], *rows)
 
@@ -56,18 +58,34 @@ def reference() -> str:
         "switch has a `--no-` form, and whole numbers may be written as `1e6`.",
     ]
     for group in GROUPS:
-        rows = map(_setting_row, dataclasses.fields(group))
+        rows = list(map(_setting_row, dataclasses.fields(group)))
         sections += [f"## {group.__doc__}", _table(["flag", "meaning", "default", "values", "agents"], *rows)]
     sections += ["## Defaults by agent", _defaults("vector")]
     for kind in ("grid", "image"):
         sections += [f"If the observation has {'an' if kind == 'image' else 'a'} {kind}:", _defaults(kind)]
+    for memory, entry in MEMORIES.items():
+        rows = [
+            [
+                ", ".join(
+                    name for name, agent in AGENTS.items() if {needs.split()[0], "recurrent"} <= agent.traits
+                ),
+                " ".join(needs.split()[1:]) or "any",
+                f"`{' '.join(settings.as_words(values))}`",
+            ]
+            for needs, values in entry.defaults.items()
+        ]
+        if rows:
+            sections += [f"With `--memory {memory}`:", _table(["agents", "observation", "flags"], *rows)]
+    sections.append(
+        "Sequences and minibatches then grow to [hold an episode](memory.md#sequences-follow-episodes)."
+    )
     presets = [
         [f"`{name}`", text, f"`{' '.join(settings.as_words(values))}`"]
         for name, (text, values) in PRESETS.items()
     ]
     sections += ["## Presets", _table(["preset", "for", "flags"], *presets), "## Commands"]
     for command, summary in flags.SUMMARIES.items():
-        is_training = command in ("train", "compare")
+        is_training = command in flags.TRAINING_COMMANDS
         own = [
             [f"`{action.option_strings[0]}`", action.help or ""]
             for action in flags.make_parser(command)._actions
@@ -75,7 +93,7 @@ def reference() -> str:
             and action.dest not in ("help", "version")
             and not (is_training and action.dest in settings.FIELDS)
         ]
-        also = " It takes the settings above too." * is_training
+        also = " It takes the settings above too." if is_training else ""
         sections += [f"### {command}", summary + also, _table(["flag", "meaning"], *own)]
     return "\n\n".join(sections)
 

@@ -1,194 +1,222 @@
-"""Several agents times several seeds on one environment, and a report on them."""
+"""Agents, varied settings and baselines, times environments and seeds; and one report on them."""
 
 import json
 import shutil
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import settings as _settings
-from ..console import command, say
+from .. import settings
+from ..console import command, notice, say
+from ..envs.controllers import find_controller
+from ..envs.info import reductions
 from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..files import write_json
+from ..files import make_folder, read_json, write_json
 from ..reports.comparison import write_report
-from ..reports.statistics import summarise
+from ..reports.statistics import aggregate, note_on_seeds, summarise
 from ..results import AgentSummary, CompareResult
-from ..settings import Config
-from ..training.storage.rundir import Run, require_unused, slug
+from ..settings import Config, as_words
+from ..settings.schema import PREPROCESSING
+from ..training.storage.rundir import Run, slug
+from .arms import Arm, combinations, env_label, grouped, notes_on_inputs, unasked_differences
 from .jobs import run_jobs
-from .run_env import recipe_for
+from .run_env import choose_with_parent, recipe_for
+from .study import claim, final_scores, folder_name, train_missing, train_words
 
-# A ranking is fair only where these agree, so labels show them even between different agents.
-_TERMS = ("steps", "max_episode_steps", "wrapper", "resize", "grayscale", "flicker")
+_OF_A_BASELINE = ("env", "env_kwargs", "eval_max_steps", "info", *PREPROCESSING)
 
 
-def compare_agents(
-    agents: Sequence[str],
-    settings: dict[str, Any],
-    *,
-    existing: Sequence[Path],
-    seeds: int,
-    out: Path | None,
-    jobs: int | None,
-) -> CompareResult:
-    if not agents and not existing:
-        raise UsageError("compare needs --agents and --env, or some run directories.")
-    if settings and not agents:
-        raise UsageError(f"{_settings.flag(next(iter(settings)))} is for new runs, and needs --agents.")
-    asked = [*map(str, existing), *(["--agents", *agents, "--seeds", str(seeds)] if agents else [])]
-    asked += _settings.as_words(settings)
-    ray, first_seed = settings.pop("ray", None), settings.pop("seed", 0)
-    chosen = {agent: _settings.choose({**settings, "agent": agent}) for agent in agents}
-    configs = [_settings.resolve(choices) for choices in chosen.values()]
-    configs += [Run.open(path).config for path in existing]
-    if len(envs := {json.dumps([config.env, config.env_kwargs], sort_keys=True) for config in configs}) > 1:
-        raise UsageError(
-            f"The runs must share one environment and its keywords, not {' and '.join(sorted(envs))}."
-        )
-    if agents:
-        EnvSource(recipe_for(configs[0])).close()  # A mistake here would fail every run.
-    out = _claim(out, configs[0].env, settings, existing)
+@dataclass(frozen=True)
+class Grid:
+    agents: Sequence[str]
+    envs: Sequence[str]  # Empty where `shared` names the one environment.
+    variations: Mapping[str, list[Any]]
+    baselines: Sequence[str]
+    seeds: int
+    shared: Mapping[str, Any]  # The settings of every new run.
+    existing: Sequence[Path]
 
-    planned = {
-        out / f"{slug(agent)}-seed{seed}": {**choices, "seed": seed}
-        for seed in range(first_seed, first_seed + seeds)
-        for agent, choices in chosen.items()
+
+def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: object) -> CompareResult:
+    _check(grid)
+    existing = [Run.open(path) for path in dict.fromkeys(grid.existing)]
+    shared = {name: value for name, value in grid.shared.items() if name not in ("ray", "seed")}
+    arms, planned = _plan(grid, shared)
+    configs = {env_label(run.config.env, run.config.env_kwargs): run.config for run in existing}
+    for env in filter(None, grid.envs or [shared.get("env", "")]):
+        config = Config(**shared | {"env": env})
+        EnvSource(recipe_for(config)).close()  # A mistake here would fail every run.
+        configs[env_label(config.env, config.env_kwargs)] = config
+    more = f"{list(grid.existing)}{[*grid.envs, *grid.variations] or ''}"
+    out = claim(out, "compare", next(iter(configs.values())).env if configs else "init", shared, more)
+
+    planned = {out / path: choices for path, choices in planned.items()}
+    for arm in arms:
+        arm.paths = [out / path for path in arm.paths]
+    failures = train_missing(planned, grid.shared.get("ray"), jobs)
+    runs = {path: Run.open(path) for path in planned if path not in failures} | {
+        run.path: run for run in existing
     }
-    failures = _train_missing(planned, ray, jobs)
-    runs = [Run.open(path) for path in dict.fromkeys([*planned, *existing]) if path not in failures]
-    groups: dict[str, list[Run]] = {
-        agent: [] for agent in chosen if not any(r.config.agent == agent for r in runs)
-    }
-    groups |= _grouped(runs)
-    scores = _final_scores(runs, jobs, failures)
-    agent_of = {path: choices["agent"] for path, choices in planned.items()}
-
-    summaries: list[AgentSummary] = []
-    for label, members in groups.items():
-        paths = [run.path for run in members]
-        failed = [f"{p}: {error}" for p, error in failures.items() if p in paths or agent_of.get(p) == label]
-        done = [scores[path] for path in paths if path in scores]
-        speeds = [score["steps_per_second"] for score in done if "steps_per_second" in score]
-        summaries.append(
-            summarise(label, list(map(str, paths)), [s["return_mean"] for s in done], speeds, failed)
-        )
-    commands = [command("compare", *asked, "--out", out), ""]
-    commands += [command(*_train_words(choices, path)) for path, choices in planned.items()]
-    for path in existing:
-        run = Run.open(path)
-        choices = _settings.choices_behind(run.config, run.spec.observation_kind)
-        commands.append(command(*_train_words(choices, path)))
-    report = write_report(out, configs[0].env, summaries, _record(groups, out, jobs), commands)
-    return CompareResult(str(report), summaries)
-
-
-def _claim(out: Path | None, env: str, settings: Mapping[str, Any], existing: Sequence[Path]) -> Path:
-    """The folder of this comparison. The same command finds the same one again."""
-    text = json.dumps(settings, sort_keys=True)
-    out = out or Path("runs") / f"compare-{slug(env)}-{zlib.crc32(f'{text}{existing}'.encode()) % 16**6:06x}"
-    manifest = out / "compare.json"
-    try:
-        if not manifest.exists():
-            require_unused(out)
-            out.mkdir(parents=True, exist_ok=True)
-            write_json(manifest, json.loads(text))
-        earlier = json.loads(manifest.read_text())
-    except (OSError, json.JSONDecodeError) as error:
-        raise UsageError(f"Cannot use {out} for a comparison: {error}") from error
-    if earlier != json.loads(text):
-        raise UsageError(
-            f"{out} holds a comparison with other settings: {json.dumps(earlier)}. Choose another --out."
-        )
-    return out
-
-
-def _train_words(choices: Mapping[str, Any], path: Path) -> list[str]:
-    return [*_settings.as_words(choices), "--out", str(path)]
-
-
-def _train_missing(
-    planned: Mapping[Path, dict[str, Any]], ray: str | None, jobs: int | None
-) -> dict[Path, str]:
-    """Returns the errors of the runs that failed."""
-    missing = [path for path in planned if not (path / "result.json").exists()]
-    remote = [path for path in missing if ray and not path.exists()]
-    local = [path for path in missing if path not in remote]
-    words = [
-        ["resume", str(path)] if (path / "config.json").exists() else _train_words(planned[path], path)
-        for path in local
+    _add_existing(arms, runs, existing)
+    scores = final_scores(list(runs.values()), jobs, failures)
+    first_runs = [
+        (arm, runs[path]) for arm in arms for path in [path for path in arm.paths if path in runs][:1]
     ]
-    batches = [(local, run_jobs([[*job, "--quiet"] for job in words], jobs))]
-    if ray and remote:
-        from .ray_jobs import train_on_ray
+    configs |= {
+        arm.env: run.config for arm, run in reversed(first_runs) if not set(arm.varied) & set(_OF_A_BASELINE)
+    }
+    baselines = _score_baselines(grid.baselines, configs, out, jobs, scores, failures)
 
-        batches.append((remote, train_on_ray({path: planned[path] for path in remote}, ray)))
-    say(
-        f"{len(planned) - len(missing)} of {len(planned)} runs are done already."
-        if planned
-        else "Reading the runs."
+    order = list(dict.fromkeys(arm.env for arm in (*arms, *baselines)))
+    results = [
+        _summary(arm, runs, scores, failures)
+        for arm in sorted([*arms, *baselines], key=lambda arm: order.index(arm.env))
+    ]
+    notes, differences = note_on_seeds(results), {}
+    for env in order:
+        rivals = {arm.label: run.config for arm, run in first_runs if arm.env == env}
+        notes += [note for note in notes_on_inputs(rivals, list(grid.variations)) if note not in notes]
+        if rows := unasked_differences(rivals, list(grid.variations)):
+            differences[env] = rows
+    if differences:
+        notes.append("The arms also differ in their own defaults; the report lists those.")
+    for note in notes:
+        notice(note)
+    result = CompareResult(
+        str(out / "report.html"), results, str(out / "results.csv"), aggregate(results), notes
     )
-    failures = {}
-    for paths, outcomes in batches:
-        for index, outcome in outcomes:
-            if outcome.error:
-                failures[paths[index]] = outcome.error
-                say(f"{paths[index]} failed: {outcome.error}")
+    recordings = _record(first_runs, len(order) > 1, out, jobs)
+    write_report(result, differences, recordings, _commands(grid, out, config_file, planned, existing))
+    return result
+
+
+def _check(grid: Grid) -> None:
+    if not (grid.agents or grid.existing or grid.baselines):
+        raise UsageError("compare needs --agents and --env, or some run directories.")
+    if grid.envs and "env" in grid.shared:
+        raise UsageError("Give --env or --envs, not both.")
+    if not grid.agents and not grid.existing and not (grid.envs or "env" in grid.shared):
+        raise UsageError("--baselines need an environment: give --env or --envs.")
+    for name in [*grid.variations, *grid.shared] if not grid.agents else ():
+        if name in grid.variations or not grid.baselines or name not in (*_OF_A_BASELINE, "final_episodes"):
+            raise UsageError(f"{settings.flag(name)} is for new runs, and needs --agents.")
+    for name in grid.variations.keys() & grid.shared.keys():
+        raise UsageError(f"{settings.flag(name)} is both set and varied.")
+    for name in grid.baselines:
+        find_controller(name)
+    reductions(grid.shared.get("info", ()))
+
+
+def _plan(grid: Grid, shared: Mapping[str, Any]) -> tuple[list[Arm], dict[Path, dict[str, Any]]]:
+    """Paths are relative to the comparison's folder. A setting that an agent ignores makes no new arm."""
+    arms: dict[tuple[str, str], Arm] = {}
+    planned, first_seed = [], grid.shared.get("seed", 0)
+    for env in grid.envs or [shared.get("env", "")]:
+        for agent in grid.agents:
+            for varied in combinations(grid.variations):
+                chosen = choose_with_parent({**shared, **varied, "agent": agent, "env": env})[0]
+                settings.resolve(chosen)
+                applied = {name: value for name, value in varied.items() if name in chosen}
+                arm = Arm(env_label(chosen["env"], shared.get("env_kwargs", {})), agent, applied)
+                if arms.setdefault((arm.env, arm.label), arm) is arm:
+                    stem = Path(
+                        folder_name(env) if grid.envs else "",
+                        folder_name(arm.label.replace(" --", "-").replace(" ", "_")),
+                    )
+                    for seed in range(first_seed, first_seed + grid.seeds):
+                        arm.paths.append(stem.with_name(f"{stem.name}-seed{seed}"))
+                        planned.append((arm.paths[-1], {**chosen, "seed": seed}))
+    # Seed by seed, so that a study that is stopped early has something of every arm.
+    return list(arms.values()), dict(sorted(planned, key=lambda run: run[1]["seed"]))
+
+
+def _add_existing(arms: list[Arm], runs: Mapping[Path, Run], existing: Sequence[Run]) -> None:
+    """Each joins the arm that it differs from only in its seed, or else starts one."""
+    envs = {path: env_label(run.config.env, run.config.env_kwargs) for path, run in runs.items()}
+    for env in dict.fromkeys(envs[run.path] for run in existing):
+        for label, members in grouped([run for run in runs.values() if envs[run.path] == env]).items():
+            paths = [run.path for run in members]
+            arm = next((arm for arm in arms if set(arm.paths) & set(paths)), None)
+            if arm is None:
+                arms.append(Arm(env, label, paths=paths))
             else:
-                say(f"{paths[index]}: return {json.loads(outcome.output)['return_mean']:.4g}")
-    return failures
+                arm.paths += [path for path in paths if path not in arm.paths]
 
 
-def _grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Runs that differ only in their seed. A label has the agent, and the flags that set its groups apart."""
-
-    configs = [run.config for run in runs]
-
-    def differences(config: Config) -> list[str]:
-        rivals = [other for other in configs if other.agent == config.agent]
-        names = [name for name in _settings.FIELDS if name not in ("seed", "device", "ray")]
-        values = {name: [getattr(c, name) for c in (configs if name in _TERMS else rivals)] for name in names}
-        varied = [name for name in names if any(value != getattr(config, name) for value in values[name])]
-        derived = _settings.DERIVED if set(varied) - set(_settings.DERIVED) else ()
-        return _settings.as_words({name: getattr(config, name) for name in varied if name not in derived})
-
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(" ".join([run.config.agent, *differences(run.config)]), []).append(run)
-    return groups
-
-
-def _final_scores(
-    runs: Sequence[Run], jobs: int | None, failures: dict[Path, str]
-) -> dict[Path, dict[str, Any]]:
-    """Each run's own result. A run that was stopped early has none, and is evaluated now."""
-    finished = [run for run in runs if (run.path / "result.json").exists()]
-    scores = {run.path: json.loads((run.path / "result.json").read_text()) for run in finished}
-    stopped = [run for run in runs if run.path not in scores]
-    words = [["eval", str(run.path), "--episodes", str(run.config.final_episodes)] for run in stopped]
-    for index, outcome in run_jobs(words, jobs):
+def _score_baselines(
+    names: Sequence[str],
+    configs: Mapping[str, Config],
+    out: Path,
+    jobs: int | None,
+    scores: dict[Path, dict[str, Any]],
+    failures: dict[Path, str],
+) -> list[Arm]:
+    """Each score is kept as a file, and goes into `scores` or `failures` under that file's path."""
+    arms, missing = [], {}
+    for env, config in configs.items():
+        terms = as_words({name: getattr(config, name) for name in _OF_A_BASELINE if getattr(config, name)})
+        for name in dict.fromkeys(names):
+            words = ["eval", "--controller", name, "--episodes", str(config.final_episodes), *terms]
+            path = out / "baselines" / f"{slug(name)}-{zlib.crc32(repr(words).encode()):08x}.json"
+            arms.append(Arm(env, name, paths=[path]))
+            if path.exists():
+                scores[path] = read_json(path)
+            else:
+                missing[path] = words
+    for path, outcome in run_jobs(missing, jobs):
         if outcome.error:
-            failures[stopped[index].path] = outcome.error
+            failures[path] = outcome.error
+            say(f"The baseline {missing[path][2]} failed: {outcome.error}")
         else:
-            scores[stopped[index].path] = json.loads(outcome.output)
-    return scores
+            scores[path] = json.loads(outcome.output)
+            make_folder(path.parent)
+            write_json(path, scores[path])
+    return arms
 
 
-def _record(groups: Mapping[str, list[Run]], out: Path, jobs: int | None) -> dict[str, Path]:
-    """A folder with one episode of each group's first run."""
-    folders, words = {}, []
-    for label, members in groups.items():
-        if members:
-            checkpoint = members[0].checkpoint("best")
-            name = f"{slug(label)}-{zlib.crc32(checkpoint.read_bytes()) if checkpoint.exists() else 0:08x}"
-            folders[label] = out / "recordings" / name
-            if not (folders[label] / "episode-000.png").exists():
-                shutil.rmtree(folders[label], ignore_errors=True)
-                words.append(
-                    ["eval", str(members[0].path), "--episodes", "1", "--record", str(folders[label])]
-                )
-    for index, outcome in run_jobs(words, jobs):
+def _summary(
+    arm: Arm, runs: Mapping[Path, Run], scores: Mapping[Path, Any], failures: Mapping[Path, str]
+) -> AgentSummary:
+    folders = [str(path) for path in arm.paths if path in runs]
+    failed = [f"{path}: {failures[path]}" for path in arm.paths if path in failures]
+    blank = AgentSummary(arm.agent, folders, [], None, None, None, failed, arm.env, arm.varied)
+    return summarise(blank, [scores[path] for path in arm.paths if path in scores])
+
+
+def _record(
+    first_runs: Sequence[tuple[Arm, Run]], name_envs: bool, out: Path, jobs: int | None
+) -> dict[str, Path]:
+    """A folder with one episode of each arm's first run."""
+    folders, missing = {}, {}
+    for arm, run in first_runs:
+        checkpoint = run.checkpoint("best")
+        name = f"{slug(arm.label)}-{zlib.crc32(checkpoint.read_bytes()) if checkpoint.exists() else 0:08x}"
+        folder = folders[f"{arm.label} on {arm.env}" if name_envs else arm.label] = out / "recordings" / name
+        if not (folder / "episode-000.png").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            missing[folder] = ["eval", str(run.path), "--episodes", "1", "--record", str(folder)]
+    for folder, outcome in run_jobs(missing, jobs):
         if outcome.error:
-            say(f"Could not record {words[index][1]}: {outcome.error}")
+            say(f"Could not record {missing[folder][1]}: {outcome.error}")
     return folders
+
+
+def _commands(
+    grid: Grid, out: Path, config_file: object, planned: Mapping[Path, Any], existing: Sequence[Run]
+) -> list[str]:
+    """The comparison's own, then that of each run."""
+    words = [*map(str, grid.existing), *as_words(grid.shared)]
+    for flag, names in (("--agents", grid.agents), ("--envs", grid.envs), ("--baselines", grid.baselines)):
+        words += [flag, *names] if names else []
+    words += ["--seeds", str(grid.seeds)] if grid.agents else []
+    words += ["--config", str(config_file)] if config_file else []
+    for name, values in grid.variations.items():
+        texts = [str(value[0] if isinstance(value, tuple) and len(value) == 1 else value) for value in values]
+        if not any("," in text or text.startswith(("(", "{")) for text in texts):  # Those need a config file.
+            words += ["--vary", f"{name}={','.join(texts)}"]
+    behind = {run.path: settings.choices_behind(run.config, run.spec.observation_kind) for run in existing}
+    each = [command(*train_words(choices, path)) for path, choices in {**planned, **behind}.items()]
+    return [command("compare", *words, "--out", out), "", *each]

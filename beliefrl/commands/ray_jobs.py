@@ -12,15 +12,15 @@ from ..interrupts import interruptible
 from ..settings import as_words, imported_names
 from ..settings.schema import CODE_SETTINGS
 from ..training.storage.rundir import Run
-from ..training.trainers.ray_cluster import connected, on_worker
+from ..training.trainers.ray_cluster import LongWait, connected, on_worker
 from ..usercode import import_object
-from .jobs import Outcome, run_job
+from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 
 def _train(words: list[str]) -> tuple[Outcome, dict[str, bytes]]:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
-        outcome = run_job([*words, "--out", str(run), "--quiet"], threads=1)
+        outcome = run_job([*words, "--out", str(run), "--quiet"], Slot())
         files = (path for path in run.rglob("*") if path.is_file())
         return outcome, {str(path.relative_to(run)): path.read_bytes() for path in files}
 
@@ -41,24 +41,27 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
         draft.rename(path)
 
 
-def train_on_ray(planned: Mapping[Path, dict[str, Any]], address: str) -> Iterator[tuple[int, Outcome]]:
-    """Yields each run's position and outcome as it finishes."""
+def train_on_ray(planned: Mapping[Path, dict[str, Any]], address: str) -> Iterator[tuple[Path, Outcome]]:
+    """Yields each run's path and outcome as it finishes."""
     for choices in planned.values():
         for name in imported_names(choices).values():
             import_object(name)  # What is imported travels.
     with connected(address) as ray, interruptible():
-        task = ray.remote(num_cpus=1, max_retries=2)(_train)
+        on_gpus = "GPU" in ray.cluster_resources() and all(c.get("device") != "cpu" for c in planned.values())
+        task = ray.remote(num_cpus=1, num_gpus=1 / RUNS_PER_GPU if on_gpus else 0, max_retries=2)(_train)
         running = {
-            task.remote(as_words({name: on_worker(value) for name, value in choices.items()})): (index, path)
-            for index, (path, choices) in enumerate(planned.items())
+            task.remote(as_words({name: on_worker(value) for name, value in choices.items()})): path
+            for path, choices in planned.items()
         }
+        waiting = LongWait(ray)
         while running:
+            waiting.check()
             for reference in ray.wait(list(running), timeout=1)[0]:
-                index, path = running.pop(reference)
+                path = running.pop(reference)
                 try:
                     outcome, files = ray.get(reference)
                 except ray.exceptions.RayError as error:
                     outcome, files = Outcome("", str(error)), {}
                 if files:
                     _unpack(files, path, planned[path])
-                yield index, outcome
+                yield path, outcome

@@ -8,7 +8,7 @@ from typing import Any
 from ..console import notice
 from ..envs.loading import EnvRecipe
 from ..errors import UsageError
-from ..settings import Config, check, flag, imported_names
+from ..settings import Config, check, choose, flag, imported_names
 from ..settings.schema import PREPROCESSING
 from ..startup import import_tensorflow
 from ..training.storage.rundir import Run
@@ -85,10 +85,10 @@ def controller_config(
     return Config(**given)
 
 
-def parent_of(given: Mapping[str, Any]) -> Run | None:
-    """The run that `--init` names."""
+def choose_with_parent(given: Mapping[str, Any]) -> tuple[dict[str, Any], Run | None]:
+    """`settings.choose`, and the run that `--init` names."""
     if not given.get("init"):
-        return None
+        return choose(given), None
     parent = with_env(Run.open(given["init"]), given.get("env") or None, None)
-    mention_imports(parent.config, given.get("env"))
-    return parent
+    mention_imports(parent.config, given.get("env") or None)
+    return choose(given, parent.config), parent

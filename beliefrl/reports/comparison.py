@@ -1,119 +1,115 @@
-"""A comparison as one self-contained HTML page."""
+"""A comparison as one self-contained HTML page, and as CSV."""
 
-import base64
+import csv
 import io
-import mimetypes
+import json
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..files import atomic_write
-from ..results import AgentSummary
+from ..results import AgentSummary, CompareResult
 from ..training.storage.metrics import read_metrics
 from .curves import as_text, curve
-from .statistics import interquartile_mean, table
-
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
-h1 { overflow-wrap: anywhere }
-img, video { max-width: 100% }
-table { border-collapse: collapse }
-th, td { padding: .3rem 1rem; border-bottom: 1px solid #ddd; text-align: right }
-th:first-child, td:first-child { text-align: left }
-pre { background: #f5f5f5; padding: .8rem; overflow: auto; max-height: 24rem; font-size: 13px }
-.episodes { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 1rem }
-"""
+from .pages import write_page, write_picture
+from .statistics import FEWEST_FOR_AN_INTERVAL, by_env, interquartile_mean, label_of, table
 
 
-def _embedded(data: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def draw_curves(summaries: Sequence[AgentSummary]) -> Figure:
+    """A row for each environment. An arm has the same colour in all."""
+    envs, labels = by_env(summaries), list(dict.fromkeys(map(label_of, summaries)))
+    figure = Figure(figsize=(10, 3.4 * len(envs) + 0.3 + 0.12 * len(labels)), dpi=110, layout="constrained")
+    rows = figure.subplots(len(envs), 2, sharey="row", squeeze=False)
+    for panels, (env, arms) in zip(rows, envs.items(), strict=True):
+        for arm in arms:
+            _draw_arm(panels, arm, f"C{labels.index(label_of(arm))}")
+        for panel, label in zip(panels, ("steps", "seconds of training"), strict=True):
+            panel.set_xlabel(label)
+            panel.grid(alpha=0.3)
+        panels[0].set_ylabel("evaluation return")
+        panels[0].set_title(as_text(env), loc="left")
+    if lines := {line.get_label(): line for panels in rows for line in panels[0].lines}:
+        figure.legend(lines.values(), lines, loc="outside lower center", ncols=2, frameon=False)
+    return figure
 
 
-def draw_curves(summaries: Sequence[AgentSummary]) -> bytes:
-    figure = Figure(figsize=(10, 3.8), dpi=110, layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for number, summary in enumerate(summaries):
-        runs = [read_metrics(Path(run)) for run in summary.runs]
-        y = (
-            "eval_return"
-            if all(any("eval_return" in row for row in rows) for rows in runs)
-            else "episode_return"
-        )
-        for panel, x in zip(panels, ("step", "seconds"), strict=True):
-            if not (curves := [points for rows in runs if (points := curve(rows, x, y)).size]):
-                continue
+def _draw_arm(panels: Sequence[Any], arm: AgentSummary, colour: str) -> None:
+    runs = [read_metrics(Path(run)) for run in arm.runs]
+    is_evaluated = all(any("eval_return" in row for row in rows) for rows in runs)
+    y, label = "eval_return" if is_evaluated else "episode_return", as_text(label_of(arm))
+    for panel, x in zip(panels, ("step", "seconds"), strict=True):
+        if not runs and arm.returns:
+            panel.axhline(arm.returns[0], color=colour, linestyle="--", label=label)
+        if curves := [points for rows in runs if (points := curve(rows, x, y)).size]:
             grid = np.linspace(min(c[0, 0] for c in curves), max(c[0, -1] for c in curves), 200)
             values = np.stack([np.interp(grid, *points) for points in curves], axis=-1)
-            label = as_text(summary.agent) + " (training episodes)" * (y != "eval_return")
-            panel.plot(grid, interquartile_mean(values), color=f"C{number}", label=label)
-            panel.fill_between(
-                grid, values.min(-1), values.max(-1), color=f"C{number}", alpha=0.15, linewidth=0
+            name = label if is_evaluated else f"{label} (training episodes)"
+            panel.plot(
+                grid,
+                interquartile_mean(values),
+                color=colour,
+                label=name,
+                marker="o",
+                markevery=[-1],
+                markersize=3,
             )
-    for panel, label in zip(panels, ("steps", "seconds of training"), strict=True):
-        panel.set_xlabel(label)
-        panel.grid(alpha=0.3)
-    panels[0].set_ylabel("evaluation return")
-    if panels[0].lines:
-        panels[1].legend()
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return picture.getvalue()
+            panel.fill_between(grid, values.min(-1), values.max(-1), color=colour, alpha=0.15, linewidth=0)
 
 
-def _episode(agent: str, folder: Path) -> str:
-    pieces = [f"<h3>{escape(agent)}</h3>"]
-    for suffix, template in (
-        (".mp4", '<video controls loop muted src="{}"></video>'),
-        (".png", '<img alt="Rewards, action scores and belief over one episode" src="{}">'),
-    ):
-        if (path := folder / f"episode-000{suffix}").exists():
-            pieces.append(template.format(_embedded(path.read_bytes(), mimetypes.types_map[suffix])))
-    if (text := folder / "episode-000.txt").exists():
-        pieces.append(f"<pre>{escape(text.read_text(encoding='utf-8'))}</pre>")
-    return f"<section>{''.join(pieces)}</section>"
+def write_csv(path: Path, summaries: Sequence[AgentSummary]) -> None:
+    rows = []
+    for arm in summaries:
+        low, high = (
+            arm.return_interval
+            if arm.return_interval and len(arm.returns) >= FEWEST_FOR_AN_INTERVAL
+            else (None, None)
+        )
+        settings = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in arm.settings.items()
+        }
+        figures = {"return_iqm": arm.return_iqm, "return_low": low, "return_high": high}
+        counts = {
+            "steps_per_second": arm.steps_per_second,
+            "runs": len(arm.returns),
+            "failed": len(arm.failures),
+        }
+        info = {f"info/{key}": value for key, value in arm.info.items()}
+        rows.append({"env": arm.env, "agent": arm.agent, **settings, **figures, **counts, **info})
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows(rows)
+    with atomic_write(path) as file:
+        file.write(text.getvalue().encode())
 
 
 def write_report(
-    out: Path,
-    env: str,
-    summaries: Sequence[AgentSummary],
+    result: CompareResult,
+    differences: Mapping[str, Any],
     recordings: Mapping[str, Path],
     commands: Sequence[str],
-) -> Path:
-    curves = draw_curves(summaries)
-    (out / "curves.png").write_bytes(curves)
-    heading, *rows = table(summaries)
-    cells = [("th", heading), *(("td", row) for row in rows)]
-    body = "".join(
-        "<tr>" + "".join(f"<{tag}>{escape(x)}</{tag}>" for x in row) + "</tr>" for tag, row in cells
+) -> None:
+    page, envs = Path(result.report), list(by_env(result.results))
+    write_csv(Path(result.table), [*result.results, *result.aggregate])
+    write_page(
+        page,
+        "comparison.html",
+        title=f"Agents on {envs[0] if len(envs) == 1 else f'{len(envs)} environments'}",
+        results=table(result.results),
+        aggregate=table(result.aggregate, "normalised score") if result.aggregate else None,
+        notes=result.notes,
+        failures=[failure for summary in result.results for failure in summary.failures],
+        curves=write_picture(page.with_name("curves.png"), draw_curves(result.results)),
+        differences=differences,
+        episodes={
+            label: {path.suffix: path for path in folder.glob("episode-000.*")}
+            for label, folder in recordings.items()
+        },
+        commands=commands,
     )
-    failures = "\n".join(failure for summary in summaries for failure in summary.failures)
-    listing = "\n".join(commands)
-    page = f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>Agents on {escape(env)}</title>
-<style>{_STYLE}</style>
-<h1>Agents on {escape(env)}</h1>
-<h2>Final return</h2>
-<table>{body}</table>
-<p>Each run's best checkpoint plays the same fresh episodes. The return is the interquartile mean (IQM) of
-the runs' means, with a bootstrap interval. With few runs, that interval is too narrow.</p>
-{f"<h2>Failures</h2><pre>{escape(failures)}</pre>" if failures else ""}
-<h2>Learning curves</h2>
-<img alt="Return against steps and against seconds" src="{_embedded(curves, "image/png")}">
-<p>Lines are the IQM over runs; bands reach from the worst run to the best. Seconds leave out compilation
-and evaluation.</p>
-<h2>One episode of each agent</h2>
-<div class="episodes">{"".join(_episode(agent, folder) for agent, folder in recordings.items())}</div>
-<h2>Commands</h2>
-<pre>{escape(listing)}</pre>
-</html>
-"""
-    with atomic_write(out / "report.html") as file:
-        file.write(page.encode())
-    return out / "report.html"

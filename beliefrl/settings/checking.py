@@ -7,7 +7,7 @@ import numbers
 import os
 import tomllib
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any
@@ -122,12 +122,13 @@ def check(settings: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The settings in a TOML file, and its `out` if it has one."""
+def read_file(path: str | os.PathLike[str], own_keys: Collection[str] = ()) -> dict[str, Any]:
+    """The settings in a TOML file. Its `out` and the command's `own_keys` come as they are."""
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         out = {"out": str(table.pop("out"))} if "out" in table else {}
-        return check(table) | out
+        own = {key: table.pop(key) for key in own_keys if key in table}
+        return check(table) | out | own
     except UnicodeDecodeError as error:
         raise UsageError(f"Cannot read the config file {path}: save it as UTF-8.") from error
     except (OSError, ValueError) as error:

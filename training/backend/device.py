@@ -8,7 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from ... import compile_cache
 from ...agents import Agent
+from ...console import notice
 from ...errors import UsageError
 from ...startup import garbage_collection_paused
 from .calls import FixedCall
@@ -25,6 +27,13 @@ _MOST_PRODUCTS_IN_NUMPY = 1_000_000  # In a pool step. NumPy's lead shrinks as n
 
 def choose_device(request: str) -> str:
     gpus = [] if request == "cpu" else tf.config.list_logical_devices("GPU")
+    if request != "cpu" and not gpus and tf.config.list_physical_devices("GPU"):
+        hidden = (
+            "the GPU is hidden from this process, which first ran something on the CPU alone, such as `load`"
+        )
+        if request == "gpu":
+            raise UsageError(f"--device gpu was asked for, but {hidden}. Use a new process.")
+        notice(f"{hidden}.")
     if request == "gpu" and not gpus:
         raise UsageError(
             "--device gpu was asked for, but TensorFlow sees no GPU. Check the driver and "
@@ -101,5 +110,6 @@ class Call:
         with self._compiler.scope(), garbage_collection_paused():
             self.made = self._make(args)
             result = self.made(*args)
+        compile_cache.seal()
         self._compiler.seconds += time.perf_counter() - started
         return result

@@ -21,7 +21,12 @@ class WholeEpisodes(Experience):
         # An ended episode waits at most until every environment has ended another.
         rows = 2 * (cap + t_max + 1)
         needed = size_in_bytes(Row.spec(agent.spec), rows * columns)
-        require_memory(needed, f"{columns} episodes of {cap:,} steps", "Lower --episode-cap or --n-envs.")
+        require_memory(
+            needed,
+            f"{columns} episodes of {cap:,} steps",
+            "Lower --episode-cap or --n-envs.",
+            on_gpu=agent.is_on_gpu,
+        )
         self._steps = Ring(Row.spec(agent.spec), rows, columns)
         self.rings = {"steps": self._steps}
         # A queue of the places (row * columns + column) where episodes ended; the last entry is a dump.

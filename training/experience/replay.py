@@ -69,7 +69,12 @@ class Replay(Experience):
             )
         self.bytes = size_in_bytes(Row.spec(agent.spec), rows * columns)
         self.bytes += size_in_bytes(memory, rows // self.stride * columns)
-        require_memory(self.bytes, f"A replay buffer of {config.replay_size:,} steps", "Lower --replay-size.")
+        require_memory(
+            self.bytes,
+            f"A replay buffer of {config.replay_size:,} steps",
+            "Lower --replay-size.",
+            on_gpu=agent.is_on_gpu,
+        )
         self._steps = Ring(Row.spec(agent.spec), rows, columns)
         self._memories = Ring(memory, rows // self.stride, columns)
         self.rings = {"steps": self._steps} | ({"memories": self._memories} if memory else {})

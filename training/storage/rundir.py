@@ -15,12 +15,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import psutil
 
 from ... import __version__
 from ...errors import UsageError
-from ...files import read_json, write_json
+from ...files import locked, read_json, write_json
 from ...settings import FIELDS, Config, check
 from ...specs import EnvSpec
 from .migrations import upgraded
@@ -143,19 +142,8 @@ class Run:
         for file in ("config.json", "metrics.csv", ".lock"):
             (self.path / file).unlink(missing_ok=True)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise UsageError(f"Another process is training {self.path}.") from error
-        except OSError as error:
-            raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return locked(self.path)
 
     def checkpoint(self, which: str) -> Path:
         """Until an evaluation has chosen a best checkpoint, it is the latest."""

@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import dataclasses
-import math
 import secrets
 import time
 from collections.abc import Callable
@@ -26,7 +25,7 @@ from ..transitions import Session, Transitions
 from .actor_learner import ActorLearner, merge, snapshot
 from .local import Trainer
 from .ray_actor import RemoteWorker
-from .ray_cluster import connected, on_worker
+from .ray_cluster import LongWait, connected, on_worker
 
 _MOST_DEATHS_IN_A_ROW = 3
 _HIGHEST_EPSILON = 0.3
@@ -61,6 +60,12 @@ def actor_epsilons(lowest: float, actors: int) -> list[float]:
     return [lowest, *np.geomspace(max(lowest, 1e-3), max(lowest, _HIGHEST_EPSILON), actors)[1:].tolist()]
 
 
+def cpus_for_each(nodes: list[float], actors: int) -> float:
+    """The largest share, up to a whole CPU, with which all actors find room. None can span two nodes."""
+    shares = (hundredths / 100 for hundredths in range(100, 0, -1))
+    return next((share for share in shares if sum(cpus // share for cpus in nodes) >= actors), 0)
+
+
 class _RayTrainer(Trainer):
     """Keeps one request in flight for each actor, and replaces actors that die."""
 
@@ -71,7 +76,9 @@ class _RayTrainer(Trainer):
         self._resources = contextlib.ExitStack()
         self._ray = self._resources.enter_context(connected(configs[0].ray or "local", len(configs)))
         recipe = dataclasses.replace(recipe, env=on_worker(recipe.env), wrappers=on_worker(recipe.wrappers))
-        cpus = min(1, math.floor(100 * self._ray.cluster_resources().get("CPU", 0) / len(configs)) / 100)
+        cpus = cpus_for_each(
+            [node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]], len(configs)
+        )
         actor_class = self._ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(RemoteWorker)
         names = {setting: on_worker(name) for setting, name in imported_names(vars(configs[0])).items()}
         configs = [dataclasses.replace(config, **names) for config in configs]
@@ -96,21 +103,24 @@ class _RayTrainer(Trainer):
         if not self._pending:
             started = time.perf_counter()
             self._request(*range(len(self._actors)))
+            waiting = LongWait(self._ray)
             while self._ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0.5)[1]:
-                pass
+                waiting.check()
             self.compiler.seconds += time.perf_counter() - started
 
     def _receive(self) -> tuple[int, Any]:
+        waiting, errors = LongWait(self._ray), self._ray.exceptions
         while True:
+            waiting.check()
             # The oldest request that is ready comes first, so no actor starves.
             for reference in self._ray.wait(list(self._pending), timeout=0.5)[0]:
                 index = self._pending.pop(reference)
                 try:
                     answer = self._ray.get(reference)
-                except self._ray.exceptions.RayTaskError as error:
+                except errors.RayTaskError as error:
                     error.cause.add_note(f"In Ray actor {index}:\n{error.traceback_str}")
                     raise error.cause from None
-                except (self._ray.exceptions.RayActorError, self._ray.exceptions.ObjectLostError) as error:
+                except (errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError) as error:
                     self._replace(index, error)
                 else:
                     self._deaths[index] = 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import shutil
 import socket
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ import psutil
 
 import beliefrl
 
+from ...console import notice
 from ...errors import UsageError, missing_extra
 from ...interrupts import keeping_handlers
 from ...machine import core_count
@@ -44,6 +47,27 @@ def import_ray(address: str) -> Any:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     return ray
+
+
+class LongWait:
+    """Says once what Ray has free, if an answer takes long. Ray itself would wait for room in silence."""
+
+    SECONDS = 45
+
+    def __init__(self, ray: Any) -> None:
+        self._ray, self._due = ray, time.monotonic() + self.SECONDS
+
+    def check(self) -> None:
+        if time.monotonic() > self._due:
+            self._due = math.inf
+            free, total = (
+                found.get("CPU", 0)
+                for found in (self._ray.available_resources(), self._ray.cluster_resources())
+            )
+            notice(
+                f"no answer from Ray for {self.SECONDS} s. Its workers are slow, or wait for resources: "
+                f"{free:g} of its {total:g} CPUs are free."
+            )
 
 
 def on_worker(value: Any) -> Any:

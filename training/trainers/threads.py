@@ -4,10 +4,12 @@ import contextlib
 import functools
 import itertools
 import math
+import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
+from typing import Any
 
 from ...envs.source import EnvSource
 from ...settings import Config
@@ -19,6 +21,35 @@ from .local import Trainer
 _SECONDS_TO_CLOSE = 2  # A worker that is stuck in its environment must not keep the run from being saved.
 
 
+class _Thread:
+    """Runs what it is given, in order. Python would wait for ever at exit for a stuck ThreadPoolExecutor."""
+
+    def __init__(self, name: str) -> None:
+        self._tasks: queue.SimpleQueue[tuple[futures.Future[None], Callable[[], None]] | None] = (
+            queue.SimpleQueue()
+        )
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        while task := self._tasks.get():
+            future, function = task
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+    def submit(self, function: Callable[..., None], *arguments: Any) -> futures.Future[None]:
+        future = futures.Future[None]()
+        self._tasks.put((future, functools.partial(function, *arguments)))
+        return future
+
+    def shutdown(self, wait: bool) -> None:
+        self._tasks.put(None)
+        if wait:
+            self._thread.join()
+
+
 class _Worker:
     """One thread, on which its environments are made, stepped and closed."""
 
@@ -28,7 +59,7 @@ class _Worker:
         self._shared, self._config, self._recipe, self._index = shared, config, source.recipe, index
         self._compiler, self._stop = compiler, threading.Event()
         self._resources = contextlib.ExitStack()
-        self.thread = futures.ThreadPoolExecutor(1, f"worker-{index}")
+        self.thread = _Thread(f"worker-{index}")
 
     def start(self, values: Packed) -> None:
         self._resources.enter_context(self._compiler.scope())

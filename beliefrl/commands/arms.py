@@ -1,0 +1,116 @@
+"""The arms of a comparison: planning them, naming those of existing runs, and finding how they differ."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import settings
+from ..errors import UsageError
+from ..settings import Config
+from ..settings.schema import PREPROCESSING
+from ..training.storage.rundir import Run
+
+# A ranking is fair only where these agree, so labels show them even between different agents.
+_TERMS = ("steps", *PREPROCESSING)
+_INPUTS = {"previous_action": "the previous action", "previous_reward": "the previous reward"}
+_OF_ONE_RUN = ("seed", "device", "ray")
+_SWITCHES = {"true": True, "on": True, "false": False, "off": False}
+
+
+@dataclass
+class Arm:
+    """An agent with its varied settings, or a baseline, on one environment."""
+
+    env: str
+    agent: str
+    varied: dict[str, Any] = field(default_factory=dict)
+    paths: list[Path] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.agent, *settings.as_words(self.varied)])
+
+
+def env_label(env: str, env_kwargs: Mapping[str, Any]) -> str:
+    return f"{env} {json.dumps(env_kwargs, sort_keys=True)}" if env_kwargs else env
+
+
+def read_variations(vary: Mapping[str, Any] | Sequence[str] | str) -> dict[str, list[Any]]:
+    """From a table of lists, or from entries such as "lr=0.001,0.003"."""
+    if isinstance(vary, Mapping):
+        pairs = list(vary.items())
+    else:
+        entries = [str(entry).partition("=") for entry in ([vary] if isinstance(vary, str) else vary)]
+        pairs = [
+            (key, [text.strip() for text in values.split(",")] if values else None)
+            for key, _, values in entries
+        ]
+    variations: dict[str, list[Any]] = {}
+    for key, values in pairs:
+        name = key.removeprefix("--").replace("-", "_")
+        if not isinstance(values, list | tuple) or not values:
+            raise UsageError(f"--vary needs a list of values for {key}, such as lr=0.001,0.003.")
+        if name in ("agent", "env", "seed"):
+            raise UsageError(f"To vary the {name}, use --{name}s.")
+        if name in settings.FIELDS and settings.kind_of(name) is bool:
+            values = [_SWITCHES.get(str(value).lower(), value) for value in values]
+        variations.setdefault(name, []).extend(settings.check({name: value})[name] for value in values)
+    return variations
+
+
+def combinations(variations: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(variations, values, strict=True)) for values in itertools.product(*variations.values())]
+
+
+def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Runs that differ only in their seed. A label has the agent, and the flags that set its groups apart."""
+    configs = [run.config for run in runs]
+
+    def flags_apart(config: Config) -> list[str]:
+        rivals = [other for other in configs if other.agent == config.agent]
+        names = [name for name in settings.FIELDS if name not in _OF_ONE_RUN]
+        values = {name: [getattr(c, name) for c in (configs if name in _TERMS else rivals)] for name in names}
+        varied = [name for name in names if any(value != getattr(config, name) for value in values[name])]
+        derived = settings.DERIVED if set(varied) - set(settings.DERIVED) else ()
+        return settings.as_words({name: getattr(config, name) for name in varied if name not in derived})
+
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(" ".join([run.config.agent, *flags_apart(run.config)]), []).append(run)
+    return groups
+
+
+def unasked_differences(configs: Mapping[str, Config], varied: Sequence[str]) -> list[list[Any]]:
+    """A table of the settings that differ between arms though nobody varied them; empty if there are none."""
+    traits = {
+        label: settings.entry_for(config.agent, config.memory).traits for label, config in configs.items()
+    }
+    rows = []
+    for name, setting in settings.FIELDS.items():
+        needs = setting.metadata["needs"]
+        values = {
+            label: getattr(config, name)
+            for label, config in configs.items()
+            if not needs or needs & traits[label]
+        }
+        if (
+            name not in ("agent", *_OF_ONE_RUN, *settings.DERIVED, *varied)
+            and len(set(map(repr, values.values()))) > 1
+        ):
+            rows.append([settings.flag(name), *(values.get(label) for label in configs)])
+    return [["setting", *configs], *rows] if rows else []
+
+
+def notes_on_inputs(configs: Mapping[str, Config], varied: Sequence[str]) -> list[str]:
+    notes = []
+    for name, words in _INPUTS.items():
+        getting = [label for label, config in configs.items() if getattr(config, name)]
+        if name not in varied and 0 < len(getting) < len(configs):
+            notes.append(
+                f"Only {', '.join(getting)} also got {words} as an input, so a gain need not come from "
+                f"memory. {settings.flag(name)} or {settings.flag(f'no_{name}')} makes all alike."
+            )
+    return notes

@@ -1,0 +1,179 @@
+"""One page on what a saved agent remembers."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent
+from ..agents.batches import Inputs
+from ..agents.body import make_inputs
+from ..console import say
+from ..envs.info import InfoFilter
+from ..envs.loading import EnvRecipe
+from ..envs.pool import TimeStep
+from ..envs.source import EnvSource
+from ..files import make_folder
+from ..networks import AttentionBelief
+from ..networks.tensors import nest_map, split_time
+from ..reports.belief_picture import draw_episode
+from ..reports.explanation import draw_attention, draw_frames, draw_spans
+from ..reports.pages import write_page
+from ..reports.probes import held_out_r2, narrowed
+from ..reports.trajectory import Trajectories, Trajectory
+from ..results import ExplainResult
+from ..training.backend.device import Compiler
+from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap
+from ..training.players import AgentPlayer
+from ..training.policy import load_agent
+from ..training.short_memory import ShortMemoryPlayer
+from ..training.storage.rundir import Run
+
+_LONGEST_SPAN = 512  # Rebuilding costs the span times the episode's length.
+_STEPS_PROBED, _STEPS_OF_ATTENTION = 512, 256  # From each episode's start.
+_MOST_COLUMNS = 8  # Of an array in info.
+
+
+class _Study(Trajectories):
+    """Also keeps what the probes need, and the first episode as the networks saw it."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent.spec)
+        self._agent = agent
+        self.features: dict[str, list[np.ndarray]] = {"belief": [], "observation": []}
+        self.first_episode: tuple[Inputs, Any] | None = None
+
+    def end(self) -> None:
+        super().end()
+        agent, steps, episodes = (
+            self._agent,
+            self._steps[:_STEPS_PROBED][: len(self._actions)],
+            self.finished[-len(self._seeds) :],
+        )
+        for slot, episode in enumerate(episodes):
+            length = min(len(episode["rewards"]), len(steps))
+            inputs, parts = self._inputs(steps[:length], slot)
+            hidden = split_time(agent.advance(inputs, agent.initial_belief(1).memory)[0], length)[:, 0]
+            self.features["belief"].append(narrowed(np.hstack([episode["beliefs"][:length], hidden])))
+            self.features["observation"].append(narrowed(np.asarray(agent.scaler.flat(parts))))
+            self.first_episode = self.first_episode or (inputs, parts)
+        for episode in self.finished[1:]:  # Only the first is drawn, and pictures are large.
+            for part in agent.spec.parts:
+                episode.pop(part.name, None)
+
+    def _inputs(self, steps: Sequence[TimeStep], slot: int) -> tuple[Inputs, Any]:
+        rows = [(step.observation, step.first, step.mask, step.reward.astype(np.float32)) for step in steps]
+        parts, first, masks, rewards = nest_map(
+            lambda *values: tf.constant(np.stack(values)[:, slot : slot + 1]), *rows
+        )
+        actions = tf.constant(np.stack(self._actions[: len(steps)])[:-1, slot : slot + 1])
+        inputs, _ = make_inputs(parts, first, masks, self._agent.initial_belief(1), actions, rewards[1:])
+        return inputs, tuple(part[:, 0] for part in parts)
+
+
+def explain_run(run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkpoint: str) -> ExplainResult:
+    config = run.config
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(EnvSource(recipe, run.spec))
+        agent = load_agent(run, checkpoint, config.device)
+        make_folder(out)
+        compiler = Compiler(agent)
+        stack.enter_context(compiler.scope())
+        size = min(
+            episodes, config.n_envs if config.n_envs == 1 or run.spec.observation_kind == "image" else 32
+        )
+        pool = source.open_pool(
+            size, compiler, subprocesses=config.subprocesses, info=InfoFilter(everything=True)
+        )
+
+        def play(player: AgentPlayer, watcher: _Study | None = None) -> Any:
+            seed_global_generators(config.seed)
+            evaluator = Evaluator(player, pool, step_cap(config, source.time_limit))
+            return evaluator.play(fresh_seeds(config.seed, episodes), watcher=watcher)
+
+        player, study = AgentPlayer(agent, compiler, pool.size), _Study(agent)
+        whole = blind = play(player, study)
+        if config.previous_reward:
+            player.sees_rewards = False
+            blind = play(player)
+        longest, by_span = max(whole.lengths), {}
+        spans = [2**power for power in range(_LONGEST_SPAN.bit_length()) if 2**power < longest]
+        say(f"Playing {episodes} episodes with each of {len(spans)} shorter memories.")
+        short = ShortMemoryPlayer(agent, compiler, pool.size, max(spans, default=1))
+        for span in spans:
+            short.span = span
+            by_span[span] = play(short).returns
+        by_span[longest] = whole.returns
+
+        means = {span: float(np.mean(returns)) for span, returns in by_span.items()}
+        probes = _probes(study.finished, study.features)
+        result = ExplainResult(
+            str(out / "explanation.html"), means[longest], means, float(np.mean(blind.returns)), probes
+        )
+        assert study.first_episode
+        inputs, parts = study.first_episode
+        write_page(
+            Path(result.report),
+            "explanation.html",
+            title=f"What {config.agent} remembers in {config.env}",
+            run=str(run.path),
+            result=result,
+            episodes=episodes,
+            has_memory=bool(agent.state_sizes),
+            uses_action=config.previous_action,
+            uses_reward=config.previous_reward,
+            spans=draw_spans(by_span),
+            probes=[
+                ["info", "from the belief", "from the observation"],
+                *([key, *(f"{r2:.2f}" for r2 in fits.values())] for key, fits in probes.items()),
+            ],
+            attention=_attention(agent, inputs),
+            frames=draw_frames([np.asarray(part) for part in parts], run.spec),
+            episode=draw_episode(study.finished[0], run.spec.action, in_full=True),
+        )
+    return result
+
+
+def _probes(
+    episodes: Sequence[Trajectory], features: dict[str, list[np.ndarray]]
+) -> dict[str, dict[str, float]]:
+    """A step's info comes with the next observation, so the first observation has none."""
+    counts = [len(rows) - 1 for rows in features["belief"]]
+    numbers = np.repeat(np.arange(len(episodes)), counts)
+    inputs = {name: np.concatenate([rows[1:] for rows in each]) for name, each in features.items()}
+    shapes = {
+        key: values.shape[1:]
+        for episode in episodes
+        for key, values in episode.items()
+        if key.startswith("info.")
+    }
+    probes = {}
+    for key, shape in shapes.items():
+        if not 0 < (width := int(np.prod(shape))) <= _MOST_COLUMNS:
+            continue
+        targets = np.concatenate(
+            [
+                episode[key][:count].reshape(count, width)
+                if key in episode and episode[key].shape[1:] == shape
+                else np.full((count, width), np.nan)
+                for episode, count in zip(episodes, counts, strict=True)
+            ]
+        ).astype(float)
+        for column in range(width):
+            fits = {name: held_out_r2(x, targets[:, column], numbers) for name, x in inputs.items()}
+            found = {name: r2 for name, r2 in fits.items() if r2 is not None}
+            if found:
+                probes[key.removeprefix("info.") + (f"[{column}]" if width > 1 else "")] = found
+    return probes
+
+
+def _attention(agent: Agent, inputs: Inputs) -> Any:
+    memory = agent.body.memory
+    if not isinstance(memory, AttentionBelief):
+        return None
+    inputs = nest_map(lambda steps: steps[:_STEPS_OF_ATTENTION], inputs)
+    weights = memory.looks(agent.body.features(inputs), inputs.first, memory.initial_belief(1))
+    return draw_attention(np.asarray(weights)[:, 0, :, :, memory.span :])

@@ -1,0 +1,93 @@
+"""What `compare` and `tune` share: a folder that one command can come back to, and the runs in it."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..console import say
+from ..errors import UsageError
+from ..files import make_folder, read_json, write_json
+from ..settings import as_words
+from ..training.storage.rundir import Run, require_unused, slug
+from .jobs import run_jobs
+
+Plan = Mapping[Path, dict[str, Any]]  # The choices of each run.
+
+
+def folder_name(text: str) -> str:
+    """Different texts get different names, even where `slug` makes them alike."""
+    return text if slug(text) == text else f"{slug(text)}-{zlib.crc32(text.encode()) % 16**6:06x}"
+
+
+def claim(out: Path | None, kind: str, name: str, terms: Mapping[str, Any], more: object = "") -> Path:
+    """The study's folder. The same command finds the same one again; other `terms` are refused there."""
+    text = json.dumps(terms, sort_keys=True)
+    out = out or Path("runs") / f"{kind}-{slug(name)}-{zlib.crc32(f'{text}{more}'.encode()) % 16**6:06x}"
+    manifest = out / f"{kind}.json"
+    if not manifest.exists():
+        require_unused(out)
+        make_folder(out)
+        write_json(manifest, json.loads(text))
+    if (earlier := read_json(manifest)) != json.loads(text):
+        raise UsageError(
+            f"{out} holds a study with other settings: {json.dumps(earlier)}. Choose another --out."
+        )
+    return out
+
+
+def train_words(choices: Mapping[str, Any], path: Path) -> list[str]:
+    return [*as_words(choices), "--out", str(path)]
+
+
+def start_or_resume(choices: Mapping[str, Any], path: Path) -> list[str]:
+    return [
+        *(["resume", str(path)] if (path / "config.json").exists() else train_words(choices, path)),
+        "--quiet",
+    ]
+
+
+def train_missing(planned: Plan, ray: str | None, jobs: int | None) -> dict[Path, str]:
+    """Returns the errors of the runs that failed."""
+    missing = [path for path in planned if not (path / "result.json").exists()]
+    remote = {path: planned[path] for path in missing if ray and not path.exists()}
+    local = {path: start_or_resume(planned[path], path) for path in missing if path not in remote}
+    batches = [
+        run_jobs(local, jobs, use_gpus=any(choices.get("device") != "cpu" for choices in planned.values()))
+    ]
+    if ray and remote:
+        from .ray_jobs import train_on_ray
+
+        for path in remote:
+            make_folder(path.parent)
+        batches.append(train_on_ray(remote, ray))
+    if planned:
+        say(f"{len(planned) - len(missing)} of {len(planned)} runs are done already.")
+    failures = {}
+    for outcomes in batches:
+        for path, outcome in outcomes:
+            if outcome.error:
+                failures[path] = outcome.error
+                say(f"{path} failed: {outcome.error}")
+            else:
+                say(f"{path}: return {json.loads(outcome.output)['return_mean']:.4g}")
+    return failures
+
+
+def final_scores(
+    runs: Sequence[Run], jobs: int | None, failures: dict[Path, str]
+) -> dict[Path, dict[str, Any]]:
+    """Each run's own result. A run that was stopped early has none, and is evaluated now."""
+    scores = {run.path: result for run in runs if (result := run.result())}
+    stopped = {
+        run.path: ["eval", str(run.path), "--episodes", str(run.config.final_episodes)]
+        for run in runs
+        if run.path not in scores
+    }
+    for path, outcome in run_jobs(stopped, jobs):
+        if outcome.error:
+            failures[path] = outcome.error
+        else:
+            scores[path] = json.loads(outcome.output)
+    return scores
