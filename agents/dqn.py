@@ -18,12 +18,11 @@ from .configuring import make_style
 from .losses import (
     best_legal,
     double_q_value,
+    gap_penalty,
     huber_loss,
     large_margin_loss,
-    narrow_gaps,
     reward_loss,
     squared_loss,
-    widen_gaps,
 )
 from .rarity import Rarity
 from .training_ops import anneal
@@ -129,7 +128,7 @@ class DQN(Agent):
         best = best_legal(q, legal)
         candidates = legal & (_explores(noise, self.epsilon()) | (q >= best[:, None]))
         choice = tf.argmax(tf.where(candidates, noise[:, 1:], -1.0), axis=-1)  # Ties break at random, too.
-        scores = narrow_gaps(q, best[:, None], self._gap_boost) if self._gap_boost else q
+        scores = q + gap_penalty(q, best[:, None], self._gap_boost) if self._gap_boost else q
         return Decision(self.qvalue.actions.action(choice), scores, best)
 
     def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
@@ -144,16 +143,14 @@ class DQN(Agent):
         extras = {}
         if self._gap_boost:
             taken = select(target_q[:-1], self.qvalue.actions.number(actions))
-            extras["gaps"] = best_legal(target_q[:-1], legal[:-1]) - taken
+            extras["penalty"] = gap_penalty(taken, best_legal(target_q[:-1], legal[:-1]), self._gap_boost)
         unused = tf.zeros_like(next_values)
         return Estimates(next_values, memories, unused, unused, extras)
 
     def targets(
         self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
     ) -> tf.Tensor:
-        if not self._gap_boost:
-            return returns(rewards)
-        return widen_gaps(returns(rewards), estimates.extras["gaps"], self._gap_boost)
+        return returns(rewards) - estimates.extras.get("penalty", 0.0)
 
     def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
         length, numbers = batch.actions.shape[0], self.qvalue.actions.number(batch.actions)

@@ -58,17 +58,13 @@ def reward_loss(errors: tf.Tensor) -> tf.Tensor:
     return 2 * huber_loss(errors, limit=10.0)
 
 
-def widen_gaps(targets: tf.Tensor, gaps: tf.Tensor, boost: float) -> tf.Tensor:
-    """G - α (max Q - Q(a)): advantage learning (Bellemare et al., 2016).
+def gap_penalty(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
+    """α min(max Q - Q, |max Q| / 10): what advantage learning takes off a target (Bellemare et al., 2016).
 
-    The best action keeps its value, and every other ends up 1 / (1 - α) times as far below it.
+    The best action keeps its value, and a close one ends up 1 / (1 - α) times as far below it. The bound
+    leaves clear gaps nearly as they are. Adding the same back to a learned Q gives the plain one.
     """
-    return targets - boost * gaps
-
-
-def narrow_gaps(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
-    """Q + α (max Q - Q): the plain Q-values behind those that `widen_gaps` leads to."""
-    return q + boost * (best - q)
+    return boost * tf.minimum(best - q, 0.1 * tf.abs(best))
 
 
 def soft_value(q: tf.Tensor, log_probs: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:

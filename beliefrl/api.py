@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
+from .console import notice
 from .errors import UsageError, missing_extra
 from .results import CompareResult, EvalResult, ExplainResult, ExportResult, TrainResult, TuneResult
 from .startup import import_tensorflow
@@ -77,6 +78,12 @@ def train(
     with EnvSource(
         run_env.recipe_for(_settings.resolve(chosen), env), parent.spec if parent else None
     ) as source:
+        if source.fixed_size:
+            if chosen.get("n_envs", source.fixed_size) != source.fixed_size:
+                notice(
+                    f"--n-envs: not used, because the vector environment has {source.fixed_size} of its own."
+                )
+            chosen["n_envs"] = source.fixed_size
         kind = source.spec.observation_kind
         cap = _settings.probe_cap(chosen, kind)
         resolved = _settings.resolve(chosen, kind, source.probe(cap) if cap else None)

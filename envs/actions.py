@@ -42,11 +42,12 @@ class ActionCodec:
         self._all_legal = np.ones(spec.mask_size, bool)
 
     def decode(self, action: np.ndarray) -> Any:
+        """One action `[width]`, or a batch of them."""
         spec = self.spec
-        if spec.kind == "discrete":
+        if spec.kind == "discrete" and action.ndim == 1:
             return int(action.item()) + spec.starts[0]
         if self.leaves:
-            pieces = np.split(action, np.cumsum([part.width for part in spec.parts]))
+            pieces = np.split(action, np.cumsum([part.width for part in spec.parts]), axis=-1)
             return nest(
                 [(leaf.spec, leaf.decode(piece)) for leaf, piece in zip(self.leaves, pieces, strict=False)]
             )
@@ -56,7 +57,7 @@ class ActionCodec:
                 values = np.rint(values)
         else:
             values = action + spec.starts
-        return values.astype(spec.raw_dtype).reshape(spec.raw_shape)
+        return values.astype(spec.raw_dtype).reshape(action.shape[:-1] + spec.raw_shape)
 
     def encode(self, action: Any) -> np.ndarray:
         """The inverse of `decode`. Raises ValueError with the reason if the action does not fit."""

@@ -17,14 +17,18 @@ class Codec:
         """Always copies, because an environment may change its array in place."""
         return tuple([_encode_part(observation, part, part.path) for part in self.spec.parts])
 
+    def encode_batch(self, observations: Any, size: int) -> tuple[np.ndarray, ...]:
+        """From a vector environment."""
+        return tuple([_encode_part(observations, part, part.path, (size,)) for part in self.spec.parts])
+
     @staticmethod
     def encode_part(raw: Any, part: Part) -> np.ndarray:
         return _encode_part(raw, part, path=())
 
     def mask_in(self, parts: tuple[np.ndarray, ...]) -> np.ndarray | None:
-        """The mask that one encoded observation holds, if the environment puts it there."""
+        """The mask that encoded observations hold, if the environment puts it there."""
         indices = self.spec.action.mask_parts
-        return np.concatenate([parts[index] for index in indices]) if indices else None
+        return np.concatenate([parts[index] for index in indices], axis=-1) if indices else None
 
     def decode_observation(self, parts: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
         """A batch of observations in the environment's own shapes and values, by the parts' names."""
@@ -39,31 +43,40 @@ class Codec:
         return decoded
 
 
-def _encode_part(observation: Any, part: Part, path: tuple[str | int, ...]) -> np.ndarray:
+def _encode_part(
+    observation: Any, part: Part, path: tuple[str | int, ...], batch: tuple[int, ...] = ()
+) -> np.ndarray:
+    raw_shape, shape = batch + part.raw_shape, batch + part.shape
     try:
         array = np.array(pick(observation, path) if path else observation)
-        if array.shape != part.raw_shape and array.squeeze().shape != tuple(
-            n for n in part.raw_shape if n != 1
+        if array.shape != raw_shape and array.squeeze().shape != tuple(
+            side for side in raw_shape if side != 1
         ):
-            raise ValueError(f"its shape is {array.shape}, not {part.raw_shape}")
+            raise ValueError(f"its shape is {array.shape}, not {raw_shape}")
         if array.dtype != part.dtype:
             array = _cast(array, part.dtype)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         reason = error if isinstance(error, ValueError) else repr(error)
         raise UsageError(f"The {part.name} does not fit the observation space: {reason}.") from error
     if part.permutation:
-        array = array.reshape(part.raw_shape).transpose(part.permutation)
-    if array.shape != part.shape:
-        array = array.reshape(part.shape)
+        order = (*range(len(batch)), *(axis + len(batch) for axis in part.permutation))
+        array = array.reshape(raw_shape).transpose(order)
+    if array.shape != shape:
+        array = array.reshape(shape)
     if part.kind == "category":
-        for value, start, size in zip(array.tolist(), part.starts, part.sizes, strict=True):
-            if not start <= value < start + size:
-                raise UsageError(
-                    f"The {part.name} is {value}, but its space allows {start} to {start + size - 1}."
-                )
+        for row in array.tolist() if batch else [array.tolist()]:
+            _check_categories(row, part)
         if any(part.starts):
             array -= part.starts
     return array
+
+
+def _check_categories(values: list[int], part: Part) -> None:
+    for value, start, size in zip(values, part.starts, part.sizes, strict=True):
+        if not start <= value < start + size:
+            raise UsageError(
+                f"The {part.name} is {value}, but its space allows {start} to {start + size - 1}."
+            )
 
 
 def _cast(array: np.ndarray, dtype: str) -> np.ndarray:

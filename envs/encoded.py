@@ -24,7 +24,7 @@ _STEP_RETURNS = (
 )
 
 
-def reset_checked(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+def reset_checked(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
     try:
         result = env.reset(seed=seed)
     except TypeError as error:

@@ -1,5 +1,6 @@
 """Making a Gymnasium environment from any of the ways to name one."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -10,11 +11,13 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
 
 from ..errors import UsageError, missing_extra, suggest
 from ..specs import EnvSpec
 from ..startup import import_tensorflow
 from ..usercode import import_module, import_object, mismatch
+from .envpool import PREFIX, EnvPoolTask
 from .spaces import read_spaces, same_spaces
 from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
 
@@ -46,12 +49,12 @@ class EnvRecipe:
     render_mode: str | None = None
     observation_kind: tuple[str, ...] = ()
     channels: str | None = None
+    num_envs: int = 1  # For a function that makes a vector environment.
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
         spec = read_spaces(
-            env.observation_space,
-            env.action_space,
+            *spaces_of(env),
             masked=masked,
             observation_kind=self.observation_kind,
             channels="last" if self.resize or self.grayscale else self.channels,  # `Repaint` puts them there.
@@ -65,9 +68,14 @@ class EnvRecipe:
             )
         return saved or spec
 
-    def make(self) -> gym.Env:
+    def make(self) -> Any:
+        """A `gym.Env` or a `VectorEnv`."""
         env = self._make_bare()
-        if self.render_mode:
+        if isinstance(env, VectorEnv) and (self.resize or self.grayscale or self.flicker):
+            raise UsageError(
+                "--resize, --grayscale and --flicker do not work on a vector environment. Use --wrapper."
+            )
+        if self.render_mode and not isinstance(env, VectorEnv):
             env.unwrapped.render_mode = self.render_mode  # Not every constructor takes it.
         if self.max_episode_steps and is_compiled(env.unwrapped):
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
@@ -80,9 +88,20 @@ class EnvRecipe:
             env = Repaint(env, self.resize, self.grayscale, self.channels)
         return Flicker(env, self.flicker) if self.flicker else env
 
+    def takes_size(self) -> bool:
+        source = self._source()
+        return (
+            callable(source)
+            and "num_envs" not in self.kwargs
+            and "num_envs" in inspect.signature(source).parameters
+        )
+
     def _source(self) -> Any:
         if callable(self.env):
             return self.env
+        if self.env.startswith(PREFIX):
+            limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
+            return functools.partial(EnvPoolTask, self.env.removeprefix(PREFIX), **limit)
         if ":" not in self.env:
             return _registered(self.env)
         module, _, name = self.env.rpartition(":")
@@ -91,10 +110,12 @@ class EnvRecipe:
         import_module(module)
         return _registered(name)
 
-    def _make_bare(self) -> gym.Env:
+    def _make_bare(self) -> Any:
         source = self._source()
         is_id = isinstance(source, gym.envs.registration.EnvSpec)
         kwargs, limit = dict(self.kwargs), self.max_episode_steps
+        if self.takes_size():
+            kwargs["num_envs"] = self.num_envs
         if problem := mismatch(_constructor(source), **({**source.kwargs, **kwargs} if is_id else kwargs)):
             raise UsageError(f"--env-kwargs does not fit {self.env}: {problem}.")
         if self.render_mode and "render_mode" in inspect.signature(_constructor(source)).parameters:
@@ -112,11 +133,21 @@ class EnvRecipe:
         else:
             env = _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
             return FreshStickyAction(env) if "minatar" in str(source.entry_point) else env
-        return gym.wrappers.TimeLimit(env, limit) if limit else env
+        return gym.wrappers.TimeLimit(env, limit) if limit and not isinstance(env, VectorEnv) else env
 
 
-def time_limit(env: gym.Env) -> int | None:
+def spaces_of(env: Any) -> tuple[Any, Any]:
+    """Of one environment's observations and actions."""
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
+
+
+def time_limit(env: Any) -> int | None:
     """The most steps that an episode is known to last."""
+    if isinstance(env, VectorEnv):
+        inner: Any = env.unwrapped
+        spec = inner.get_attr("spec")[0] if hasattr(inner, "get_attr") else inner.spec
+        return getattr(inner, "max_episode_steps", None) or getattr(spec, "max_episode_steps", None)
     limits: list[int | None] = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
@@ -145,13 +176,14 @@ def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
         raise _missing_package(spec, error) from error
 
 
-def _checked(env: Any, name: object) -> gym.Env:
-    if not isinstance(env, gym.Env):
+def _checked(env: Any, name: object) -> Any:
+    if not isinstance(env, gym.Env | VectorEnv):
         problem = OLD_API if hasattr(env, "step") else "It should return an environment."
         raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env. {problem}")
-    for space in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, space, None), gym.Space):
-            raise UsageError(f"{name} must set {space} to a space from gymnasium.spaces.")
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    for attribute, space in zip(("observation_space", "action_space"), spaces_of(env), strict=True):
+        if not isinstance(space, gym.Space):
+            raise UsageError(f"{name} must set {prefix}{attribute} to a space from gymnasium.spaces.")
     return env
 
 

@@ -3,30 +3,27 @@
 import numpy as np
 
 from ..specs import EpisodeLengths
-from .codec import Codec
-from .encoded import EncodedEnv
+from .actions import ActionCodec
+from .pool import Pool
 
 _EPISODES = 5
 
 
-def probe_episodes(
-    env: EncodedEnv, codec: Codec, cap: int, time_limit: int | None
-) -> tuple[EpisodeLengths, int]:
-    """Also gives the steps that this took. It gives up on an episode that outlasts `cap`.
+def probe_episodes(pool: Pool, cap: int, time_limit: int | None) -> tuple[EpisodeLengths, int]:
+    """Follows the pool's first environment, giving up beyond `cap`. Also gives the steps that this took.
 
     The seeds are fixed, so that all the runs of a study get the same settings.
     """
-    random, lengths = np.random.default_rng(0), list[int]()
+    random, codec, lengths = np.random.default_rng(0), ActionCodec(pool.spec.action), list[int]()
     while len(lengths) < _EPISODES and sum(lengths) <= cap:
-        (arrays, _), ended = env.reset(seed=len(lengths)), False
+        step, ended = pool.reset([len(lengths)] * pool.size), False
         lengths.append(0)
         while not ended and lengths[-1] <= cap:
-            mask = arrays[-1] if codec.spec.action.masked else None
-            arrays, _, terminated, truncated, _ = env.step(codec.actions.random(random, mask))
+            step = pool.step(np.array([codec.random(random, mask) for mask in step.mask]))
             lengths[-1] += 1
-            ended = terminated or truncated
+            ended = step.terminated[0] or step.truncated[0]
     longest = max(lengths)
     if not ended:
-        return EpisodeLengths(time_limit or longest, is_bounded=bool(time_limit)), sum(lengths)
+        return EpisodeLengths(time_limit or longest, is_bounded=bool(time_limit)), sum(lengths) * pool.size
     is_bounded = longest == time_limit or (len(lengths) > 1 and min(lengths) == longest)
-    return EpisodeLengths(longest, is_bounded), sum(lengths)
+    return EpisodeLengths(longest, is_bounded), sum(lengths) * pool.size

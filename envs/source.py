@@ -1,45 +1,58 @@
 """An environment looked at once, from which pools of the right kind are then opened."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ..errors import UsageError
 from ..specs import EnvSpec, EpisodeLengths
-from .codec import Codec
-from .encoded import EncodedEnv, StepEncoder, mask_reader, reset_checked
+from .encoded import StepEncoder, mask_reader, reset_checked
 from .gym_pool import GymPool
 from .info import InfoFilter
-from .loading import EnvRecipe, is_compiled, time_limit
+from .loading import EnvRecipe, is_compiled, spaces_of, time_limit
 from .pool import Pool
 from .probing import probe_episodes
 from .spaces import text_fields
 from .subprocess_pool import SubprocessPool
+from .vector_pool import VectorPool, autoreset_mode, holds_ordinary_envs, limits_of, vector_mask_reader
 
-_NORMALIZERS = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
+_NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
+
+
+class _Borrowed(gym.Wrapper):
+    def close(self) -> None:
+        """The owner closes it."""
 
 
 class EnvSource(contextlib.ExitStack):
-    """Leaving the `with` block closes every environment that it made."""
+    """Leaving the `with` block closes every environment that it made.
+
+    With a run's `saved` spec, the environment is read as that says, provided that its spaces fit.
+    """
 
     def __init__(self, recipe: EnvRecipe, saved: EnvSpec | None = None) -> None:
-        """With a run's `saved` spec, the environment is read as that says, provided that its spaces fit."""
         super().__init__()
         self.recipe, self.probe_steps = recipe, 0
         env = recipe.make()
         # The first pool takes this instance over: some simulators allow only one.
-        self._spare: gym.Env | None = env
+        self._spare: Any = env
         self.callback(self.release_spare)
+        self.is_vector = isinstance(env, VectorEnv)
+        self.time_limit = time_limit(env)
+        self.fixed_size: int | None = None  # Of a vector environment that chooses its own.
         try:
-            self.spec = self._read(env, saved)
+            self.spec = self._read_vector(env, saved) if self.is_vector else self._read(env, saved)
         except BaseException:
             self.close()
             raise
-        self.text_fields = text_fields(env.observation_space)
-        self.time_limit = time_limit(env)
+        self.text_fields = text_fields(spaces_of(env)[0])
         self.metadata = dict(env.metadata)
-        self.normalizers = [type(layer).__name__ for layer in _layers(env) if isinstance(layer, _NORMALIZERS)]
+        self.normalizers = [name for name in _wrapper_names(env) if name in _NORMALIZERS]
+        self.limits = limits_of(env) if self.is_vector else []
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
     def _read(self, env: gym.Env, saved: EnvSpec | None) -> EnvSpec:
@@ -48,24 +61,46 @@ class EnvSource(contextlib.ExitStack):
         StepEncoder(spec, mask_reader(env))(observation, info, ended=False)  # A misfit shows at once.
         return spec
 
+    def _read_vector(self, env: VectorEnv, saved: EnvSpec | None) -> EnvSpec:
+        if not self.recipe.takes_size():
+            self.fixed_size = env.num_envs
+        if (limit := self.recipe.max_episode_steps) and limit != self.time_limit:
+            if not (holds_ordinary_envs(env) or autoreset_mode(env) == AutoresetMode.DISABLED):
+                raise UsageError(
+                    "--max-episode-steps: this vector environment cannot reset one episode alone."
+                )
+            self.time_limit = min(limit, self.time_limit or limit)
+        _, info = reset_checked(env, seed=0)
+        return self.recipe.read(env, masked=vector_mask_reader(env)(info)[0] is not None, saved=saved)
+
     def probe(self, cap: int) -> EpisodeLengths:
         """Play a few episodes of up to `cap` steps. Call it before a pool is opened."""
-        assert self._spare is not None
-        env = EncodedEnv(self._spare, self.spec, cap=None)
-        episodes, self.probe_steps = probe_episodes(env, Codec(self.spec), cap, self.time_limit)
+        with contextlib.ExitStack() as stack:
+            pool: Pool
+            if self.is_vector:
+                pool = VectorPool(self._spare, self.spec, self.recipe.max_episode_steps)
+            else:
+                pool = stack.enter_context(
+                    contextlib.closing(GymPool(lambda: _Borrowed(self._spare), self.spec, 1))
+                )
+            episodes, self.probe_steps = probe_episodes(pool, cap, self.time_limit)
         return episodes
 
     def release_spare(self) -> None:
         if self._spare is not None:
             self._take().close()
 
-    def _take(self) -> gym.Env:
+    def _take(self) -> Any:
         env, self._spare = self._spare, None
         return self.recipe.make() if env is None else env
 
-    def open_single(self, info: InfoFilter) -> GymPool:
-        """One environment, in Python even if it could be compiled, so that its raw observations show."""
-        pool = GymPool(self._take, self.spec, 1, info=info)
+    def open_raw(self, info: InfoFilter) -> GymPool | VectorPool:
+        """As few environments as can be, and never compiled, so that raw values show."""
+        pool = (
+            self._vector_pool(1, None, info)
+            if self.is_vector
+            else GymPool(self._take, self.spec, 1, info=info)
+        )
         self.callback(pool.close)
         return pool
 
@@ -78,13 +113,15 @@ class EnvSource(contextlib.ExitStack):
         cap: int | None = None,
         info: InfoFilter | None = None,
     ) -> Pool:
-        """`compile` is what a compiled environment's functions are compiled with."""
+        """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`."""
         pool: Pool
         if self.compiled is not None:
             from .compiled.pool import CompiledPool
 
             limit = min(filter(None, (self.time_limit, cap)), default=None)
             pool = CompiledPool(self.compiled, self.spec, size, limit, compile)
+        elif self.is_vector:
+            pool = self._vector_pool(size, cap, info)
         elif subprocesses:
             self.release_spare()
             pool = SubprocessPool(self.recipe.make, self.spec, size, cap, info)
@@ -93,10 +130,20 @@ class EnvSource(contextlib.ExitStack):
         self.callback(pool.close)
         return pool
 
+    def _vector_pool(self, size: int, cap: int | None, info: InfoFilter | None) -> VectorPool:
+        if self.fixed_size or size == self.recipe.num_envs:
+            env = self._take()
+        else:
+            self.release_spare()
+            env = dataclasses.replace(self.recipe, num_envs=size).make()
+        return VectorPool(
+            env, self.spec, min(filter(None, (cap, self.recipe.max_episode_steps)), default=None), info
+        )
 
-def _layers(env: gym.Env) -> Iterator[gym.Env]:
-    while isinstance(env, gym.Wrapper):
-        yield env
+
+def _wrapper_names(env: Any) -> Iterator[str]:
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield type(env).__name__
         env = env.env
 
 

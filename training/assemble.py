@@ -10,6 +10,7 @@ from ..envs.info import InfoFilter
 from ..envs.pool import Pool
 from ..envs.recorded import read_episodes
 from ..envs.source import EnvSource
+from ..errors import UsageError
 from ..machine import require_memory
 from ..settings import Config, entry_for
 from ..settings.registry import agent_class
@@ -63,6 +64,10 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
 
 
 def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) -> Pool:
+    if source.fixed_size not in (None, config.n_envs):
+        raise UsageError(
+            f"The run has {config.n_envs} environments, but this vector environment has {source.fixed_size}."
+        )
     cap = episode_cap(config, source)
     return source.open_pool(
         config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=InfoFilter(config.info)

@@ -27,7 +27,7 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info:
         steps.reward[1:],
         steps.terminated[1:],
         steps.truncated[1:],
-        ~steps.first[1:],
+        ~steps.first[1:] | steps.terminated[1:] | steps.truncated[1:],  # See VectorPool for when both hold.
         steps.mask,
         belief,
     )

@@ -75,9 +75,16 @@ class Evaluator:
     def __init__(self, player: Player, pool: Pool, cap: int, info: Sequence[str] = ()) -> None:
         self._player, self._pool, self._cap, self._info = player, pool, cap, info
 
-    def play(self, seeds: Sequence[int], *, cap: int | None = None, watcher: Watcher | None = None) -> Scores:
-        """A `cap` here may only lower the usual one."""
-        size, cap = self._pool.size, min(cap or self._cap, self._cap)
+    def play(
+        self,
+        seeds: Sequence[int],
+        *,
+        cap: int | None = None,
+        watcher: Watcher | None = None,
+        singly: bool = False,
+    ) -> Scores:
+        """A `cap` here may only lower the usual one. `singly` uses only the pool's first environment."""
+        size, cap = 1 if singly else self._pool.size, min(cap or self._cap, self._cap)
         # In waves, each played to its end. Taking episodes as they finish would favour short ones.
         waves = [
             self._play_wave(seeds[start : start + size], cap, watcher) for start in range(0, len(seeds), size)
@@ -103,7 +110,7 @@ class Evaluator:
             step = self._pool.step(move.actions)
             if watcher:
                 watcher.follow(move, step)
-            infos = tally.add(step) | infos  # The first episode of each slot is the one that counts.
+            infos = tally.add(step) | infos  # Only the first episode of each slot counts.
             returns += step.reward * running
             lengths += running
             running &= ~(step.terminated | step.truncated)

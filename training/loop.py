@@ -146,7 +146,7 @@ class TrainingLoop:
 
         def report(taken: int) -> None:
             check_interrupt()
-            if bar.desc:
+            if progress and bar.desc:
                 bar.set_description_str("", refresh=False)
                 bar.unpause()  # The wait would spoil the estimate of the time left.
             bar.update(min(taken, config.steps) - bar.n)

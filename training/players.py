@@ -12,6 +12,7 @@ from ..envs.controllers import find_controller
 from ..envs.gym_pool import GymPool
 from ..envs.noise import NoiseStreams
 from ..envs.pool import TimeStep
+from ..envs.vector_pool import VectorPool
 from ..errors import UsageError
 from .backend.device import Compiler
 
@@ -68,9 +69,9 @@ class AgentPlayer:
 
 
 class ControllerPlayer:
-    """Plays in a pool of one. A class is made anew for each episode."""
+    """Plays a pool's first environment, and any others at random. A class is made anew for each episode."""
 
-    def __init__(self, name: str, pool: GymPool) -> None:
+    def __init__(self, name: str, pool: GymPool | VectorPool) -> None:
         self._name, self._source, self._pool = name, find_controller(name), pool
         self._codec = ActionCodec(pool.spec.action)
 
@@ -79,10 +80,12 @@ class ControllerPlayer:
         self._controller: Any = self._source() if inspect.isclass(self._source) else self._source
 
     def move(self, step: TimeStep) -> Move:
+        actions = np.array([self._codec.random(self._random, mask) for mask in step.mask])
         if self._controller is None:
-            return Move(self._codec.random(self._random, step.mask[0])[None], {})
+            return Move(actions, {})
         action = self._controller(self._pool.raw_observation(0))
         try:
-            return Move(self._codec.encode(action)[None], {})
+            actions[0] = self._codec.encode(action)
         except ValueError as error:
             raise UsageError(f"The controller {self._name} does not fit the environment: {error}.") from error
+        return Move(actions, {})

@@ -17,7 +17,8 @@ from ..settings.registry import AGENTS, MEMORIES, PRESETS
 from . import flags
 
 _OTHER_ENVS = (
-    "Any Gymnasium id works too, those of popgym, minigrid, ale-py and minatar among them. "
+    "Any Gymnasium id works too, those of popgym, minigrid, ale-py and minatar among them; so does "
+    "envpool/ID. "
     "Name your own as module:Id-v0, module:name or path/to/file.py:name."
 )
 

@@ -1,10 +1,10 @@
 """Agents, varied settings and baselines, times environments and seeds; and one report on them."""
 
+import dataclasses
 import json
 import shutil
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ from .study import claim, final_scores, folder_name, train_missing, train_words
 _OF_A_BASELINE = ("env", "env_kwargs", "eval_max_steps", "info", *PREPROCESSING)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Grid:
     agents: Sequence[str]
     envs: Sequence[str]  # Empty where `shared` names the one environment.
@@ -47,7 +47,7 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
     arms, planned = _plan(grid, shared)
     configs = {env_label(run.config.env, run.config.env_kwargs): run.config for run in existing}
     for env in filter(None, grid.envs or [shared.get("env", "")]):
-        config = Config(**shared | {"env": env})
+        config = dataclasses.replace(Config(**shared), env=env)
         EnvSource(recipe_for(config)).close()  # A mistake here would fail every run.
         configs[env_label(config.env, config.env_kwargs)] = config
     more = f"{list(grid.existing)}{[*grid.envs, *grid.variations] or ''}"

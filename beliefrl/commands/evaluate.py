@@ -22,7 +22,7 @@ from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators
 from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
 from ..training.storage.rundir import Run
-from .summary import mention_normalizers
+from .summary import mention_env
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,12 +82,12 @@ def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: 
         source = stack.enter_context(EnvSource(recipe))
         if episodes.record is not None:
             source = stack.enter_context(_rendering(source))
-        pool = source.open_single(InfoFilter(config.info, everything=episodes.record is not None))
+        pool = source.open_raw(InfoFilter(config.info, everything=episodes.record is not None))
         return _play(ControllerPlayer(name, pool), pool, source, config, episodes)
 
 
 def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episodes: Episodes) -> EvalResult:
-    mention_normalizers(source)
+    mention_env(source)
     evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info)
     with interruptible(), contextlib.ExitStack() as stack:
         recorder = None
@@ -97,7 +97,11 @@ def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episode
                 contextlib.closing(Recorder(pool, episodes.record, episodes.video, fps))
             )
         seed_global_generators(config.seed)
-        scores = evaluator.play(fresh_seeds(config.seed, episodes.count), watcher=recorder)
+        scores = evaluator.play(
+            fresh_seeds(config.seed, episodes.count),
+            watcher=recorder,
+            singly=bool(recorder) or isinstance(player, ControllerPlayer),
+        )
     scores.mention_gaps(config.info)
     recordings = [str(path) for path in recorder.recordings] if recorder else []
     if recordings and recordings[0].endswith(".npz"):

@@ -29,6 +29,7 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         config.flicker,
         observation_kind=config.observation_kind,
         channels=config.channels,
+        num_envs=config.n_envs,
     )
 
 

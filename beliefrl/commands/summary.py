@@ -83,9 +83,9 @@ def _evaluation(config: Config, source: EnvSource) -> str:
 def mention_limits(config: Config, source: EnvSource) -> None:
     if source.text_fields:
         notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
-    if config.subprocesses and source.compiled is not None:
-        notice("--subprocesses: not used by a compiled environment.")
-    mention_normalizers(source)
+    if config.subprocesses and (source.compiled is not None or source.is_vector):
+        notice("--subprocesses: not used by a compiled or a vector environment.")
+    mention_env(source)
     cap = episode_cap(config, source)
     if cap and cap != source.time_limit:
         notice(
@@ -93,7 +93,9 @@ def mention_limits(config: Config, source: EnvSource) -> None:
         )
 
 
-def mention_normalizers(source: EnvSource) -> None:
+def mention_env(source: EnvSource) -> None:
+    if source.limits:
+        notice(f"this is a vector environment: {'; '.join(source.limits)}.")
     if source.normalizers:
         notice(
             f"the environment is wrapped in {' and '.join(source.normalizers)}, whose running statistics "

@@ -38,7 +38,7 @@ class Row(NamedTuple):
         """Of `[T + 1, B]` consecutive rows."""
         steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated))
         action, reward, terminated, truncated = steps
-        valid = ~self.first[1:]
+        valid = ~self.first[1:] | terminated | truncated
         return Transitions(
             self.observation, self.first, action, reward, terminated, truncated, valid, self.mask
         )

@@ -1,0 +1,52 @@
+"""EnvPool's tasks, which are named envpool/ID."""
+
+import warnings
+from typing import Any
+
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from ..errors import UsageError, missing_extra, suggest
+
+PREFIX = "envpool/"
+
+
+class EnvPoolTask(VectorEnv):
+    """EnvPool takes a seed only when it is made, so a seeded reset makes it anew."""
+
+    def __init__(self, task: str, num_envs: int, render_mode: str | None = None, **options: Any) -> None:
+        try:
+            import envpool
+        except ImportError as error:
+            raise missing_extra(f"{PREFIX}{task}", "envpool") from error
+        if task not in envpool.list_all_envs():
+            raise UsageError(f"EnvPool has no task {task!r}.{suggest(task, envpool.list_all_envs())}")
+        options |= {"render_mode": render_mode} if render_mode else {}
+        self._make = lambda seed: envpool.make(task, "gymnasium", num_envs=num_envs, seed=seed, **options)
+        self.num_envs, self.render_mode = num_envs, render_mode
+        with warnings.catch_warnings(
+            action="ignore", category=UserWarning
+        ):  # On the precision of its bounds.
+            try:
+                self._pool: Any = self._make(0)
+            except TypeError as error:
+                raise UsageError(f"--env-kwargs does not fit {PREFIX}{task}: {error}.") from error
+            self.single_observation_space = self._pool.observation_space
+            self.single_action_space = self._pool.action_space
+        self.metadata = {**self._pool.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.max_episode_steps = self._pool.spec.config.max_episode_steps
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            if seed is not None:
+                self._pool.close()
+                self._pool = self._make(seed % 2**30)  # Each environment adds its number to it.
+            return self._pool.reset()
+
+    def step(self, actions: Any) -> Any:
+        return self._pool.step(actions)
+
+    def render(self) -> Any:
+        return self._pool.render()
+
+    def close_extras(self, **options: Any) -> None:
+        self._pool.close()
