@@ -59,12 +59,14 @@ def reward_loss(errors: tf.Tensor) -> tf.Tensor:
 
 
 def gap_penalty(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
-    """α min(max Q - Q, |max Q| / 10): what advantage learning takes off a target (Bellemare et al., 2016).
+    """α min(max Q - Q, max(max Q, 0) / 2): what advantage learning takes off a target.
 
-    The best action keeps its value, and a close one ends up 1 / (1 - α) times as far below it. The bound
-    leaves clear gaps nearly as they are. Adding the same back to a learned Q gives the plain one.
+    Before a reward, wasting a step costs only (1 - γ) of the value, which is less than a network's errors.
+    With this, a close action ends up 1 / (1 - α) times as far below the best, which keeps its value. The
+    bound leaves clear gaps nearly as they are, and negative values wholly: there optimism drives exploration.
+    Adding the same back to a learned Q gives the plain one (Bellemare et al., 2016).
     """
-    return boost * tf.minimum(best - q, 0.1 * tf.abs(best))
+    return boost * tf.minimum(best - q, 0.5 * tf.nn.relu(best))
 
 
 def soft_value(q: tf.Tensor, log_probs: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:

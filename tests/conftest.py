@@ -8,7 +8,7 @@ from beliefrl.startup import import_tensorflow
 
 # Tests share two cores, and many of them compile the same programs.
 _cache = tempfile.TemporaryDirectory(prefix="beliefrl-xla-")
-os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={_cache.name}"
+os.environ["BELIEFRL_CACHE"] = _cache.name
 os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 import_tensorflow()
 

@@ -71,7 +71,7 @@ MEMORIES = {
         {"span": "memory_span", "heads": "memory_heads", "layers": "memory_layers"},
         {
             "q": {"double": False, "max_grad_norm": 1.0},
-            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 1.5e-3},
+            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
             "policy": {"reward_head": True, "activation": "relu"},
         },
     ),

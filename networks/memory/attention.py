@@ -1,7 +1,7 @@
 """Attention over an episode's earlier steps, beside an LSTM."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,7 @@ from .interface import LargeBelief, Memory
 # The learned tables are multiplied by this, so that Adam moves them that much faster than other weights.
 _TABLE_PACE = 10.0
 _HIDDEN_FROM_VIEW = -1e9
+_LEAK = 0.3
 
 
 class _Position(NamedTuple):
@@ -24,6 +25,32 @@ class _Position(NamedTuple):
 
     number: tf.Tensor  # Steps since the episode's start.
     reach: tf.Tensor  # Earlier steps that it may look at: fewer, if the cache started empty in mid-episode.
+
+
+def leaky_softmax(scores: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
+    """The softmax over the visible scores, with a share of an even softmax's gradient added to its own.
+
+    Once a step attends firmly to the wrong one, the true gradient for the right one is nearly zero, and it
+    stays wrong for good. The leak lets every visible step still make its case.
+    """
+    if scores.shape[-2] == 1:  # Acting. An exported model must hold no custom gradient.
+        return tf.nn.softmax(tf.where(visible, scores, _HIDDEN_FROM_VIEW))
+    even = tf.cast(visible, tf.float32)
+    even /= tf.reduce_sum(even, axis=-1, keepdims=True)
+
+    @tf.custom_gradient
+    def softmax(scores: tf.Tensor) -> Any:
+        weights = tf.nn.softmax(tf.where(visible, scores, _HIDDEN_FROM_VIEW))
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            def through(shares: tf.Tensor) -> tf.Tensor:
+                return shares * (upstream - tf.reduce_sum(shares * upstream, axis=-1, keepdims=True))
+
+            return through(weights) + _LEAK * through(even)
+
+        return weights, gradient
+
+    return softmax(scores)
 
 
 class AttentionBelief(LargeBelief):
@@ -143,9 +170,7 @@ class _Block(keras_layers.Layer):
         gaps[gaps < 0] = np.inf  # The future.
         visible = gaps <= tf.transpose(position.reach)[:, None, :, None]
         scores = tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
-        weights = tf.nn.softmax(
-            tf.where(visible, scores + self._distance_bias(length, cached), _HIDDEN_FROM_VIEW)
-        )
+        weights = leaky_softmax(scores + self._distance_bias(length, cached), visible)
         read = tf.matmul(tf.cast(weights, values.dtype), values)
 
         stream += self.output_projection(tf.reshape(tf.transpose(read, [2, 0, 1, 3]), [-1, self._size]))

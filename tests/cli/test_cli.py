@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from kit import FIXTURES, QUICK, ROOT, finish, saved, start, wait_for
 
@@ -126,3 +127,30 @@ def test_a_run_killed_while_it_saves_all_the_time_loads_and_resumes(no_xla):
     assert beliefrl.resume("run", steps=steps + 50, quiet=True).steps >= steps + 50 > 100
     logged = [row["step"] for row in read_metrics(Path("run"))]
     assert logged == sorted(set(logged))
+
+
+def test_stuck_workers_do_not_keep_a_run_from_saving_and_exiting():
+    process = start("--agent", "a3c", "--env", "odd_envs:Stuck", "--workers", 2, "--out", "run", *SMALL)
+    wait_for(Path("stuck").exists)
+    process.terminate()
+    assert "resume run" in finish(process, 130)[1] and saved("run")["steps"] > 0
+
+
+def test_what_c_code_prints_stays_out_of_the_json(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    output, errors = finish(start("eval", "--controller", "random", "--env", "odd_envs:ChattyInC", "--json"))
+    assert json.loads(output)["lengths"] == [10] * 10 and errors.count("a line from C") == 100
+
+
+def test_a_recording_that_is_stopped_leaves_whole_files_only(monkeypatch):
+    frames = []
+
+    def render(self):
+        frames.append(self.time)
+        if len(frames) == 6:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return np.zeros((9, 9, 3), np.uint8)
+
+    monkeypatch.setattr("toy_envs.Picture.render", render)
+    assert main(["eval", "--controller", "random", "--env", "toy_envs:Picture", "--record", "out"]) == 130
+    assert sorted(os.listdir("out")) == ["episode-000.mp4", "episode-000.npz", "episode-000.png"]

@@ -1,14 +1,23 @@
+import contextlib
+import csv
+import dataclasses
+import io
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for
+from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for, start, wait_for
 
 import beliefrl
 from beliefrl import UsageError
-from beliefrl.commands.compare import _grouped
-from beliefrl.reports.statistics import bootstrap_interval, interquartile_mean
+from beliefrl.cli import flags
+from beliefrl.commands import jobs
+from beliefrl.commands.arms import grouped, notes_on_inputs, read_variations, unasked_differences
+from beliefrl.reports.statistics import aggregate, bootstrap_interval, interquartile_mean
+from beliefrl.results import AgentSummary
 from beliefrl.training.storage.rundir import Run
 
 
@@ -39,8 +48,6 @@ def test_a_failed_run_loses_nothing_and_a_second_call_does_only_what_is_missing(
     assert checkpoint.stat().st_mtime_ns == written
     with pytest.raises(UsageError, match="other settings"):
         beliefrl.compare(["a3c"], out=Path(result.report).parent, **options | {"steps": 70})
-    with pytest.raises(UsageError, match="share one environment"):
-        beliefrl.compare(runs=[*finished.runs, FIXTURES / "drqn"])
 
 
 def test_existing_runs_are_reported_with_a_video():
@@ -57,7 +64,101 @@ def test_labels_show_unequal_terms_even_between_agents():
         runs = [
             Run(Path(a), config_for(a, **more), SPEC, True) for a, more in (("dqn", changes), ("drqn", {}))
         ]
-        return list(_grouped(runs))
+        return list(grouped(runs))
 
     assert labels(lr=0.5) == ["dqn", "drqn"]
     assert labels(flicker=0.5) == ["dqn --flicker 0.5", "drqn --flicker 0.0"]
+
+
+def test_a_grid_from_a_file_over_two_environments_with_a_baseline(monkeypatch, capsys, no_xla):
+    def in_this_process(words, slot):
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            command, arguments = flags.parse(words)
+            result = {"train": beliefrl.train, "eval": beliefrl.evaluate}[command](**arguments)
+            print(json.dumps(dataclasses.asdict(result)))
+        return jobs.Outcome(output.getvalue(), None)
+
+    monkeypatch.setattr(jobs, "run_job", in_this_process)
+    Path("grid.toml").write_text(
+        'agents = ["a3c"]\nenvs = ["odd_envs:Reports", "toy_envs:Toy"]\nbaselines = ["random"]\nseeds = 1\n'
+        'info = ["time:sum"]\n[vary]\nhead-hidden = [[], [2, 2]]\nmemory = ["lstm", "gru"]'
+    )
+    result = beliefrl.compare(config="grid.toml", steps=8, jobs=1, **QUICK)
+    arms = [("a3c", {"head_hidden": ()}), ("a3c", {"head_hidden": (2, 2)}), ("random", {})]
+    envs = ("odd_envs:Reports", "toy_envs:Toy")
+    assert [(s.env, s.agent, s.settings) for s in result.results] == [
+        (env, *arm) for env in envs for arm in arms
+    ]
+    assert [s.info for s in result.results] == [{"time": 10, "is_success": 1}] * 3 + [{}] * 3
+    assert Run.open(result.results[4].runs[0]).config.head_hidden == (2, 2)
+    rows = list(csv.DictReader(Path(result.table).read_text().splitlines()))
+    assert [row["env"] for row in rows] == [s.env for s in result.results] + ["all"] * 3
+    assert (rows[1]["head_hidden"], rows[1]["info/time"], rows[4]["return_iqm"]) == ("[2, 2]", "10.0", "1.0")
+    assert (
+        "Too few seeds" in capsys.readouterr().err
+        and "Over all environments" in Path(result.report).read_text()
+    )
+    assert "<img" in result._repr_html_()
+
+    Path(result.results[0].runs[0], "result.json").write_text('{"return_me')
+    with pytest.raises(UsageError, match=r"result\.json is damaged"):
+        beliefrl.compare(config="grid.toml", steps=8, jobs=1, **QUICK)
+
+
+def test_scores_are_normalised_from_the_random_baseline_to_the_best_run():
+    scores = {
+        ("a", "x"): [30, 20],
+        ("a", "random"): [10],
+        ("b", "x"): [-1, -3],
+        ("b", "random"): [-5],
+        ("a", "y"): [25],
+    }
+    arms = [
+        AgentSummary(agent, [], values, 0, None, None, [], env) for (env, agent), values in scores.items()
+    ]
+    assert [(s.agent, s.returns, s.return_iqm) for s in aggregate(arms)] == [
+        ("x", [1, 0.5, 1, 0.5], 0.75),
+        ("random", [0, 0], 0),
+    ]
+
+
+def test_differences_that_nobody_varied_are_reported():
+    configs = {agent: config_for(agent) for agent in ("dqn", "drqn")}
+    assert "Only drqn also got the previous reward" in notes_on_inputs(configs, [])[1]
+    names = [row[0] for row in unasked_differences(configs, ["lr"])]
+    assert "--t-max" in names and not {"--lr", "--gamma", "--memory-size"} & set(names)
+
+
+def test_variations_from_the_command_line():
+    found = read_variations(["memory=lstm,gru", "layer-norm=on,false", "hidden=4, 8", "lr=1e-3"])
+    assert found == {
+        "memory": ["lstm", "gru"],
+        "layer_norm": [True, False],
+        "hidden": [(4,), (8,)],
+        "lr": [0.001],
+    }
+    for entry, message in [
+        ("lr", "list of values"),
+        ("seed=1,2", "use --seeds"),
+        ("memry=a", "Did you mean memory"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            read_variations([entry])
+
+
+def test_jobs_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(jobs, "core_count", lambda: 16)
+    slots = jobs.share_machine(None, 9, ["0", "3"], None)
+    assert [(slot.gpu, slot.threads) for slot in slots] == [("0", 4), ("3", 4), ("0", 4), ("3", 4)]
+
+
+def test_no_run_outlives_a_comparison_that_is_killed():
+    process = start("compare", "--agents", "a3c", "--seeds", 1, "--env", "toy_envs:Slow", "--steps", 1e9)
+    wait_for(Path("slow").exists)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    assert children
+    wait_for(
+        lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children),
+        30,
+    )

@@ -11,7 +11,7 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
-import toy_envs
+import tensorflow as tf
 from gymnasium import spaces
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -133,23 +133,47 @@ def test_an_environment_that_draws_nothing_gets_a_trajectory_and_its_text(no_xla
     assert Path("out/episode-000.txt").read_text().endswith("--- step 2\ntime is 2\n")
 
 
-def test_exported_models_give_the_policys_actions_without_beliefrl():
+@pytest.mark.parametrize("kwargs", [{}, {"key": "render.modes", "mode": "rgb_array"}])
+def test_lists_of_very_wide_frames_and_the_old_key_make_a_video(kwargs):
+    result = beliefrl.evaluate(
+        controller="random", env="odd_envs:Filmstrip", env_kwargs=kwargs, episodes=1, record="out"
+    )
+    assert imageio_ffmpeg.count_frames_and_secs(result.recordings[0])[0] == 4
+
+
+def test_exported_models_give_the_policys_actions_without_beliefrl(capsys, no_xla):
     cases = {
-        "remembers": ("ppo-lstm", "Steer", {}, {}),
-        "nested": ("drqn", "Nested", {}, {"frame_stack": 2, "memory": "gru"}),
-        "samples": ("a3c", "Masked", {"length": 9}, {}),
-        "pixels": ("dqn", "Picture", {}, {"frame_stack": 2}),
+        "remembers[1]": ("sac-lstm", "toy_envs:Steer", {}, {"memory_size": 4, "head_hidden": [4]}),
+        "nested": ("drqn", "toy_envs:Nested", {}, {"frame_stack": 2, "memory": "gru"}),
+        "samples": ("a3c", "toy_envs:Masked", {"length": 9}, {}),
+        "pixels": ("dqn", "toy_envs:Picture", {}, {"frame_stack": 2}),
+        "attends": (
+            "drqn",
+            "odd_envs:MaskInside",
+            {},
+            {"memory": "attention", "memory_span": 4, "memory_size": 8},
+        ),
+        "mixed": ("ppo-lstm", "odd_envs:Orders", {"mixed": True}, {"memory": f"{ROOT}/examples/lru.py:LRU"}),
+        "switches": ("a3c", "toy_envs:Match", {"kind": "multi_binary"}, {}),
+        "idle": ("dqn", "odd_envs:OneUnitIdle", {}, {}),
     }
     expected = {}
     for folder, (name, env, kwargs, options) in cases.items():
-        policy = untrained_run(f"run-{folder}", name, f"toy_envs:{env}", env_kwargs=kwargs, **options)
-        beliefrl.export(f"run-{folder}", folder)
-        expected[folder] = [play(policy, getattr(toy_envs, env)(**kwargs), seed)[0] for seed in range(4)]
+        policy = untrained_run(f"run-{folder}", name, env, env_kwargs=kwargs, **options)
+        assert (
+            beliefrl.export(f"run-{folder}", folder, onnx=True, allow_imports=True).onnx
+            == f"{folder}/policy.onnx"
+        )
+        episodes = [play(policy, EnvRecipe(env, kwargs).make(), seed)[0] for seed in range(4)]
+        expected[folder] = [
+            [np.hstack(tf.nest.flatten(action)) for action in actions] for actions in episodes
+        ]
+    assert capsys.readouterr().err.count("--no-previous-reward") == 4
     with pytest.raises(UsageError, match="never writes over"):
         beliefrl.export("run-pixels", "pixels")
     task = json.dumps({folder: case[1:3] for folder, case in cases.items()})
     command = [sys.executable, ROOT / "tests/support/play_exported.py", task]
     found = json.loads(subprocess.run(command, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE).stdout)
     for folder, episodes in expected.items():
-        np.testing.assert_allclose(found[folder], [episodes, episodes], atol=1e-3)
-    assert len(np.unique(expected["samples"])) > 1 and len(np.unique(expected["remembers"])) > 1
+        np.testing.assert_allclose(found[folder], [episodes] * 3, atol=1e-3, err_msg=folder)
+    assert all(len(np.unique(expected[folder])) > 1 for folder in ("samples", "remembers[1]", "attends"))

@@ -113,6 +113,29 @@ def test_no_action_is_ever_illegal(agent, env, no_xla):
         assert beliefrl.evaluate("run", episodes=200, deterministic=deterministic).return_mean > 0.4
 
 
+@pytest.mark.parametrize(
+    "agent, env, kwargs, steps",
+    [
+        ("ppo", "Orders", {"mixed": True}, 6000),
+        ("dqn", "MaskInside", {}, 3000),
+        ("ppo", "OneUnitIdle", {}, 6000),
+        ("dqn", "Spike", {}, 8000),
+        ("a3c", "Spike", {}, 60_000),
+    ],
+)
+def test_environments_that_are_easy_to_misread_are_learned(agent, env, kwargs, steps, no_xla):
+    assert train(agent, f"odd_envs:{env}", steps=steps, env_kwargs=kwargs, **SHORT).return_mean >= 0.9
+
+
+def test_attention_finds_a_fixed_delay_in_episodes_of_varying_length():
+    assert train("drqn", "Delayed", steps=50_000, memory="attention", **SHORT).return_mean >= 0.9
+
+
+def test_sac_learns(no_xla):
+    options = {"env_kwargs": {"kind": "box"}, "learning_starts": 100, "batch_size": 32, "replay_ratio": 16}
+    assert train("sac", "Match", steps=1500, lr=0.005, head_hidden=[32], **options, **SHORT).return_mean > 0.8
+
+
 def test_an_agent_learns_from_pixels():
     def pixels():
         env = toy_envs.Picture()

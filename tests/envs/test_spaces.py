@@ -58,8 +58,8 @@ def test_observations_encode_alike_in_numpy_and_tensorflow_and_decode_again(spac
 def test_actions_decode_into_the_space(space, encoded, raw):
     spec = read_spaces(TWO, space)
     encoded = np.array(encoded, spec.action.dtype)
-    assert space.contains(Codec(spec).decode_action(encoded))
-    np.testing.assert_array_equal(Codec(spec).decode_action(encoded), raw)
+    assert space.contains(Codec(spec).actions.decode(encoded))
+    np.testing.assert_array_equal(Codec(spec).actions.decode(encoded), raw)
     np.testing.assert_array_equal(tensor_codec.decode_action(spec, tf.constant(encoded[None]))[0], raw)
 
 
@@ -68,7 +68,7 @@ def test_actions_decode_into_the_space(space, encoded, raw):
     [
         (spaces.Text(3), TWO, "no numbers"),
         (spaces.Sequence(TWO), TWO, "not supported"),
-        (TWO, spaces.Dict(a=TWO), "not supported"),
+        (TWO, spaces.Dict(a=spaces.Text(3)), "not supported"),
         (spaces.Discrete(10**9), TWO, "limit is 100,000"),
         (spaces.Box(0, 1, (0,)), TWO, "must hold 1 to"),
     ],
@@ -88,8 +88,8 @@ def test_values_that_do_not_fit_are_named():
     ]:
         with pytest.raises(UsageError, match=message):
             codec.encode_observation(observation)
-    assert codec.encode_mask((np.int8([0, 1]), np.int8([1, 1]))).tolist() == [False, True, True, True]
-    assert codec.encode_mask([0, 0, 0, 0], ended=True).all()
-    for mask, message in [([1, 1, 0, 0], "allows no action"), ([1], "1 flags, but 4")]:
+    assert codec.actions.encode_mask((np.int8([0, 1]), np.int8([1, 1]))).tolist() == [False, True, True, True]
+    assert codec.actions.encode_mask([0, 0, 0, 0], ended=True).all()
+    for mask, message in [([0, 0, 0, 0], "allows no action"), ([1], "1 flags, but 4")]:
         with pytest.raises(UsageError, match=message):
-            codec.encode_mask(mask)
+            codec.actions.encode_mask(mask)

@@ -3,6 +3,8 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from gymnasium import spaces
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from beliefrl import UsageError
 from beliefrl.envs.spaces import read_spaces
@@ -85,3 +87,43 @@ def test_style_reaches_the_layers():
 def test_a_network_that_does_not_fit_is_refused(space, cause):
     with pytest.raises(UsageError, match=cause):
         built(space, encoder="nature")
+
+
+@settings(max_examples=20)
+@given(
+    name=st.sampled_from(["grid", "small", "nature", "two-conv", "pooled"]),
+    height=st.integers(36, 70),
+    width=st.integers(36, 70),
+    small=st.booleans(),
+)
+@example(name="grid", height=50, width=50, small=True)  # 20 x 20.
+@example(name="small", height=38, width=64, small=False)
+@example(name="grid", height=68, width=70, small=False)  # A stride of 5.
+def test_every_cell_can_change_the_output(name, height, width, small):
+    shape = (height - 30, width - 30, 1) if small and name == "grid" else (height, width, 1)
+    part = read_spaces(picture(*shape), spaces.Discrete(2)).parts[0]
+    encoder, zeros = make_encoder(name, part, LayerStyle("elu")), tf.zeros([1, *shape])
+    encoder(zeros)
+    if name == "pooled":  # A maximum passes a gradient to one cell only, so light each corner and edge.
+        cells = [
+            (row, column) for row in (0, height // 2, height - 1) for column in (0, width // 2, width - 1)
+        ]
+        lit = np.zeros((len(cells), *shape), np.float32)
+        lit[(range(len(cells)), *zip(*cells, strict=True))] = 100
+        assert np.abs(encoder(lit) - encoder(zeros)).max(axis=1).min() > 1e-3
+        return
+    with tf.GradientTape() as tape:
+        tape.watch(zeros)
+        total = tf.reduce_sum(encoder(zeros))
+    assert np.all(tape.gradient(total, zeros).numpy() != 0)
+
+
+def test_a_large_category_is_embedded_but_a_custom_network_gets_it_one_hot():
+    spec = read_spaces(spaces.MultiDiscrete([5000, 3]), spaces.Discrete(2))
+    indices = tf.constant([[4999, 2], [4999, 1]], tf.int64)
+    net = FeatureNet(spec, ())
+    output = net([indices]).numpy()
+    assert net.describe() == "embedding" and output.shape == (2, 64)
+    np.testing.assert_array_equal(output[0], net.weights[0].numpy()[[4999, 5002]].ravel())
+    custom = FeatureNet(spec, (), encoder=tf_keras.layers.Flatten)([indices])
+    assert np.flatnonzero(custom[1]).tolist() == [4999, 5001]

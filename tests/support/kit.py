@@ -78,9 +78,8 @@ def play(policy, env, seed=0, **options):
     observation, info = env.reset(seed=seed)
     belief, reward, actions, total, done = policy.initial_belief(seed), 0.0, [], 0.0, False
     while not done:
-        action, belief = policy.act(
-            observation, belief, reward=reward, mask=info.get("action_mask"), **options
-        )
+        mask = env.action_masks() if hasattr(env, "action_masks") else info.get("action_mask")
+        action, belief = policy.act(observation, belief, reward=reward, mask=mask, **options)
         observation, reward, terminated, truncated, info = env.step(action)
         actions.append(action)
         total, done = total + reward, terminated or truncated

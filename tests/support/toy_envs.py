@@ -78,6 +78,25 @@ class InPlaceCue(Cue):
         return shared
 
 
+class Delayed(Toy):
+    """Name the card of 20 steps ago. Episodes last 25 to 60 steps; the best return is 1, and chance 0.25."""
+
+    observation_space = action_space = spaces.Discrete(4)
+
+    def reset(self, **options):
+        self.cards = []
+        result = super().reset(**options)
+        self.length = int(self.np_random.integers(25, 61))
+        return result
+
+    def observe(self):
+        self.cards.append(int(self.np_random.integers(4)))
+        return self.cards[-1]
+
+    def reward(self, action):
+        return (self.time > 20 and action == self.cards[-21]) / (self.length - 20)
+
+
 class VariedLength(Toy):
     """Episodes last 1 or 30 steps, each half of the time."""
 

@@ -4,6 +4,7 @@ import pytest
 from kit import QUICK, SPEC, agent_for, config_for, saved, train
 
 import beliefrl
+from beliefrl.training.budget import Budget
 from beliefrl.training.evaluation import Scores, fresh_seeds
 from beliefrl.training.loop import TrainingLoop
 from beliefrl.training.selection import Selection
@@ -25,12 +26,14 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
     run = Run(tmp_path, config_for("a3c", eval_episodes=2, final_episodes=5), SPEC, True)
     (tmp_path / "checkpoints").mkdir()
 
-    def play(seeds):
+    def play(seeds, cap):
         played.append(seeds)
         steps = int(agent.steps)
-        return Scores({1: [10, 10], 2: second_returns}[steps] if len(seeds) == 2 else [rematch[steps]], [], 0)
+        return Scores(
+            {1: [10, 10], 2: second_returns}[steps] if len(seeds) == 2 else [rematch[steps]], [1], 0
+        )
 
-    selection = Selection(run, agent, play)
+    selection = Selection(run, agent, play, Budget(run.config, None, spent=0))
     for steps in (1, 2):
         agent.steps.assign(steps)
         selection.evaluate()
@@ -48,10 +51,10 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
 def test_an_interrupted_rematch_is_played_on_resuming(no_xla, monkeypatch):
     answers = itertools.chain([[10, 10], [8, 10], None, [9], [8]], itertools.repeat([0]))
 
-    def play(self, seeds):
+    def play(self, seeds, cap=None):
         if (returns := next(answers)) is None:
             raise OSError("the simulator is gone")
-        return Scores(returns, [], 0)
+        return Scores(returns, [1], 0)
 
     monkeypatch.setattr(TrainingLoop, "_play", play)
     with pytest.raises(OSError, match="simulator"):

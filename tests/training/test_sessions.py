@@ -16,6 +16,7 @@ from beliefrl.training.backend.calls import FixedCall
 from beliefrl.training.backend.device import Compiler
 from beliefrl.training.backend.numpy_graph import NumpyCall
 from beliefrl.training.evaluation import Evaluator, fresh_seeds
+from beliefrl.training.players import AgentPlayer
 from beliefrl.training.trainers.actor_learner import ActorLearner, merge, snapshot
 from beliefrl.training.transitions import checked
 
@@ -75,13 +76,13 @@ def test_sessions_and_evaluations_act_on_the_latest_weights():
     agent, config, source = parts("a3c", EnvRecipe("CartPole-v1"))
     compiler = Compiler(agent)
     collector = assemble.make_collector(agent, config, source.open_pool(3, compiler), compiler)
-    evaluator = Evaluator(agent, source.open_pool(1, compiler), compiler, 100)
+    evaluator = Evaluator(AgentPlayer(agent, compiler, 1), source.open_pool(1, compiler), 100)
     watcher = mock.Mock()
     for action in (0, 1):
         agent.policy.readout.bias.assign(100 * np.eye(2, dtype="f")[action])
         assert (collector.collect().transitions.actions == action).all()
         evaluator.play([0], watcher=watcher)
-        assert watcher.follow.call_args.args[0].action == action
+        assert watcher.follow.call_args.args[0].actions == action
 
 
 @pytest.mark.parametrize("name", ["dqn", "a3c-lstm"])
@@ -106,7 +107,8 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_and_changes_nothing(no_
     compiler, seeds = Compiler(agent), fresh_seeds(0, 21)
     before = {name: variable.numpy() for name, variable in agent.variables().items()}
     wide, narrow = (
-        Evaluator(agent, source.open_pool(size, compiler), compiler, 100).play(seeds) for size in (8, 1)
+        Evaluator(AgentPlayer(agent, compiler, size), source.open_pool(size, compiler), 100).play(seeds)
+        for size in (8, 1)
     )
     assert wide == narrow
     assert (

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kit import agent_for, config_for, random_transitions
 
@@ -47,6 +47,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
     agent, kind, t_max, length, burn_in, n_step, frame_stack
 ):
     shape = {"sequence_length": length, "burn_in": burn_in, "n_step": n_step, "frame_stack": frame_stack}
+    shape["align_sequences"] = False
     config = config_for("drqn", t_max=t_max, n_envs=COLUMNS, replay_size=48, batch_size=600 * length, **shape)
     replay, span, context = (
         kind(agent, config, COLUMNS),
@@ -74,7 +75,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
 
 def test_draws_follow_priority_and_weights_undo_the_bias(agent):
     options = {"priority_alpha": 0.5, "priority_beta": 1, "sequence_length": 2, "batch_size": 80_000}
-    options["replay"] = "prioritized"
+    options |= {"replay": "prioritized", "align_sequences": False}
     replay = PrioritizedReplay(agent, config_for("drqn", t_max=6, n_envs=COLUMNS, **options), COLUMNS)
     replay.add(numbered(agent, 0, 6, stride=2))
     errors = tf.constant([[0.0, 1, -4, 10], [0, 1, 0, 0]])
@@ -98,7 +99,12 @@ def test_a_deep_tree_finds_its_few_leaves():
 
 
 def test_learning_starts_and_updates_per_session(agent):
-    options = {"sequence_length": 1, "learning_starts": 20, "updates_per_session": 3}
+    options = {
+        "sequence_length": 1,
+        "learning_starts": 20,
+        "updates_per_session": 3,
+        "align_sequences": False,
+    }
     replay, calls = Replay(agent, config_for("drqn", t_max=4, n_envs=COLUMNS, **options), COLUMNS), []
     for steps, expected in [(0, 0), (11, 0), (12, 3)]:
         agent.steps.assign(steps)
@@ -125,3 +131,56 @@ def test_whole_episodes_come_once_each_and_uncut(agent):
         experience.feed(numbered(agent, start, 4, period=[3, 11]), learn)
     expected = [list(range(start, start + p - 1)) for p in (3, 11) for start in range(0, 82 - p, p)]
     assert sorted(episodes) == sorted(expected)
+
+
+@pytest.mark.parametrize("kind", [Replay, PrioritizedReplay])
+@pytest.mark.parametrize("period, burn_in", [(5, 0), (7, 2), (40, 2)])
+def test_aligned_windows_start_with_an_episode_or_else_from_a_stored_memory(agent, kind, period, burn_in):
+    shape = {"sequence_length": 6, "burn_in": burn_in, "batch_size": 12_000, "align_sequences": True}
+    replay = kind(agent, config_for("drqn", t_max=4, n_envs=COLUMNS, replay_size=160, **shape), COLUMNS)
+    for start in range(0, 120, 4):
+        replay.add(numbered(agent, start, 4, period, replay.stride))
+    data = replay.read(replay.draw() if kind is Replay else replay.draw_weighted()[0])
+    rows = data.observations[0].numpy()[..., 0]
+    assert np.all(np.diff(rows, axis=0) == 1) and rows.min() >= 40 and rows.max() < 120
+    with_episode = data.first[burn_in].numpy()
+    assert with_episode.all() if period == 5 else with_episode.any()
+    np.testing.assert_array_equal(data.belief.memory[0][:, 0][~with_episode], rows[0, ~with_episode])
+    assert set(range(55, 105)) - set(range(period - 1, 120, period)) <= set(rows[burn_in:-1].flat)
+
+
+def test_an_episode_that_was_overwritten_while_it_waited_is_dropped(agent):
+    experience, lengths = WholeEpisodes(agent, COLUMNS, t_max=4, cap=10), []
+
+    def learn(data):
+        lengths.extend(np.sum(data.valid, axis=0))
+
+    experience.feed(numbered(agent, 0, 4, period=[3, 11]), learn)
+    for _ in range(10):  # As when a run is resumed again and again, before any episode can end.
+        experience.feed(numbered(agent, 0, 4, period=11), learn)
+    experience.feed(numbered(agent, 0, 4, period=[11, 4]), learn)
+    assert lengths == [0, 3]
+
+
+@settings(max_examples=12)
+@given(
+    length=st.integers(1, 300),
+    batch=st.integers(1, 700),
+    ratio=st.sampled_from([0.3, 1, 8]),
+    t_max=st.integers(1, 70),
+)
+@example(length=260, batch=512, ratio=8, t_max=64)
+def test_the_replay_ratio_holds_for_any_length_and_batch(agent, length, batch, ratio, t_max):
+    config = config_for(
+        "drqn",
+        n_envs=COLUMNS,
+        t_max=t_max,
+        sequence_length=length,
+        batch_size=batch,
+        replay_ratio=ratio,
+        replay_size=4000,
+    )
+    replay, sessions = Replay(agent, config, COLUMNS), 100_000
+    replay.rings["steps"].written = t_max * tf.range(1, sessions + 1, dtype=tf.int64)
+    trained = int(np.sum(replay._updates_due())) * replay._windows * length
+    assert trained / (sessions * t_max * COLUMNS) == pytest.approx(ratio, rel=0.025)

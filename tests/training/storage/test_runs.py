@@ -1,7 +1,9 @@
 """Saving, resuming, and what goes wrong during a run."""
 
+import contextlib
 import errno
 import json
+import os
 import shutil
 import threading
 import time
@@ -12,14 +14,15 @@ import psutil
 import pytest
 import tensorflow as tf
 import toy_envs
-from kit import FIXTURES, QUICK, assert_same, saved, train
+from kit import FIXTURES, QUICK, SPEC, assert_same, config_for, saved, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import beliefrl
-from beliefrl import TrainingError, UsageError
+from beliefrl import TrainingError, UsageError, machine
 from beliefrl.training.backend.device import Compiler
-from beliefrl.training.storage import checkpoints
+from beliefrl.training.storage import checkpoints, rundir
 from beliefrl.training.storage.metrics import read_metrics
+from beliefrl.training.storage.metrics_log import MetricsLog
 from beliefrl.training.storage.rundir import Run
 
 
@@ -211,7 +214,7 @@ def test_a_full_disk_keeps_the_previous_checkpoint(no_xla, monkeypatch):
         if row["step"] > 50:
             monkeypatch.setattr(np, "savez", full)
 
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"Cannot write .*latest\.npz: No space"):
         train("a3c", "Toy", steps=400, checkpoint_every=40, callback=fill_the_disk, **QUICK)
     assert beliefrl.load("run").agent.steps.numpy() == 40
     assert [path.name for path in Path("run/checkpoints").iterdir()] == ["latest.npz"]
@@ -259,6 +262,7 @@ def _plant_pickle(run):
     "damage, message",
     [
         (lambda run: _edit_config(run, format=99), "newer"),
+        (lambda run: _edit_config(run, config={"warp": 9}), "setting warp.*Upgrade"),
         (lambda run: _edit_config(run, spec=None), "damaged"),
         (lambda run: _edit_config(run, config={"hidden": [9]}), "does not fit its config"),
         (lambda run: _edit_config(run, config={"features": "planted:net"}), "allow_imports"),
@@ -288,3 +292,84 @@ def test_a_feature_network_of_ones_own_is_imported_only_when_told(no_xla, capsys
     assert beliefrl.load("run", allow_imports=True).agent.body.feature.describe() == "make"
     beliefrl.evaluate("run", episodes=1)
     assert "importing toy_envs, nets.py" in capsys.readouterr().err
+
+
+def test_a_kill_right_after_moving_to_a_compiled_environment_leaves_a_run_that_resumes(no_xla, monkeypatch):
+    shutil.copytree(FIXTURES / "dqn", "run")
+    save_config = Run.save_config
+
+    def snapshots(self):
+        shutil.copytree("run", "before")
+        save_config(self)
+        shutil.copytree("run", "after")
+        raise SystemExit
+
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(Run, "save_config", snapshots)
+        beliefrl.resume("run", steps=500, env="tf/CartPole-v1", quiet=True)
+    for folder, env in (("before", "CartPole-v1"), ("after", "tf/CartPole-v1")):
+        assert beliefrl.resume(folder, steps=420, quiet=True).env == env
+
+
+def test_a_draft_of_a_killed_process_is_removed(no_xla):
+    dead, alive = (Path(f".{rundir._HOST}-{pid}-abc.partial") for pid in (2**22 + 1, os.getpid()))
+    for draft in (dead, alive):
+        draft.mkdir()
+    with Run(Path("run"), config_for("a3c"), SPEC).creating():
+        pass
+    assert not dead.exists() and alive.exists()
+
+
+def test_tensorboard_keeps_no_point_that_a_kill_made_stale(tmp_path):
+    for resumed_at, rows in ((0, [(1, 1.0), (2, 2.0), (3, 3.0)]), (1, [(2, 20.0)])):
+        with contextlib.closing(MetricsLog(tmp_path, ["step"], resumed_at)) as log:
+            for step, value in rows:
+                log.write({"step": step, "late": value})
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("late")
+    assert [(event.step, event.value) for event in events] == [(1, 1), (2, 20)]
+    assert read_metrics(tmp_path) == [{"step": 1, "late": 1}, {"step": 2, "late": 20}]
+
+
+def test_info_reaches_the_metrics_from_threads_and_the_recordings(no_xla):
+    options = {"info": ["time:sum", "even:mean"], "workers": 2, "eval_every": 40}
+    result, expected = (
+        train("a3c", "odd_envs:Reports", steps=80, **QUICK | options),
+        {"time": 10, "even": 30, "is_success": 1},
+    )
+    rows = read_metrics(Path("run"))
+    for prefix in ("info", "eval_info"):
+        assert {
+            key: {row[name] for row in rows if (name := f"{prefix}/{key}") in row} for key in expected
+        } == {key: {value} for key, value in expected.items()}
+    evaluation = beliefrl.evaluate("run", episodes=1, record="out")
+    assert result.info == evaluation.info == expected and "<img" in result._repr_html_()
+    trajectory = np.load(evaluation.recordings[0])
+    np.testing.assert_array_equal(trajectory["info.even"], [np.nan, 20, np.nan, 40])
+    assert trajectory["info.deep.pair"].shape == (4, 2) and "info.name" not in trajectory
+
+
+def test_returns_are_the_tasks_own_under_gymnasiums_normalizers(no_xla, capsys):
+    assert train("a3c", "odd_envs:normalized", steps=60, **QUICK).return_mean == 2.5
+    assert {row["episode_return"] for row in read_metrics(Path("run")) if "episode_return" in row} == {2.5}
+    assert capsys.readouterr().err.count("NormalizeObservation and NormalizeReward") == 1
+
+
+def test_one_step_on_each_session_whatever_the_sequences_and_the_same_luck_twice(no_xla):
+    options = {
+        **QUICK,
+        "t_max": 8,
+        "sequence_length": 3,
+        "memory": "attention",
+        "memory_size": 4,
+        "workers": 2,
+    }
+    result = train("a3c-lstm", "odd_envs:GlobalLuck", steps=64, env_kwargs={"length": 50}, **options)
+    assert result.updates == result.steps / 16
+    assert beliefrl.evaluate("run", episodes=2).returns == beliefrl.evaluate("run", episodes=2).returns
+
+
+def test_an_update_that_cannot_fit_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr(machine, "_free_memory", lambda: 7e9)
+    with pytest.raises(UsageError, match=r"An update on 2,560 steps would need 9.\d GB"):
+        train("a3c", "Picture", t_max=320, env_kwargs={"shape": [240, 320, 3]})
+    assert not os.listdir()

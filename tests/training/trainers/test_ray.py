@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -15,7 +16,8 @@ from kit import ROOT, finish, saved, start, train, wait_for
 from beliefrl import UsageError
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.storage.rundir import Run
-from beliefrl.training.trainers.ray import actor_epsilons
+from beliefrl.training.trainers.ray import _RayTrainer, actor_epsilons, cpus_for_each
+from beliefrl.training.trainers.ray_cluster import LongWait
 
 ENV = """
 import os, pathlib
@@ -33,9 +35,10 @@ class Remote(gym.Env):
         self.cue = int(self.np_random.integers(2))
         return self.cue, {}
     def step(self, action):
-        return self.cue, pays(action, self.cue), True, False, {}
+        return self.cue, pays(action, self.cue), True, False, {"cost": 3}
 """
 SHORT_SESSIONS = ["--n-envs", 16, "--t-max", 16]
+OWN = ["--memory", f"{ROOT}/examples/lru.py:LRU", "--info", "cost"]
 pytestmark = pytest.mark.xdist_group("ray")
 
 
@@ -75,13 +78,14 @@ def test_epsilons_spread_from_the_runs_own():
 
 def test_a_killed_actor_is_replaced_and_replay_keeps_its_ratio(cluster, env):
     process = start(
-        "--agent", "drqn", *env, "--steps", 30_000, "--workers", 2, "--ray", cluster, "--out", "run"
+        "--agent", "drqn", *env, "--steps", 30_000, "--workers", 2, "--ray", cluster, "--out", "run", *OWN
     )
     wait_for(lambda: read_metrics(Path("run")) or process.poll() is not None)
     assert len(set(actors().values())) == 2  # One on each node.
     os.kill(min(actors()), signal.SIGKILL)
     _, errors = finish(process)
     assert "is being replaced" in errors and len(actors()) == 3 and score("run") == 1
+    assert {row["info/cost"] for row in read_metrics(Path("run"))} == {3}
     config, state = Run.open("run").config, saved("run")
     sessions = state["experience/steps/written"] // config.t_max
     assert 0 <= 2 * sessions * config.updates_per_session - state["updates"] <= 2 * config.updates_per_session
@@ -118,3 +122,25 @@ def test_compare_gets_its_runs_back(cluster, env):
     finish(start("compare", *env, *SHORT_SESSIONS, *words))
     assert actors() and score("out/a3c-seed0") >= 0.95
     assert Run.open("out/a3c-seed0").config.env == "sim/remote.py:Remote"
+
+
+def test_actors_ask_for_shares_that_fit_on_the_nodes():
+    assert [cpus_for_each(nodes, 3) for nodes in ([1, 1], [2], [8, 0], [0])] == [0.5, 0.66, 1, 0]
+
+
+def test_a_long_wait_is_announced_once(monkeypatch, capsys):
+    monkeypatch.setattr(LongWait, "SECONDS", -1)
+    waiting = LongWait(mock.Mock(available_resources=dict, cluster_resources=lambda: {"CPU": 2.0}))
+    waiting.check()
+    waiting.check()
+    assert capsys.readouterr().err.count("0 of its 2 CPUs are free") == 1
+
+
+def test_an_actor_that_ran_out_of_memory_is_replaced():
+    import ray.exceptions
+
+    trainer = mock.Mock(_pending={"lost": 0, "good": 1}, _deaths=[0, 0])
+    trainer._ray.exceptions = ray.exceptions
+    trainer._ray.wait.side_effect = [(["lost"], []), (["good"], [])]
+    trainer._ray.get.side_effect = [ray.exceptions.OutOfMemoryError("killed"), "session"]
+    assert _RayTrainer._receive(trainer) == (1, "session") and trainer._replace.call_args.args[0] == 0

@@ -1,0 +1,142 @@
+"""A user's own agents and memories, by NAME."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kit import QUICK, agent_for, config_for, random_transitions, scramble, train
+
+import beliefrl
+from beliefrl import UsageError
+from beliefrl.training.storage.metrics import read_metrics
+from beliefrl.training.update import update
+
+OWN = """
+import tensorflow as tf
+from tf_keras import layers
+from beliefrl.agents import A3C, PPO, Agent, Decision, Estimates, Losses
+from beliefrl.networks import HiddenState, PolicyNet
+from beliefrl.networks.hidden_state import LSTMBelief
+
+class Last(HiddenState):  # Written against state_sizes and unroll alone.
+    def __init__(self, size, gain=1.0):
+        super().__init__()
+        self.state_sizes, self.gain = (size,), gain
+        for name in ORDER:
+            setattr(self, name, layers.Dense(size))
+
+    def unroll(self, features, first, belief):
+        states = self.gain * self.a(features) * self.b(features)
+        return states, (states,)
+
+ORDER = "ab"
+
+class Penalised(PPO):
+    defaults = {"epochs": 2}
+
+    def __init__(self, *args, size=1.0, **options):
+        super().__init__(*args, **options)
+        self.size, self.extra = size, self.add_head("extra", layers.Dense(1))
+
+    def losses(self, batch, memory, training=True):
+        losses = super().losses(batch, memory, training)
+        term = self.size * tf.reshape(self.extra(losses.hidden), batch.weights.shape) ** 2
+        return losses._replace(terms=losses.terms | {"extra": term}, trains={"extra": ["extra"]})
+
+class Optimist(A3C):
+    def targets(self, rewards, returns, estimates):
+        return returns(rewards + 1)
+
+class Bandit(Agent):
+    traits = ("policy",)
+    defaults = {"lr": 0.05}
+
+    def __init__(self, spec, feature, memory, **options):
+        self.policy = PolicyNet(spec.action)
+        self.noise_size = self.policy.noise_size
+        super().__init__(spec, feature, memory, {"policy": self.policy}, **options)
+
+    def decide(self, hidden, mask, noise):
+        policy = self.policy.distribution(self.policy(hidden), mask)
+        return Decision(policy.sample(noise), policy.summary(), 0 * hidden[:, 0])
+
+    def estimate(self, inputs, memory, actions):
+        zeros = tf.zeros(actions.shape[:2])
+        return Estimates(zeros, (), zeros, zeros)
+
+    def losses(self, batch, memory, training=True):
+        outputs = tf.reshape(self.policy(self.body(batch.inputs, memory)[0]), [*batch.weights.shape, -1])
+        log_probs = self.policy.distribution(outputs, batch.inputs.mask).log_prob(batch.actions)
+        return Losses({"greed": -batch.rewards * log_probs}, batch.targets, {})
+"""
+
+
+@pytest.fixture(autouse=True)
+def _own_file(_own_folder):
+    Path("own.py").write_text(OWN)
+
+
+def test_a_subclass_keeps_its_ancestors_defaults_and_a_memory_picks_the_recurrent_form():
+    for memory, ancestor in (({}, "ppo"), ({"memory": "gru"}, "ppo-lstm")):
+        own, shipped = config_for("own.py:Penalised", **memory), config_for(ancestor, epochs=2, **memory)
+        assert vars(own) == vars(shipped) | {"agent": "own.py:Penalised"}
+
+
+def test_an_agent_shapes_its_targets():
+    data = random_transitions(2, 1, rewards=[[1.0], [2.0]])
+    assert np.ravel(update(agent_for("own.py:Optimist"), data, discount_factor=0.5).td_errors).tolist() == [
+        3.5,
+        3,
+    ]
+
+
+def test_a_new_head_takes_the_default_rate():
+    agent = scramble(agent_for("own.py:Penalised", lr=0.25, policy_lr=0.0, hidden=[4]))
+    before = agent.extra.bias.numpy()
+    update(agent, random_transitions())
+    assert abs(agent.extra.bias.numpy() - before) == pytest.approx(0.25, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "agent, options, message",
+    [
+        ("own.py:Last", {}, "subclass of beliefrl's Agent"),
+        ("own.py:Agent", {}, "must define decide, estimate, losses"),
+        ("own.py:Penalised", {"agent_kwargs": {"sise": 2}}, "unexpected keyword argument 'sise'"),
+        ("drqn", {"memory": "own.py:PPO"}, "subclass of beliefrl's HiddenState"),
+        ("drqn", {"memory": "own.py:Last", "memory_kwargs": {"gian": 2}}, "gian.*it takes size, gain"),
+        ("drqn", {"memory": "own.py:Lst"}, "Did you mean Last"),
+    ],
+)
+def test_a_class_that_does_not_fit_is_told_why(agent, options, message):
+    with pytest.raises(UsageError, match=message):
+        agent_for(agent, **options)
+
+
+def test_an_agent_from_scratch_learns(no_xla):
+    assert train("own.py:Bandit", "odd_envs:Signal", steps=6000, eval_every=0).return_mean == pytest.approx(1)
+
+
+def test_both_train_resume_and_load_under_the_rules_on_imports(no_xla, capsys):
+    options = {
+        "memory": "own.py:Last",
+        "memory_kwargs": {"gain": 2},
+        "agent_kwargs": {"size": 3},
+        "memory_size": 4,
+    }
+    train("own.py:Penalised", "Cue", steps=40, **options, **QUICK)
+    assert "loss/extra" in read_metrics(Path("run"))[-1]
+    assert beliefrl.resume("run", steps=80, quiet=True).steps >= 80
+    assert "importing toy_envs, own.py" in capsys.readouterr().err
+    with pytest.raises(UsageError, match=r"own.py:Penalised and own.py:Last.*allow_imports"):
+        beliefrl.load("run")
+    agent = beliefrl.load("run", allow_imports=True).agent
+    assert (agent.size, agent.body.memory.gain) == (3, 2)
+
+    Path("swapped.py").write_text(OWN.replace('"ab"', '"ba"'))
+    data = json.loads(Path("run/config.json").read_text())
+    data["config"]["memory"] = "swapped.py:Last"
+    Path("run/config.json").write_text(json.dumps(data))
+    with pytest.raises(UsageError, match=r"order a.kernel, a.bias, b.kernel.* order b.kernel"):
+        beliefrl.load("run", allow_imports=True)

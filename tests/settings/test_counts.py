@@ -1,0 +1,89 @@
+"""Settings mean what they say, in any combination."""
+
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beliefrl.settings import choose, probe_cap, resolve
+from beliefrl.settings.counts import updates_for_ratio
+from beliefrl.settings.registry import AGENTS
+from beliefrl.specs import EpisodeLengths
+
+FLAGS = {
+    "n_envs": st.integers(1, 40),
+    "t_max": st.integers(1, 300),
+    "sequence_length": st.integers(1, 300),
+    "batch_size": st.integers(1, 3000),
+    "epochs": st.integers(1, 9),
+    "replay_ratio": st.sampled_from([0.25, 1, 8, 50]),
+    "replay": st.sampled_from(["none", "uniform", "prioritized"]),
+    "memory": st.sampled_from(["none", "lstm", "attention"]),
+    "memory_span": st.integers(1, 99),
+    "preset": st.sampled_from(["long-memory", "nature-dqn"]),
+    "target_period": st.sampled_from([0, 500]),
+}
+EPISODES = st.none() | st.builds(EpisodeLengths, st.integers(1, 2000), st.booleans())
+
+
+def resolved(episodes=None, kind="vector", **given):
+    return resolve(choose({"env": "Env-v0", **given}), kind, episodes)
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from(list(AGENTS)),
+    st.fixed_dictionaries({}, optional=FLAGS),
+    st.sampled_from(["vector", "grid", "image"]),
+    EPISODES,
+)
+def test_derived_counts(agent, flags, kind, episodes):
+    config, traits = resolved(episodes, kind, agent=agent, **flags), AGENTS[agent].traits
+    chosen = choose({"env": "Env-v0", "agent": agent, **flags})
+    assert all(getattr(config, name) == value for name, value in chosen.items())
+    session, length = config.n_envs * config.t_max, config.sequence_length or config.t_max
+    if "minibatch" not in traits:
+        assert config.updates_per_session == 1
+    elif config.replay != "none":
+        steps = max(1, config.batch_size // length) * length
+        assert updates_for_ratio(config) * steps / session == pytest.approx(config.replay_ratio, rel=0.021)
+    elif "ppo" in traits:
+        length = min(length, config.t_max) if config.memory != "none" else 1
+        sequences, size = (
+            config.n_envs * math.ceil(config.t_max / length),
+            max(1, config.batch_size // length),
+        )
+        assert config.updates_per_session == config.epochs * len(range(0, sequences, size))
+    if "replay" in traits:
+        assert (config.target_tau == 1) == (config.target_period > 0)
+    assert (config.memory_span is not None) == (config.memory == "attention")
+
+
+@pytest.mark.parametrize(
+    "given, episodes, expected",
+    [
+        ({}, (103, True), {"sequence_length": 103, "burn_in": 0, "epsilon_end": 0.00971}),
+        ({}, (11, True), {"sequence_length": 64, "epsilon_end": 0.02}),
+        ({}, (900, True), {"sequence_length": 64}),
+        ({"memory": "attention"}, (501, True), {"sequence_length": 501, "memory_span": 501, "burn_in": 0}),
+        ({"memory": "attention"}, (80, False), {"sequence_length": 80, "memory_span": 80, "burn_in": 80}),
+        ({"memory": "attention"}, (513, False), {"sequence_length": 512, "memory_span": 512, "burn_in": 512}),
+        ({"memory": "attention", "sequence_length": 20}, (103, True), {"memory_span": 103, "burn_in": 103}),
+        ({"agent": "a3c-lstm"}, (101, True), {"t_max": 102, "n_envs": 8}),
+        ({"agent": "a3c-lstm"}, (60, False), {"t_max": 32, "n_envs": 16}),
+    ],
+)
+def test_sequences_follow_the_episodes(given, episodes, expected):
+    config = resolved(EpisodeLengths(*episodes), **given)
+    assert {name: getattr(config, name) for name in expected} == expected
+
+
+def test_episodes_are_probed_only_where_that_changes_something():
+    cases = ({"agent": "dqn"}, {"sequence_length": 9}, {}, {"memory": "attention"})
+    assert [probe_cap(choose({"env": "Env-v0", **given}), "vector") for given in cases] == [
+        None,
+        None,
+        128,
+        512,
+    ]

@@ -1,0 +1,82 @@
+"""The machine's limits, other systems, and the cache of compiled programs."""
+
+import os
+import subprocess
+
+import pytest
+
+from beliefrl import UsageError, compile_cache, console, files, machine
+
+
+@pytest.mark.parametrize(
+    "contents, cores",
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, 3),
+    ],
+)
+def test_a_containers_cpu_quota_is_respected(contents, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    (tmp_path / "cpu").mkdir()
+    for name, text in contents.items():
+        (tmp_path / name).write_text(text)
+    assert machine.core_count() == cores
+
+
+def test_what_sits_on_a_gpu_is_checked_against_that_gpu(monkeypatch):
+    monkeypatch.setattr(subprocess, "check_output", lambda *_, **__: "0, GPU-a, 80000\n1, GPU-b, 100\n")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,0")
+    machine.require_memory(2 * 10**8, "Replay", "")
+    with pytest.raises(UsageError, match=r"0\.1 GB is free on the GPU"):
+        machine.require_memory(2 * 10**8, "Replay", "", on_gpu=True)
+
+
+def test_a_file_is_replaced_once_its_reader_lets_go(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError()] * 2, os.replace
+
+    def as_on_windows(*paths):
+        if refusals:
+            raise refusals.pop()
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    files.write_json(tmp_path / "a.json", 1)
+    assert os.listdir(tmp_path) == ["a.json"] and not refusals
+
+
+def test_commands_can_be_pasted_on_windows(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    assert console.command("eval", r"C:\my runs", '{"a":1}').endswith(r'eval "C:\my runs" {\"a\":1}')
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(compile_cache, "_opened", [])
+    monkeypatch.setenv("BELIEFRL_CACHE", str(tmp_path))
+    monkeypatch.setenv("TF_XLA_FLAGS", "")
+    return compile_cache._opened
+
+
+def test_the_cache_drops_damaged_programs_and_the_oldest(cache, monkeypatch):
+    compile_cache.open_cache()
+    (folder,) = cache
+    assert str(folder) in os.environ["TF_XLA_FLAGS"] and folder.stat().st_mode & 0o077 == 0
+    for age, name in enumerate(["sound", "damaged", "old"]):
+        (folder / f"{name}.pb").write_bytes(b"program")
+        os.utime(folder / f"{name}.pb", (100 - age, 100 - age))
+    compile_cache.seal()
+    (folder / "damaged.pb").write_bytes(b"pogrom!")
+    monkeypatch.setattr(compile_cache, "MOST_BYTES", 15)
+    compile_cache.open_cache()
+    assert sorted(os.listdir(folder)) == ["sound.crc", "sound.pb"]
+
+
+def test_a_cache_that_others_can_write_or_that_is_off_is_not_used(cache, tmp_path, monkeypatch):
+    (tmp_path / "xla").mkdir()
+    (tmp_path / "xla").chmod(0o777)
+    compile_cache.open_cache()
+    monkeypatch.setenv("BELIEFRL_CACHE", "off")
+    compile_cache.open_cache()
+    assert not cache and not os.environ["TF_XLA_FLAGS"] and not os.path.exists("off")
