@@ -115,6 +115,7 @@ _DRQN = {
     "reward_head": True,
     "align_sequences": True,
     "explore_rare": True,
+    "gap_boost": 0.9,
 }
 _A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
@@ -153,7 +154,7 @@ AGENTS = {
         "Q-learning from replay",
         "q replay value minibatch",
         _DQN,
-        grid={"replay_ratio": 2.0},
+        grid={"replay_ratio": 2.0, "gap_boost": 0.9},
         image=_Q_IMAGES,
     ),
     "drqn": _entry(
@@ -263,6 +264,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
             "n_step": 1,
             "double": False,
             "dueling": False,
+            "gap_boost": 0.0,
             "loss": "huber",
             "clip_rewards": True,
             "reward_norm": 1.0,

@@ -129,4 +129,5 @@ def choices_behind(config: Config, observation_kind: str) -> dict[str, Any]:
         if not differing:
             return chosen
         causes = [name for name in differing if name not in DERIVED]
-        chosen |= {name: values[name] for name in causes or differing}
+        others = [name for name in differing if name != "eval_share"]  # Which follows from one of them.
+        chosen |= {name: values[name] for name in causes or others or differing}

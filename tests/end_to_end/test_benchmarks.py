@@ -8,11 +8,11 @@ import pytest
 
 from beliefrl import settings
 from beliefrl.cli import flags
-from benchmarks import learning, scaling, speed
+from benchmarks import scaling, speed, tasks
 
 
 def test_every_benchmarks_flags_are_valid():
-    lines = [f"--agent {agent} --env {env} {more}" for agent, env, _, _, more in learning.TASKS]
+    lines = [task.command(0) for table in tasks.TABLES.values() for task in table]
     lines += [speed.SOLVE, *(work[0] for work in speed.WORK.values())]
     lines += [f"{shared} {side}" for shared, *sides in scaling.PAIRS.values() for side in sides]
     for line in lines:
@@ -23,7 +23,10 @@ def test_every_benchmarks_flags_are_valid():
 @pytest.mark.parametrize(
     "script, words",
     [
-        ("learning", ["--only", "^a3c CartPole-v1 500000 $", "--seeds", "0", "--shrink", "2000"]),
+        (
+            "learning",
+            ["--only", " a3c CartPole-v1 500000 $", "--seeds", "0", "--results", "kept", "--shrink", "2000"],
+        ),
         ("speed", ["--only", "a3c, CartPole", "--repeats", "1", "--no-peers", "--shrink", "200"]),
         ("scaling", ["--only", "priorities", "--repeats", "1"]),
         ("kills", ["--kills", "1"]),

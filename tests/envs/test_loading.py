@@ -22,7 +22,7 @@ def test_every_way_to_name_an_environment(name):
     "name, description",
     [
         ("popgym-RepeatFirstEasy-v0", "category of 4"),
-        ("MiniGrid-Empty-Random-6x6-v0", "direction: category of 4, image: grid of 7 x 7 x 3"),
+        ("MiniGrid-Empty-Random-6x6-v0", "direction: category of 4; image: grid of 7 x 7 x 3"),
         ("MinAtar/Breakout-v1", "grid of 10 x 10 x 4"),
         ("Taxi-v4", "discrete of 6, masked"),
     ],

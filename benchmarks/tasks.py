@@ -1,0 +1,101 @@
+"""The tasks of the learning benchmark."""
+
+from typing import NamedTuple
+
+
+class Task(NamedTuple):
+    agent: str
+    env: str
+    steps: int
+    goal: float | None  # None for a baseline, or for a row that only has a reference.
+    flags: str = ""
+    stop: float | None = None  # A run ends early once an evaluation reaches this.
+    seeds: int = 3
+
+    def __str__(self) -> str:
+        return f"{self.agent} {self.env} {self.steps} {self.flags}"
+
+    def command(self, seed: int, shrink: float = 1) -> str:
+        stop = "" if self.stop is None else f"--target-return {self.stop}"
+        return f"--agent {self.agent} --env {self.env} --steps {self.steps // shrink:.0f} --seed {seed} {self.flags} {stop}"
+
+
+ATTENTION, CATCH = "--memory attention", "examples/catch.py:Catch"
+_POPGYM = (
+    "Autoencode Battleship Concentration CountRecall HigherLower MineSweeper MultiarmedBandit RepeatFirst "
+    "RepeatPrevious PositionOnlyCartPole NoisyPositionOnlyCartPole PositionOnlyPendulum NoisyPositionOnlyPendulum"
+)
+
+
+def _popgym(name: str) -> Task:
+    wrapper = " --wrapper benchmarks/envs.py:five_torques" if "Pendulum" in name else ""
+    return Task("drqn", f"popgym-{name}Easy-v0", 1_000_000, None, ATTENTION + wrapper, stop=0.995, seeds=1)
+
+
+MEMORY = [
+    Task("drqn", "popgym-RepeatPreviousMedium-v0", 300_000, 0.98, ATTENTION, stop=0.995),
+    Task("drqn", "popgym-RepeatPreviousHard-v0", 300_000, 0.98, ATTENTION, stop=0.995),
+    Task("drqn", "popgym-AutoencodeEasy-v0", 1_000_000, 0.95, ATTENTION, stop=0.995),
+    Task("drqn", "popgym-AutoencodeMedium-v0", 2_000_000, 0.7, ATTENTION, stop=0.75),
+    Task("drqn", "tf/TMaze-v0", 5_000_000, 0.95, f'{ATTENTION} --env-kwargs {{"length":500}}', stop=0.995),
+    Task("ppo-lstm", "popgym-RepeatPreviousMedium-v0", 1_500_000, 0.9, ATTENTION, stop=0.95),
+    Task("drqn", "popgym-CountRecallEasy-v0", 500_000, 0.7, stop=0.95),
+    Task(
+        "ppo-lstm",
+        "MiniGrid-MemoryS9-v0",
+        2_000_000,
+        0.85,
+        f'{ATTENTION} --env-kwargs {{"agent_view_size":3}}',
+        stop=0.95,
+    ),
+]
+CONTINUOUS = [
+    Task("sac", "Pendulum-v1", 20_000, -170),
+    Task("sac", "LunarLanderContinuous-v3", 200_000, 200, stop=240),
+    Task("sac-lstm", "benchmarks/envs.py:pendulum_without_velocity", 40_000, -200),
+    Task("sac-lstm", "popgym-PositionOnlyPendulumEasy-v0", 150_000, 0.9, stop=0.92),
+]
+_EVERY_AGENT = [
+    Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95),
+    Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95, "--no-previous-action --no-previous-reward"),
+    Task("drqn", "popgym-RepeatPreviousEasy-v0", 500_000, 0.95),
+    Task("drqn", "tf/CartPoleNoVelocity-v1", 500_000, 475),
+    Task("drqn", "tf/TMaze-v0", 1_000_000, 0.95, '--env-kwargs {"length":20}'),
+    Task("dqn", "tf/TMaze-v0", 1_000_000, None, '--env-kwargs {"length":20}'),
+    Task("dqn", "CartPole-v1", 200_000, 475),
+    Task("dqn", "CartPole-v1", 200_000, 475, "--replay prioritized --n-step 3"),
+    Task("dqn", "CartPole-v1", 200_000, 475, "--precision mixed"),
+    *(Task(agent, "CartPole-v1", 500_000, 475) for agent in ("a3c", "reinforce", "ppo")),
+    Task("a3c", "CartPole-v1", 500_000, 475, "--workers 2"),
+    *(Task(agent, "tf/CartPoleNoVelocity-v1", 1_000_000, 475) for agent in ("a3c-lstm", "ppo-lstm")),
+    *(Task(agent, "tf/TMaze-v0", 2_000_000, 0.95) for agent in ("a3c-lstm", "reinforce-lstm", "ppo-lstm")),
+    Task("ppo", "Pendulum-v1", 500_000, -200),
+    Task("dqn", "Taxi-v4", 500_000, 7),
+    Task("drqn", "MiniGrid-Empty-Random-6x6-v0", 300_000, 0.9),
+    Task("drqn", CATCH, 150_000, 0.9, "--flicker 0.5 --final-episodes 100"),
+    Task("dqn", CATCH, 150_000, None, "--flicker 0.5 --final-episodes 100"),
+    Task("dqn", "MinAtar/Breakout-v1", 3_000_000, 10),
+    *(
+        Task(agent, f"popgym-{task}Easy-v0", 1_000_000, 0.98)
+        for task in ("RepeatFirst", "RepeatPrevious", "PositionOnlyCartPole")
+        for agent in ("drqn", "ppo-lstm")
+    ),
+    Task("drqn", "popgym-NoisyPositionOnlyCartPoleEasy-v0", 1_500_000, 0.97),
+    Task("ppo-lstm", "popgym-HigherLowerEasy-v0", 1_500_000, 0.515, "--final-episodes 2000"),
+    Task("drqn", "popgym-CountRecallEasy-v0", 1_500_000, 0.8),
+    Task("a3c-lstm", "tf/TMaze-v0", 5_000_000, 0.95, '--env-kwargs {"length":100} --preset long-memory'),
+    Task("dqn", "Acrobot-v1", 500_000, -85),
+    Task("dqn", "MountainCar-v0", 500_000, -110),
+    *(Task(agent, "LunarLander-v3", 1_000_000, 200) for agent in ("dqn", "ppo")),
+    Task("a3c", "CartPole-v1", 500_000, 475, "--ray --workers 2"),
+    Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95, "--ray --workers 2"),
+]
+# These stop at the best possible return, where there is one.
+_BEST = {0.95: 0.999, 0.98: 0.999, 475: 500}
+OTHERS = [task._replace(stop=_BEST.get(task.goal or 0)) for task in _EVERY_AGENT]
+TABLES = {
+    "memory": MEMORY,
+    "popgym": list(map(_popgym, _POPGYM.split())),
+    "continuous": CONTINUOUS,
+    "others": OTHERS,
+}
