@@ -7,7 +7,6 @@ import tensorflow as tf
 from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
-from ..networks.qvalue import JointActions
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
@@ -52,7 +51,6 @@ class Body:
     action: ActionSpec
     previous_action: bool
     previous_reward: bool
-    joint_actions: JointActions | None = None  # Also give the previous action as one combination.
 
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
@@ -83,10 +81,6 @@ class Body:
         extras = []
         if self.previous_action:
             extras.append(action_features(self.action, flat.previous_action))
-        if self.previous_action and self.joint_actions:
-            extras.append(
-                tf.one_hot(self.joint_actions.number(flat.previous_action), self.joint_actions.count)
-            )
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]

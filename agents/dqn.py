@@ -45,7 +45,6 @@ class DQN(Agent):
         epsilon_start, epsilon_end, epsilon_steps: the chance of a random action falls in a line.
         explore_rare: raise that chance where the observation is rare.
         gap_boost: the α of advantage learning, which keeps close actions apart; 0 for none.
-        joint_previous_action: also give an action of several dimensions as its one-hot combination.
         options: the other keywords of `Agent`.
     """
 
@@ -67,13 +66,10 @@ class DQN(Agent):
         epsilon_steps: int = 100_000,
         explore_rare: bool = False,
         gap_boost: float = 0.0,
-        joint_previous_action: bool = False,
         n_step: int | None = 1,
         **options: Any,
     ) -> None:
         super().__init__(spec, feature, memory, {"qvalue": qvalue}, n_step=n_step, **options)
-        if joint_previous_action and spec.action.width > 1:
-            self.body = self.bodies[0] = dataclasses.replace(self.body, joint_actions=qvalue.actions)
         self.qvalue, self.double = qvalue, double
         self._error_loss = _ERROR_LOSSES[loss]
         self.noise_size = qvalue.actions.count + 1
@@ -103,7 +99,6 @@ class DQN(Agent):
             "epsilon_steps": config.epsilon_steps,
             "explore_rare": config.explore_rare,
             "gap_boost": config.gap_boost,
-            "joint_previous_action": config.joint_previous_action,
         }
 
     def epsilon(self) -> tf.Tensor:

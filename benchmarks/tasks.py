@@ -17,13 +17,15 @@ class Task(NamedTuple):
 
     def command(self, seed: int, shrink: float = 1) -> str:
         stop = "" if self.stop is None else f"--target-return {self.stop}"
-        return f"--agent {self.agent} --env {self.env} --steps {self.steps // shrink:.0f} --seed {seed} {self.flags} {stop}"
+        run = f"--agent {self.agent} --env {self.env} --steps {self.steps // shrink:.0f} --seed {seed}"
+        return f"{run} {self.flags} {stop}"
 
 
 ATTENTION, CATCH = "--memory attention", "examples/catch.py:Catch"
 _POPGYM = (
     "Autoencode Battleship Concentration CountRecall HigherLower MineSweeper MultiarmedBandit RepeatFirst "
-    "RepeatPrevious PositionOnlyCartPole NoisyPositionOnlyCartPole PositionOnlyPendulum NoisyPositionOnlyPendulum"
+    "RepeatPrevious PositionOnlyCartPole NoisyPositionOnlyCartPole "
+    "PositionOnlyPendulum NoisyPositionOnlyPendulum"
 )
 
 

@@ -132,9 +132,6 @@ class NetworkSettings:
         False, "predict the immediate reward with a head of its own", needs="q policy"
     )
     previous_action: bool = _setting(False, "give the agent its previous action")
-    joint_previous_action: bool = _setting(
-        False, "give an action of several dimensions as one combination too", needs="q"
-    )
     previous_reward: bool = _setting(False, "give the agent its previous reward")
     frame_stack: int = _count(1, "show the agent this many of its latest observations", high=64)
     scale_observations: bool = _setting(True, "standardise observations by running statistics")
