@@ -51,7 +51,7 @@ def _stacked(observations: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
 
 
 @contextlib.contextmanager
-def _alone(env: gym.Env) -> Iterator[gym.Env]:
+def alone(env: Any) -> Iterator[Any]:
     """`lambda: env` would have every slot step the same object."""
     key = id(env.unwrapped)
     if key in _IN_USE:
@@ -82,7 +82,7 @@ class GymPool:
         with contextlib.ExitStack() as opened:
             self._envs = []
             for _ in range(size):
-                env = opened.enter_context(_alone(make()))
+                env = opened.enter_context(alone(make()))
                 self._envs.append(opened.enter_context(EncodedEnv(env, spec, cap, info)))
             self._opened = opened.pop_all()
 

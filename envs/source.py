@@ -6,19 +6,24 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from ..errors import UsageError
 from ..specs import EnvSpec, EpisodeLengths
 from .encoded import StepEncoder, mask_reader, reset_checked
-from .gym_pool import GymPool
+from .gym_pool import GymPool, alone
 from .info import InfoFilter
 from .loading import EnvRecipe, is_compiled, spaces_of, time_limit
 from .pool import Pool
 from .probing import probe_episodes
 from .spaces import text_fields
 from .subprocess_pool import SubprocessPool
-from .vector_pool import VectorPool, autoreset_mode, holds_ordinary_envs, limits_of, vector_mask_reader
+from .vector_pool import (
+    VectorPool,
+    limits_of,
+    resets_singly,
+    vector_mask_reader,
+)
 
 _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 
@@ -42,6 +47,7 @@ class EnvSource(contextlib.ExitStack):
         self._spare: Any = env
         self.callback(self.release_spare)
         self.is_vector = isinstance(env, VectorEnv)
+        self.can_cut = not self.is_vector or resets_singly(env)  # Whether a pool can end one episode early.
         self.time_limit = time_limit(env)
         self.fixed_size: int | None = None  # Of a vector environment that chooses its own.
         try:
@@ -65,7 +71,7 @@ class EnvSource(contextlib.ExitStack):
         if not self.recipe.takes_size():
             self.fixed_size = env.num_envs
         if (limit := self.recipe.max_episode_steps) and limit != self.time_limit:
-            if not (holds_ordinary_envs(env) or autoreset_mode(env) == AutoresetMode.DISABLED):
+            if not self.can_cut:
                 raise UsageError(
                     "--max-episode-steps: this vector environment cannot reset one episode alone."
                 )
@@ -136,6 +142,7 @@ class EnvSource(contextlib.ExitStack):
         else:
             self.release_spare()
             env = dataclasses.replace(self.recipe, num_envs=size).make()
+        self.enter_context(alone(env))
         return VectorPool(
             env, self.spec, min(filter(None, (cap, self.recipe.max_episode_steps)), default=None), info
         )

@@ -28,6 +28,10 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     return AutoresetMode(own or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
 
+def resets_singly(env: VectorEnv) -> bool:
+    return holds_ordinary_envs(env) or autoreset_mode(env) == AutoresetMode.DISABLED
+
+
 def limits_of(env: VectorEnv) -> list[str]:
     """What this vector environment cannot do, for a notice."""
     if holds_ordinary_envs(env):
@@ -78,9 +82,9 @@ class VectorPool:
             TimeSteps(spec, env.num_envs),
         )
         self._mode = autoreset_mode(env)
-        self._resets_singly = holds_ordinary_envs(env) or self._mode == AutoresetMode.DISABLED
+        self._resets_singly = resets_singly(env)
         self._cap = cap if self._resets_singly else None
-        self._random = np.random.default_rng(0)
+        self._random, self._has_reset_some = np.random.default_rng(0), False
         self._read_masks = vector_mask_reader(env)
 
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
@@ -138,6 +142,7 @@ class VectorPool:
 
     def _reset_some(self, which: np.ndarray, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         self._raw, info = self._env.reset(options={"reset_mask": which.copy()})
+        self._has_reset_some = True
         fresh = self._encode(self._raw, info, ~which)
         for new, old in zip(fresh, arrays, strict=True):
             new[~which] = old[~which]
@@ -169,6 +174,8 @@ class VectorPool:
             else ()
         ):
             share = split_info(info, int(index))
+            if self._has_reset_some and self._env is not self._env.unwrapped:
+                share.pop("episode", None)  # Gymnasium's vector wrapper takes any reset for one of all.
             infos[index] = self._info(share.get("final_info", share))
         return infos
 

@@ -35,7 +35,8 @@ class Budget:
         if share is None:
             return Allowance(wanted)
         so_far = self.training_length or steps / self._config.n_envs
-        length = self._limit or max(so_far, self._evaluation_length)
+        # Without a limit, leave room for episodes that are longer than the usual ones.
+        length = self._limit or 2 * max(so_far, self._evaluation_length)
         total = share * self._config.steps
         fewest = max(1, min(int(total / length / _EVALUATIONS_AIMED_AT), _EPISODES_AIMED_AT, wanted))
         earned = share * steps if steps else total / 3  # A warm start is scored before any step.
@@ -47,4 +48,4 @@ class Budget:
         episodes = min(wanted, int(min(left, earned) / length / rounds))
         if episodes < fewest:
             return Allowance(0)
-        return Allowance(episodes, None if self._limit else int(min(left / episodes / rounds, 4 * length)))
+        return Allowance(episodes, None if self._limit else int(min(left / episodes / rounds, 2 * length)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..agents import Agent
+from ..console import notice
 from .budget import Allowance, Budget
 from .evaluation import Scores, selection_seeds
 from .storage import checkpoints
@@ -32,32 +33,45 @@ class Selection:
         self._budget, self._is_paired = budget, run.config.eval_share is not None
         self._best: list[float] = []  # The returns of the best checkpoint, or only their mean.
         self._labels = checkpoints.labels_of(agent)
-        self.narrow_loss: float | None = None  # The last evaluation, if it may have lost by chance.
+        self.narrow_loss: list[float] | None = (
+            None  # The last evaluation's returns, if it may have lost by chance.
+        )
 
-    def restore(self, narrow_loss: float | None, score_again: bool) -> None:
+    def restore(self, narrow_loss: list[float] | float | None, score_again: bool) -> None:
         """With `score_again`, the agent is left with the best weights."""
         best = self._run.checkpoint("best")
         if best == self._run.checkpoint("latest"):
             return
         if score_again:
             self._load("best")
-            if not self.evaluate():
-                best.unlink()  # Its score is from another environment.
+            scores = self._play_within(
+                Allowance(self._config.eval_episodes), skipped=0
+            )  # Whatever the budget.
+            assert scores
+            self._save(scores.returns)
         else:
             notes = checkpoints.read_notes(best)
-            self._best, self.narrow_loss = notes.get("returns", [notes["eval_return"]]), narrow_loss
+            self._best = notes.get("returns", [notes["eval_return"]])
+            self.narrow_loss = (
+                [narrow_loss] if isinstance(narrow_loss, float) else narrow_loss
+            )  # As in format 1.
 
     def evaluate(self, is_last: bool = False) -> Scores | None:
         """None if the budget had no room for it."""
         allowance = self._budget.allowance(self._steps, self._config.eval_episodes, is_last=is_last)
         scores = self._play_within(allowance, skipped=0)
         if scores is None:
+            self.narrow_loss = None
+            if is_last and self._best:
+                notice(
+                    "the budget left no room to evaluate the last weights. Try them with --checkpoint latest."
+                )
             return None
         shared = min(len(scores.returns), len(self._best)) if self._is_paired and self._best else None
         returns = scores.returns[:shared]
         score, highest = float(np.mean(returns)), float(np.mean(self._best[:shared] or -math.inf))
         luck = _STANDARD_ERRORS_OF_LUCK * float(np.std(returns)) / math.sqrt(len(returns))
-        self.narrow_loss = score if score < highest <= score + luck else None
+        self.narrow_loss = scores.returns if score < highest <= score + luck else None
         if score >= highest:
             self._save(scores.returns)
         return scores
@@ -66,10 +80,15 @@ class Selection:
         """Once the latest checkpoint is saved, give the agent the best weights.
 
         If the last weights lost narrowly, both play the same new episodes, and the winner is the best.
+        Without the budget for that, they win unless their loss was clear, since they have learned the longest.
         """
         wanted = self._config.final_episodes
         allowance = self._budget.allowance(self._steps, wanted, is_last=True, rounds=2)
-        if self.narrow_loss is None or allowance.episodes < min(wanted, _FEWEST_IN_A_REMATCH):
+        if self.narrow_loss is not None and allowance.episodes < min(wanted, _FEWEST_IN_A_REMATCH):
+            if _is_level(self.narrow_loss, self._best):
+                self._save(self.narrow_loss)
+            self.narrow_loss = None
+        if self.narrow_loss is None:
             self._load("best")
             return
         steps = self._steps
@@ -78,7 +97,7 @@ class Selection:
         best = self._play_within(allowance, self._config.eval_episodes, steps)
         if latest and best and np.mean(latest.returns) >= np.mean(best.returns):
             self._load("latest")
-            self._save([self.narrow_loss])
+            self._save(self.narrow_loss)
 
     @property
     def _steps(self) -> int:
@@ -105,3 +124,11 @@ class Selection:
             "labels": self._labels,
         }
         checkpoints.save(self._run.path / "checkpoints" / "best.npz", self._agent.policy_variables(), notes)
+
+
+def _is_level(returns: list[float], rivals: list[float]) -> bool:
+    """Whether, on the same episodes, `returns` fall short by at most two standard errors."""
+    differences = np.array([ours - theirs for ours, theirs in zip(returns, rivals, strict=False)])
+    return len(differences) > 1 and differences.mean() >= -2 * differences.std(ddof=1) / math.sqrt(
+        len(differences)
+    )

@@ -88,9 +88,8 @@ def mention_limits(config: Config, source: EnvSource) -> None:
     mention_env(source)
     cap = episode_cap(config, source)
     if cap and cap != source.time_limit:
-        notice(
-            f"{config.agent} needs whole episodes, and cuts them at a cap of {cap:,} steps (--episode-cap)."
-        )
+        fate = "cuts them at" if source.can_cut else "drops those over"
+        notice(f"{config.agent} needs whole episodes, and {fate} a cap of {cap:,} steps (--episode-cap).")
 
 
 def mention_env(source: EnvSource) -> None:

@@ -112,7 +112,7 @@ def resolve(
         "checkpoint_every": max(1, schedule // 10),
         "epsilon_steps": max(1, schedule // 5),
         "updates_per_session": updates_per_session(config, entry.traits),
-        "eval_share": None if {"eval_every", "eval_episodes"} & chosen.keys() else 0.2,
+        "eval_share": None if {"eval_every", "eval_episodes", "target_return"} & chosen.keys() else 0.2,
         "burn_in": burn_in_for(config, episodes),
     }
     unset = {name: value for name, value in derived.items() if getattr(config, name) is None}

@@ -71,7 +71,7 @@ class RunSettings:
     eval_share: float | None = _setting(
         None,
         "evaluation steps allowed for each training step (default: 0.2, or"
-        " no limit with --eval-every or --eval-episodes)",
+        " no limit with --eval-every, --eval-episodes or --target-return)",
         above=0,
     )
     eval_max_steps: int | None = _count(

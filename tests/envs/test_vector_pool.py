@@ -105,3 +105,17 @@ def test_envpool_trains_and_evaluates_the_same_twice(no_xla):
     assert first == second and len(set(first.returns)) > 1 and first.returns == first.lengths
     with pytest.raises(UsageError, match="Did you mean CartPole-v1"):
         train("a3c", "envpool/CartPol-v1", "other")
+
+
+def test_resetting_one_environment_does_not_spoil_the_returns_that_are_reported():
+    steps = rollout(lambda: gym.wrappers.vector.RecordEpisodeStatistics(vector(AutoresetMode.DISABLED)), 30)
+    assert {float(step.infos[1].get("episode.r", 10)) for step in steps if step.truncated[1]} == {10}
+
+
+def test_one_vector_environment_serves_one_pool_only():
+    env = vector(AutoresetMode.NEXT_STEP)
+    with (
+        EnvSource(EnvRecipe(lambda: env)) as source,
+        pytest.raises(UsageError, match="same environment twice"),
+    ):
+        source.open_pool(2, None), source.open_pool(2, None)

@@ -24,7 +24,7 @@ def test_evaluation_never_takes_more_than_its_share(steps, length, seen, has_lim
         if episodes:
             budget.count([min(length, cap or length)] * episodes, were_cut=length > (cap or length))
     assert budget.spent <= steps / 5
-    assert budget.spent > 0 or length * 5 > steps
+    assert budget.spent > 0 or length * 10 > steps
 
 
 def test_simulator_steps_counts_every_call(no_xla, tmp_path):

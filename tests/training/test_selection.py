@@ -62,3 +62,28 @@ def test_an_interrupted_rematch_is_played_on_resuming(no_xla, monkeypatch):
     assert saved("run", "best")["steps"] < 200
     beliefrl.resume("run", quiet=True)
     assert saved("run", "best")["steps"] >= 200
+
+
+@pytest.mark.parametrize("last, winner", [([10, 29, 7, 30], 2), ([7, 27, 7, 27.5], 1)])
+def test_with_no_budget_for_a_rematch_the_last_weights_win_unless_they_lost_clearly(tmp_path, last, winner):
+    agent, played = agent_for("a3c"), []
+    run = Run(tmp_path, config_for("a3c", steps=2, eval_episodes=4, eval_share=4.0), SPEC, True)
+    (tmp_path / "checkpoints").mkdir()
+
+    def play(seeds, cap):
+        played.append(seeds)
+        return Scores([10, 30, 10, 30] if len(played) == 1 else last, [1] * 4, 0)
+
+    selection = Selection(run, agent, play, Budget(run.config, time_limit=1, spent=0))
+    for steps in (1, 2):
+        agent.steps.assign(steps)
+        selection.evaluate(is_last=steps == 2)
+    selection.finish()
+    assert played[0] == played[1] and len(played) == 2 and saved(tmp_path, "best")["steps"] == winner
+
+
+def test_moving_the_environment_keeps_the_best_checkpoint_whatever_the_budget(no_xla):
+    train("a3c", "VariedLength", steps=2000, n_envs=2, hidden=[4], final_episodes=2)
+    best = saved("run", "best")
+    beliefrl.resume("run", env_kwargs={"length": 2}, quiet=True)
+    assert saved("run", "best")["steps"] == best["steps"]

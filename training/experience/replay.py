@@ -55,7 +55,7 @@ class Replay(Experience):
         self.stride = window_stride(config)
         self._length, self._aligns = length, config.align_sequences and bool(memory)
         # The rows that a window may need before and after its own place.
-        self._reach_back = self._context + (length if self._aligns else 0)
+        self._reach_back = self._context + (length + 1 if self._aligns else 0)
         self._reach_on = self._span + (self.stride if self._aligns else 0)
         self._windows = max(1, (config.batch_size or length) // length)
         # Several pools make one wide session, with the updates of each.
@@ -129,7 +129,8 @@ class Replay(Experience):
     def _aligned(self, starts: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
         """Draws one of the rows that each window stands for, and looks for the start of its episode."""
         drawn = starts + self._burn_in + self._agent.random.integers(starts.shape, self.stride)
-        firsts = self._steps.read(drawn - tf.range(self._length, dtype=tf.int64)[:, None], columns).first
+        # An episode also has a row for its last observation.
+        firsts = self._steps.read(drawn - tf.range(self._length + 1, dtype=tf.int64)[:, None], columns).first
         episode_starts = drawn - tf.argmax(tf.cast(firsts, tf.float32), axis=0)
         return tf.where(tf.reduce_any(firsts, axis=0), episode_starts - self._burn_in, starts)
 

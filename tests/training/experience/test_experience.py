@@ -144,7 +144,7 @@ def test_aligned_windows_start_with_an_episode_or_else_from_a_stored_memory(agen
     rows = data.observations[0].numpy()[..., 0]
     assert np.all(np.diff(rows, axis=0) == 1) and rows.min() >= 40 and rows.max() < 120
     with_episode = data.first[burn_in].numpy()
-    assert with_episode.all() if period == 5 else with_episode.any()
+    assert with_episode.all() if period < 40 else with_episode.any()
     np.testing.assert_array_equal(data.belief.memory[0][:, 0][~with_episode], rows[0, ~with_episode])
     assert set(range(55, 105)) - set(range(period - 1, 120, period)) <= set(rows[burn_in:-1].flat)
 
