@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..networks import FeatureNet, HiddenState, QValueNet
 from ..networks.distributions import select
 from ..networks.memory import Memory
-from ..networks.tensors import merge_time, split_time
+from ..networks.tensors import split_time
 from ..settings import Config
 from ..specs import EnvSpec
 from .base import Agent
@@ -177,7 +177,11 @@ class DQN(Agent):
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         super().observe(observations, rewards, valid)
         if self._rarity:
-            self._rarity.observe(self.scaler.flat(tuple(map(merge_time, observations))), merge_time(valid))
+            frames = (
+                tf.reshape(x, [-1, *part.shape])
+                for x, part in zip(observations, self.spec.parts, strict=True)
+            )
+            self._rarity.observe(self.scaler.flat(tuple(frames)), tf.reshape(valid, [-1]))
 
     def statistics(self) -> dict[str, tf.Variable]:
         return super().statistics() | ({"rarity": self._rarity.counts} if self._rarity else {})

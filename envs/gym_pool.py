@@ -63,7 +63,7 @@ def alone(env: Any) -> Iterator[Any]:
     try:
         yield env
     finally:
-        del _IN_USE[key]
+        _IN_USE.pop(key, None)
 
 
 class GymPool:

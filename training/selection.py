@@ -80,7 +80,7 @@ class Selection:
         """Once the latest checkpoint is saved, give the agent the best weights.
 
         If the last weights lost narrowly, both play the same new episodes, and the winner is the best.
-        Without the budget for that, they win unless their loss was clear, since they have learned the longest.
+        Without the budget for that, they win unless their loss was clear: they have learned the longest.
         """
         wanted = self._config.final_episodes
         allowance = self._budget.allowance(self._steps, wanted, is_last=True, rounds=2)

@@ -20,8 +20,6 @@ from ..files import make_folder, write_json, writing
 from ..results import ExportResult
 from ..specs import EnvSpec
 
-_ONNX_OPSET = 17
-
 
 def _tensor_names(names: Iterable[str]) -> list[str]:
     safe = [re.sub(r"[^a-z0-9]", "_", name.lower()) for name in names]
@@ -86,26 +84,6 @@ def _describe(tensors: dict[str, Any]) -> dict[str, Any]:
     return {name: {"shape": x.shape[1:].as_list(), "dtype": x.dtype.name} for name, x in tensors.items()}
 
 
-def _write_onnx(function: Any, path: Path) -> None:
-    import onnx
-    import tf2onnx
-
-    signature = function.structured_input_signature[0][0]
-    names, outputs = list(signature), sorted(function.structured_outputs)
-
-    @tf.function(autograph=False)
-    def act(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        return function(dict(zip(names, tensors, strict=True)))
-
-    model, _ = tf2onnx.convert.from_function(act, list(signature.values()), opset=_ONNX_OPSET)
-    try:
-        onnx.checker.check_model(model)
-    except onnx.checker.ValidationError as error:
-        raise UsageError(f"ONNX lacks something that this agent uses: {error}") from error
-    assert sorted(output.name for output in model.graph.output) == outputs
-    path.write_bytes(model.SerializeToString())
-
-
 def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
     names = ["saved_model", "policy.tflite", "signature.json", *(["policy.onnx"] if onnx else [])]
     if existing := [out / name for name in names if (out / name).exists()]:
@@ -135,7 +113,9 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
             drafts[1].write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(drafts[0])).convert())
             write_json(drafts[2], description)
             if onnx:
-                _write_onnx(function, drafts[3])
+                from .export_onnx import write_onnx
+
+                write_onnx(function, drafts[3])
         with writing(out), tempfile.TemporaryDirectory(dir=out) as beside:
             moved = [Path(shutil.move(draft, beside)) for draft in drafts]
             for path in moved:

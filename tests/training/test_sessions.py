@@ -33,7 +33,7 @@ def parts(name, env, **options):
 @pytest.mark.parametrize("name", ["drqn", "ppo-lstm"])
 @pytest.mark.parametrize("env", [EnvRecipe("tf/TMaze-v0", {"length": 4}), EnvRecipe("toy_envs:Nested")])
 def test_a_replayed_session_gives_what_it_acted_on(name, env):
-    agent, config, source = parts(name, env, frame_stack=3)
+    agent, config, source = parts(name, env, frame_stack=3, gap_boost=0)
     acted, decide = [], agent.decide
 
     def spy(*arguments):

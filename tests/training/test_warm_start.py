@@ -110,12 +110,19 @@ def test_a_minari_dataset_is_read_by_its_id_or_its_folder(monkeypatch, tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     import minari
 
-    env = minari.DataCollector(gym.make("CartPole-v1", max_episode_steps=3))
-    start, _ = env.reset(seed=0)
-    for action in (1, 0, 1):
-        env.step(action)
+    env = gym.make("CartPole-v1")
+    start, ends = env.reset(seed=0)[0], [False, False, True]
+    seen = [start, *(env.step(action)[0] for action in (1, 0, 1))]
+    buffer = minari.data_collector.EpisodeBuffer(
+        observations=seen,
+        actions=[1, 0, 1],
+        rewards=[1.0] * 3,
+        terminations=[False] * 3,
+        truncations=ends,
+        infos={},
+    )
     with warnings.catch_warnings(action="ignore"):
-        env.create_dataset("pole/short-v0")
+        minari.create_dataset_from_buffers("pole/short-v0", [buffer], env)
     for source in ("pole/short-v0", str(tmp_path / "pole/short-v0")):
         (episode,) = read_episodes(source, read_spaces(env.observation_space, env.action_space))
         assert episode.actions[:, 0].tolist() == [1, 0, 1] and not episode.terminated
