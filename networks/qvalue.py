@@ -42,13 +42,11 @@ class JointActions:
         if self._spec.width == 1 or mask.shape[-1] == 1:
             return mask
         # A dimension with no legal choice is ignored, so its first choice stands for all.
-        pieces = tf.split(mask, self._spec.sizes, axis=-1)
-        idle = [
-            ~tf.reduce_any(piece, axis=-1, keepdims=True) & (np.arange(piece.shape[-1]) == 0)
-            for piece in pieces
-        ]
-        mask = mask | tf.concat(idle, axis=-1)
-        flags = self._table + np.cumsum((0, *self._spec.sizes[:-1]))
+        dimensions = np.repeat(np.arange(self._spec.width), self._spec.sizes)
+        starts = np.cumsum((0, *self._spec.sizes[:-1]))
+        counts = tf.cast(mask, tf.float32) @ (dimensions[:, None] == dimensions).astype(np.float32)
+        mask |= (counts == 0) & np.isin(np.arange(len(dimensions)), starts)
+        flags = self._table + starts
         return tf.reduce_all(tf.gather(mask, flags, axis=mask.shape.rank - 1), axis=-1)
 
 

@@ -84,6 +84,15 @@ def _describe(tensors: dict[str, Any]) -> dict[str, Any]:
     return {name: {"shape": x.shape[1:].as_list(), "dtype": x.dtype.name} for name, x in tensors.items()}
 
 
+def _as_litert(saved_model: Path) -> bytes:
+    try:
+        return tf.lite.TFLiteConverter.from_saved_model(str(saved_model)).convert()
+    except Exception as error:  # Its own class of error is not public.
+        if missing := re.search(r"TF Select ops: (.*)", str(error)):
+            raise UsageError(f"LiteRT lacks an op that this agent uses: {missing[1]}.") from error
+        raise
+
+
 def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
     names = ["saved_model", "policy.tflite", "signature.json", *(["policy.onnx"] if onnx else [])]
     if existing := [out / name for name in names if (out / name).exists()]:
@@ -110,7 +119,7 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
         with writing(Path(scratch), tf.errors.OpError), redirected(1), redirected(2):
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             tf.saved_model.save(module, str(drafts[0]), signatures=function, options=options)
-            drafts[1].write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(drafts[0])).convert())
+            drafts[1].write_bytes(_as_litert(drafts[0]))
             write_json(drafts[2], description)
             if onnx:
                 from .export_onnx import write_onnx

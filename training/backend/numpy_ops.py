@@ -25,7 +25,6 @@ _PLAIN: dict[str, Kernel] = {
     "Less": np.less,
     "Log": np.log,
     "LogicalAnd": np.logical_and,
-    "LogicalNot": np.logical_not,
     "LogicalOr": np.logical_or,
     "Maximum": np.maximum,
     "Minimum": np.minimum,
@@ -118,7 +117,6 @@ def _strided_slice(op: tf.Operation) -> Kernel:
 
 _CONFIGURED: dict[str, Callable[[tf.Operation], Kernel]] = {
     "All": _reduction(np.logical_and.reduce),
-    "Any": _reduction(np.logical_or.reduce),
     "ArgMax": _argmax,
     "Cast": _cast,
     "ConcatV2": _concat,
