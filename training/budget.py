@@ -34,10 +34,11 @@ class Budget:
         share = self._config.eval_share
         if share is None:
             return Allowance(wanted)
-        so_far = self.training_length or steps / self._config.n_envs
+        total = share * self._config.steps
+        # Before any episode has ended, and before any step, there are only guesses.
+        so_far = self.training_length or steps / self._config.n_envs or total / _EVALUATIONS_AIMED_AT / 2
         # Without a limit, leave room for episodes that are longer than the usual ones.
         length = self._limit or 2 * max(so_far, self._evaluation_length)
-        total = share * self._config.steps
         fewest = max(1, min(int(total / length / _EVALUATIONS_AIMED_AT), _EPISODES_AIMED_AT, wanted))
         earned = share * steps if steps else total / 3  # A warm start is scored before any step.
         left, earned = total - self.spent, earned - self.spent

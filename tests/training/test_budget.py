@@ -42,3 +42,8 @@ def test_a_given_cap_holds_against_a_time_limit_and_the_summary_says_the_cost(no
     assert train("dqn", "Toy", steps=16, quiet=False, **options, **QUICK).return_mean == pytest.approx(7)
     errors = capsys.readouterr().err
     assert "2 final episodes (14 steps at most)" in errors and "its weights are untrained" in errors
+
+
+def test_a_warm_start_is_evaluated_before_anything_is_known_of_its_episodes():
+    episodes, cap = Budget(config_for("dqn", steps=5000), None, spent=0).allowance(0, 32, is_last=False)
+    assert 100 < episodes * cap <= 1000
