@@ -78,6 +78,19 @@ def sb3_a2c(steps: int) -> dict[str, float]:
     return _timed(stable_baselines3.A2C("MlpPolicy", _pool(), n_steps=5), 200, steps)
 
 
+def sb3_sac(steps: int) -> dict[str, float]:
+    import stable_baselines3
+
+    options: dict[str, Any] = {
+        "batch_size": 128,
+        "learning_starts": 200,
+        "train_freq": 8,
+        "gradient_steps": 16,
+    }
+    pool, networks = _pool("Pendulum-v1", 4), {"net_arch": [128, 128]}
+    return _timed(stable_baselines3.SAC("MlpPolicy", pool, policy_kwargs=networks, **options), 300, steps)
+
+
 def sb3_pong(steps: int) -> dict[str, float]:
     import ale_py  # noqa: F401
     import stable_baselines3

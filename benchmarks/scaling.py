@@ -40,6 +40,16 @@ PAIRS = {
         "--sequence-length 16",
         "--sequence-length 160",
     ),
+    "attention for the LSTM, episodes of 103": (
+        "--agent drqn --env popgym-RepeatPreviousMedium-v0 --steps 6e4",
+        "--memory lstm",
+        "--memory attention",
+    ),
+    "a vector environment for 16 ordinary ones": (
+        "--agent a3c --n-envs 16 --steps 4e5",
+        "--env CartPole-v1",
+        "--env benchmarks/envs.py:vector_cartpole",
+    ),
     "two A3C threads": (_A3C, "--workers 1", "--workers 2"),
     "four Ray actors, 5 ms a step": (_RAY, "--workers 1 --steps 1500", "--workers 4 --steps 6000"),
 }

@@ -25,6 +25,8 @@ _DQN += " --n-step 1 --no-double --no-dueling"
 _A2C = "--agent a3c --n-envs 8 --t-max 5 --hidden --head-hidden 64 64 --optimizer rmsprop"
 _PPO = "--agent ppo-lstm --n-envs 8 --t-max 32 --batch-size 256 --epochs 20"
 _PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu"
+_SAC = "--agent sac --env Pendulum-v1 --n-envs 4 --head-hidden 128 128 --batch-size 128 --replay-ratio 64"
+_SAC += " --n-step 1 --learning-starts 200"
 _PONG = "--agent dqn --preset nature-dqn --replay-size 20000 --learning-starts 32 --epsilon-start 0.1"
 # Our flags and steps, then each peer's function in peers.py and its steps.
 WORK = {
@@ -41,6 +43,7 @@ WORK = {
         25_000,
         {"sb3_recurrent_ppo": 3000},
     ),
+    "sac, Pendulum-v1": (_SAC, 12_000, {"sb3_sac": 3000}),
     "dqn, Pong": (f"{_PONG} --env PongNoFrameskip-v4 --max-episode-steps 1000", 1000, {"sb3_pong": 600}),
 }
 SOLVE = f"--agent a3c-lstm --env {NO_VELOCITY} --target-return 475 --eval-every 2500 --eval-episodes 20"
