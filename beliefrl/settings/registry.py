@@ -139,10 +139,11 @@ _SAC_MEMORY = {
     "batch_size": 256,
     "sequence_length": 32,
     "n_step": None,
-    "td_lambda": 0.2,
+    "gamma": 0.98,
+    "td_lambda": 0.4,
     "replay_ratio": 48.0,
     "target_tau": 0.05,
-    "lr": 1.5e-3,
+    "lr": 2e-3,
     "align_sequences": True,
 }
 _SAC_IMAGES = {"replay_size": 100_000, "batch_size": 64, "replay_ratio": 8.0, "lr": 5e-4}

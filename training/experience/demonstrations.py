@@ -18,6 +18,7 @@ from .rows import Row
 
 _BATCH_SIZE = 256
 _WINDOW_WITHOUT_MEMORY = 8  # For policy agents, whose returns look ahead within a window.
+_LAST_WEIGHT = 0.01
 _CHUNKS = 8  # The statistics take the demonstrations for this many sessions.
 
 
@@ -75,10 +76,15 @@ class Demonstrations(Replay):
         self._agent.steps.assign(0)
 
     def rehearse(self, updates: tf.Tensor, learn: Learn) -> None:
-        """Imitation fades over the run, so that the agent can pass its teacher (Rajeswaran et al., 2018)."""
-        weight = anneal(1.0, 0.0, self._agent.steps, self._config.schedule_steps or self._config.steps)
+        """Imitation fades, so that the agent can pass its teacher (Rajeswaran et al., 2018).
+
+        But not before the agent has more experience of its own than it was shown: its values of other
+        actions would still be guesses, and it would follow them.
+        """
+        horizon = max(self._config.schedule_steps or self._config.steps, 2 * len(self._rows.first))
+        weight = tf.exp(anneal(0.0, math.log(_LAST_WEIGHT), self._agent.steps, horizon))
 
         def once() -> None:
             learn(self.read(self.draw()), burn_in=self._burn_in, lookahead=self._lookahead, imitation=weight)
 
-        repeat(updates * tf.cast(weight > 0, tf.int64), once)
+        repeat(updates, once)
