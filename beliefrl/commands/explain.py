@@ -48,30 +48,29 @@ class _Study(Trajectories):
 
     def end(self) -> None:
         super().end()
-        agent, steps, episodes = (
-            self._agent,
-            self._steps[:_STEPS_PROBED][: len(self._actions)],
-            self.finished[-len(self._seeds) :],
-        )
-        for slot, episode in enumerate(episodes):
-            length = min(len(episode["rewards"]), len(steps))
-            inputs, parts = self._inputs(steps[:length], slot)
-            hidden = split_time(agent.advance(inputs, agent.initial_belief(1).memory)[0], length)[:, 0]
-            self.features["belief"].append(narrowed(np.hstack([episode["beliefs"][:length], hidden])))
-            self.features["observation"].append(narrowed(np.asarray(agent.scaler.flat(parts))))
-            self.first_episode = self.first_episode or (inputs, parts)
+        agent, count = self._agent, min(len(self._actions), _STEPS_PROBED)
+        inputs, parts = self._inputs(self._steps[:count])
+        memory = agent.initial_belief(inputs.first.shape[1]).memory
+        hidden = np.asarray(split_time(agent.advance(inputs, memory)[0], count))
+        for slot, episode in enumerate(self.finished[-len(self._seeds) :]):
+            length = min(len(episode["rewards"]), count)
+            seen = tuple(part[:length, slot] for part in parts)
+            self.features["belief"].append(
+                narrowed(np.hstack([episode["beliefs"][:length], hidden[:length, slot]]))
+            )
+            self.features["observation"].append(narrowed(np.asarray(agent.scaler.flat(seen))))
+            if self.first_episode is None:
+                self.first_episode = (nest_map(lambda steps: steps[:length, :1], inputs), seen)  # noqa: B023
         for episode in self.finished[1:]:  # Only the first is drawn, and pictures are large.
             for part in agent.spec.parts:
                 episode.pop(part.name, None)
 
-    def _inputs(self, steps: Sequence[TimeStep], slot: int) -> tuple[Inputs, Any]:
+    def _inputs(self, steps: Sequence[TimeStep]) -> tuple[Inputs, Any]:
         rows = [(step.observation, step.first, step.mask, step.reward.astype(np.float32)) for step in steps]
-        parts, first, masks, rewards = nest_map(
-            lambda *values: tf.constant(np.stack(values)[:, slot : slot + 1]), *rows
-        )
-        actions = tf.constant(np.stack(self._actions[: len(steps)])[:-1, slot : slot + 1])
-        inputs, _ = make_inputs(parts, first, masks, self._agent.initial_belief(1), actions, rewards[1:])
-        return inputs, tuple(part[:, 0] for part in parts)
+        parts, first, masks, rewards = nest_map(lambda *values: tf.constant(np.stack(values)), *rows)
+        actions = tf.constant(np.stack(self._actions[: len(steps)])[:-1])
+        blank = self._agent.initial_belief(first.shape[1])
+        return make_inputs(parts, first, masks, blank, actions, rewards[1:])[0], parts
 
 
 def explain_run(run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkpoint: str) -> ExplainResult:

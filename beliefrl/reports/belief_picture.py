@@ -31,7 +31,7 @@ def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, *, in_full: 
         panels += _named(trajectory, "observation", len(rewards))
     if in_full or not scores:
         panels += _named(trajectory, "actions", len(rewards))
-    if scores:
+    if scores and not (in_full and scores == "action_means"):  # Those would repeat the actions, rescaled.
         first, word = (action.starts[0], "action") if action.kind == "discrete" else (0, "output")
         labels = [f"{word} {first + index}" for index in range(trajectory[scores].shape[1])]
         panels.append(_series(_SCORES[scores], trajectory[scores], labels, height=1.5))
