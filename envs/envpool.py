@@ -21,13 +21,15 @@ class EnvPoolTask(VectorEnv):
         if task not in envpool.list_all_envs():
             raise UsageError(f"EnvPool has no task {task!r}.{suggest(task, envpool.list_all_envs())}")
         options |= {"render_mode": render_mode} if render_mode else {}
-        self._make = lambda seed: envpool.make(task, "gymnasium", num_envs=num_envs, seed=seed, **options)
+        self._make: Any = lambda seed: envpool.make(
+            task, "gymnasium", num_envs=num_envs, seed=seed, **options
+        )
         self.num_envs, self.render_mode = num_envs, render_mode
         with warnings.catch_warnings(
             action="ignore", category=UserWarning
         ):  # On the precision of its bounds.
             try:
-                self._pool: Any = self._make(0)
+                self._pool = self._make(0)
             except TypeError as error:
                 raise UsageError(f"--env-kwargs does not fit {PREFIX}{task}: {error}.") from error
             self.single_observation_space = self._pool.observation_space
