@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -18,6 +19,7 @@ import tensorflow as tf  # noqa: E402
 from beliefrl.training.backend import device  # noqa: E402
 
 device.tune_xla_for_cpu()
+gc.freeze()  # Tracing makes many objects, and each collection would search all of TensorFlow.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -38,3 +40,8 @@ def no_xla(monkeypatch):
         return tf.function(function, autograph=False)
 
     monkeypatch.setattr(device.Compiler, "traced", traced)
+    tf.config.optimizer.set_experimental_options(
+        {"disable_meta_optimizer": True}
+    )  # It takes longer than they run.
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})

@@ -70,6 +70,7 @@ def test_help_and_mistakes_do_not_import_tensorflow(words):
     assert result.returncode == (2 if "x" in words else 0)
 
 
+@pytest.mark.slow
 def test_the_checkout_trains_beside_a_users_own_envs_folder():
     Path("envs").mkdir()  # No __init__.py, so the checkout's envs/ would win.
     Path("envs/mine.py").write_text(OWN_ENV)
@@ -86,6 +87,7 @@ def test_the_checkout_trains_beside_a_users_own_envs_folder():
     assert errors.splitlines()[-1].endswith(f"run.py eval {result['run']}")
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_outside_the_checkout_beside_a_users_envs_file():
     shutil.copytree(
         ROOT, "source", ignore=shutil.ignore_patterns(".*", "tests", "runs", "build", "benchmarks")
@@ -116,6 +118,7 @@ def test_a_signal_during_a_slow_step_saves_the_run(number):
     assert "resume run" in errors and "Traceback" not in errors and saved("run")["steps"] > 0
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_saves_all_the_time_loads_and_resumes(no_xla):
     words = ["--agent", "dqn", "--env", "CartPole-v1", "--checkpoint-every", 1, "--learning-starts", 0]
     process = start(*words, "--replay-size", 64, "--out", "run", *SMALL)
@@ -129,6 +132,7 @@ def test_a_run_killed_while_it_saves_all_the_time_loads_and_resumes(no_xla):
     assert logged == sorted(set(logged))
 
 
+@pytest.mark.slow
 def test_stuck_workers_do_not_keep_a_run_from_saving_and_exiting():
     process = start("--agent", "a3c", "--env", "odd_envs:Stuck", "--workers", 2, "--out", "run", *SMALL)
     wait_for(Path("stuck").exists)

@@ -28,6 +28,7 @@ def test_statistics():
     assert -0.2 < low < -0.1 < 0.1 < high < 0.2
 
 
+@pytest.mark.slow
 def test_a_failed_run_loses_nothing_and_a_second_call_does_only_what_is_missing(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
     Path("my <b>envs").mkdir()
@@ -50,6 +51,7 @@ def test_a_failed_run_loses_nothing_and_a_second_call_does_only_what_is_missing(
         beliefrl.compare(["a3c"], out=Path(result.report).parent, **options | {"steps": 70})
 
 
+@pytest.mark.slow
 def test_existing_runs_are_reported_with_a_video():
     runs = [shutil.copytree(FIXTURES / "drqn", name) for name in ("a", "b")]
     Path("b/result.json").unlink()  # As if it had been interrupted.
@@ -152,6 +154,7 @@ def test_jobs_are_spread_over_the_gpus(monkeypatch):
     assert [(slot.gpu, slot.threads) for slot in slots] == [("0", 4), ("3", 4), ("0", 4), ("3", 4)]
 
 
+@pytest.mark.slow
 def test_no_run_outlives_a_comparison_that_is_killed():
     process = start("compare", "--agents", "a3c", "--seeds", 1, "--env", "toy_envs:Slow", "--steps", 1e9)
     wait_for(Path("slow").exists)

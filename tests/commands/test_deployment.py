@@ -63,6 +63,7 @@ nested = st.recursive(
 
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(space=nested, actions=leaves.filter(lambda space: space.dtype != bool))
+@pytest.mark.slow
 def test_any_nested_space_goes_through_act_save_and_load(no_xla, space, actions):
     path = Path(tempfile.mkdtemp(dir=".")) / "run"
     original = untrained_run(path, "ppo-lstm", "gone:Env", read_spaces(space, actions), frame_stack=2)
@@ -141,6 +142,7 @@ def test_lists_of_very_wide_frames_and_the_old_key_make_a_video(kwargs):
     assert imageio_ffmpeg.count_frames_and_secs(result.recordings[0])[0] == 4
 
 
+@pytest.mark.slow
 def test_exported_models_give_the_policys_actions_without_beliefrl(capsys, no_xla):
     cases = {
         "remembers[1]": ("sac-lstm", "toy_envs:Steer", {}, {"memory_size": 4, "head_hidden": [4]}),

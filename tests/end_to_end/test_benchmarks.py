@@ -32,6 +32,7 @@ def test_every_benchmarks_flags_are_valid():
         ("kills", ["--kills", "1"]),
     ],
 )
+@pytest.mark.slow
 def test_the_script_prints_a_row_of_figures(script, words, monkeypatch, capsys, no_xla):
     monkeypatch.setattr(sys, "argv", [script, *words])
     importlib.import_module(f"benchmarks.{script}").main()

@@ -12,10 +12,12 @@ from beliefrl.training.storage.metrics import read_metrics
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.slow
 def test_the_hand_assembled_agent_learns():
     assert runpy.run_path(EXAMPLES / "by_hand.py")["main"]() > 100  # Without memory, about 40.
 
 
+@pytest.mark.slow
 def test_the_compiled_environment_is_learned():
     result = train("a3c-lstm", f"{EXAMPLES}/compiled_env.py:HiddenTarget", steps=300_000, eval_every=0)
     assert result.return_mean > 12  # Without memory, about 9.
@@ -43,6 +45,7 @@ def test_the_thermostat_beats_chance():
     assert good.return_mean > bad.return_mean + 3 and good.info["is_success"] > bad.info["is_success"]
 
 
+@pytest.mark.slow
 def test_the_example_memory_is_sound_and_the_example_agent_solves_the_maze_with_it():
     check_memory(runpy.run_path(EXAMPLES / "lru.py")["LRU"](8))
     options = {

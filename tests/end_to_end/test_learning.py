@@ -40,6 +40,7 @@ def test_agents_without_memory_stay_at_chance(agent, no_xla):
         ("ppo", {"steps": 100_000}),
     ],
 )
+@pytest.mark.slow
 def test_cartpole_is_learned_on_the_compiled_path(agent, options):
     assert train(agent, "tf/CartPole-v1", eval_every=options["steps"] // 8, **options).return_mean > 400
     rows = read_metrics(Path("run"))

@@ -86,6 +86,7 @@ def test_sessions_and_evaluations_act_on_the_latest_weights():
 
 
 @pytest.mark.parametrize("name", ["dqn", "a3c-lstm"])
+@pytest.mark.slow
 def test_acting_in_numpy_trains_as_acting_in_tensorflow_does(name, monkeypatch):
     def trained(kind):
         options = {"learning_starts": 0, "epsilon_steps": 20} if name == "dqn" else {}
@@ -124,6 +125,7 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_and_changes_nothing(no_
     "name, env, bursts",
     [("a3c-lstm", EnvRecipe("CartPole-v1"), [1, 1, 1]), ("a3c", EnvRecipe("tf/CartPole-v1"), [3, 1, 2])],
 )
+@pytest.mark.slow
 def test_a_worker_contributes_the_updates_that_one_learner_would_make_in_turn(name, env, bursts):
     agent, config, source = parts(name, env)
     alone, shared = (assemble.make_learner(a, config, source) for a in (agent, parts(name, env)[0]))
@@ -134,10 +136,12 @@ def test_a_worker_contributes_the_updates_that_one_learner_would_make_in_turn(na
     for count in bursts:
         status, _ = merge(shared, worker.play(snapshot(shared), count))
         np.testing.assert_array_equal(status, [learn(collect()) for _ in range(count)][-1])
+    merged = shared.variables() | shared.tallies()
     for name, variable in (agent.variables() | alone.tallies()).items():
-        np.testing.assert_allclose(shared.variables()[name], variable, rtol=1e-6, atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(merged[name], variable, rtol=1e-6, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_many_stale_contributions_leave_the_value_unit_as_it_was(no_xla):
     agent, config, source = parts("a3c", EnvRecipe("CartPole-v1"))
     shared, worker = assemble.make_learner(agent, config, source), ActorLearner(config, source)

@@ -67,6 +67,7 @@ def test_a_controller_plays_the_episodes_that_an_agent_plays_and_its_recordings_
 
 
 @pytest.mark.parametrize("agent, options", [("drqn", {}), ("reinforce-lstm", {}), ("sac-lstm", {"lr": 0.01})])
+@pytest.mark.slow
 def test_a_memory_is_learned_from_demonstrations_and_kept(agent, options, no_xla):
     is_box = agent == "sac-lstm"
     make = (lambda: Recall(4)) if is_box else (lambda: toy_envs.Cue(4))

@@ -28,6 +28,7 @@ for agent in sys.argv[1:]:
 
 
 @pytest.mark.parametrize("agents", [list(AGENTS)[::2], list(AGENTS)[1::2]])
+@pytest.mark.slow
 def test_every_variable_and_every_compiled_update_sits_on_the_chosen_device(agents):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run(
@@ -47,6 +48,7 @@ with tf.device("/CPU:1"):
 """
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_acts_again_and_again_under_another_default_device():
     command = [sys.executable, "-c", LOADED, FIXTURES / "dqn"]
     result = subprocess.run(

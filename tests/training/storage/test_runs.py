@@ -32,6 +32,7 @@ def contents(folder):
     }
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_the_run_that_never_stopped(monkeypatch):
     monkeypatch.setattr(checkpoints, "_PIECE_CELLS", 50)
     options = {"replay": "prioritized", "replay_size": 160, "learning_starts": 50, "batch_size": 8}
@@ -51,6 +52,7 @@ def test_a_resumed_run_is_the_run_that_never_stopped(monkeypatch):
     assert len(list(Path("moved/checkpoints/steps").iterdir())) <= 6  # Overwritten rows leave the disk too.
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_run_and_each_function_is_traced_once(no_xla, monkeypatch):
     traces, traced = [], Compiler.traced
 
@@ -191,6 +193,7 @@ def test_a_refused_resume_changes_nothing(no_xla):
         assert contents(run) == before
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_once_replay_is_full():
     megabytes = []
     options = {
@@ -354,6 +357,7 @@ def test_returns_are_the_tasks_own_under_gymnasiums_normalizers(no_xla, capsys):
     assert capsys.readouterr().err.count("NormalizeObservation and NormalizeReward") == 1
 
 
+@pytest.mark.slow
 def test_one_step_on_each_session_whatever_the_sequences_and_the_same_luck_twice(no_xla):
     options = {
         **QUICK,

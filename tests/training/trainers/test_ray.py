@@ -38,7 +38,7 @@ class Remote(gym.Env):
         return self.cue, pays(action, self.cue), True, False, {"cost": 3}
 """
 SHORT_SESSIONS = ["--n-envs", 16, "--t-max", 16]
-OWN = ["--memory", f"{ROOT}/examples/lru.py:LRU", "--info", "cost"]
+OWN = ["--memory", f"{ROOT}/examples/lru.py:LRU", "--info", "cost", "--no-align-sequences"]
 pytestmark = pytest.mark.xdist_group("ray")
 
 
@@ -76,6 +76,7 @@ def test_epsilons_spread_from_the_runs_own():
     assert actor_epsilons(0.05, 1) == [0.05]
 
 
+@pytest.mark.slow
 def test_a_killed_actor_is_replaced_and_replay_keeps_its_ratio(cluster, env):
     process = start(
         "--agent", "drqn", *env, "--steps", 30_000, "--workers", 2, "--ray", cluster, "--out", "run", *OWN
@@ -92,6 +93,7 @@ def test_a_killed_actor_is_replaced_and_replay_keeps_its_ratio(cluster, env):
     wait_for(lambda: not any(map(psutil.pid_exists, actors())), 30)
 
 
+@pytest.mark.slow
 def test_a_killed_driver_leaves_no_process_and_resumes(cluster, env):
     words = ["--steps", 1e9, "--schedule-steps", 20_000, "--workers", 2, "--ray", "--out", "run"]
     process = start("--agent", "a3c", *env, *SHORT_SESSIONS, *words)
@@ -117,6 +119,7 @@ def test_an_address_where_no_ray_listens_is_refused_at_once():
     assert not os.listdir()
 
 
+@pytest.mark.slow
 def test_compare_gets_its_runs_back(cluster, env):
     words = ["--agents", "a3c", "--seeds", 1, "--steps", 10_000, "--ray", cluster, "--out", "out"]
     finish(start("compare", *env, *SHORT_SESSIONS, *words))
