@@ -40,8 +40,3 @@ def no_xla(monkeypatch):
         return tf.function(function, autograph=False)
 
     monkeypatch.setattr(device.Compiler, "traced", traced)
-    tf.config.optimizer.set_experimental_options(
-        {"disable_meta_optimizer": True}
-    )  # It takes longer than they run.
-    yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
