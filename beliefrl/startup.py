@@ -1,26 +1,12 @@
 """Importing TensorFlow quickly and quietly."""
 
 import contextlib
-import gc
 import os
 import sys
 from collections.abc import Iterator
 from typing import Any, cast
 
 from .console import redirected
-
-
-@contextlib.contextmanager
-def garbage_collection_paused() -> Iterator[None]:
-    """For work that makes many objects and keeps them. Python would search them all, again and again."""
-    if not gc.isenabled():  # Whoever paused it, perhaps another thread, also resumes it.
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 @contextlib.contextmanager
@@ -62,12 +48,9 @@ def _import_quietly() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     # Some lines are written before the log level is read.
-    with redirected(2), _without_keras_3(), garbage_collection_paused():
+    with redirected(2), _without_keras_3():
         import tensorflow as tf
         import tf_keras  # noqa: F401
 
         tf.config.list_physical_devices()
-        if not gc.get_freeze_count():  # Together, these make every object old without a search.
-            gc.freeze()
-            gc.unfreeze()
     tf.get_logger().setLevel("ERROR")

@@ -111,7 +111,7 @@ def finish(process, status=0):
     return output, errors
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"

@@ -12,7 +12,6 @@ from ... import compile_cache
 from ...agents import Agent
 from ...console import notice
 from ...errors import UsageError
-from ...startup import garbage_collection_paused
 from .calls import FixedCall
 from .numpy_graph import NumpyCall
 from .numpy_ops import UntranslatableError
@@ -107,7 +106,7 @@ class Call:
         if self.made is not None:
             return self.made(*args)
         started = time.perf_counter()
-        with self._compiler.scope(), garbage_collection_paused():
+        with self._compiler.scope():
             self.made = self._make(args)
             result = self.made(*args)
         compile_cache.seal()
