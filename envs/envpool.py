@@ -34,7 +34,7 @@ class EnvPoolTask(VectorEnv):
                 raise UsageError(f"--env-kwargs does not fit {PREFIX}{task}: {error}.") from error
             self.single_observation_space = self._pool.observation_space
             self.single_action_space = self._pool.action_space
-        self.metadata = {**self._pool.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
         self.max_episode_steps = self._pool.spec.config.max_episode_steps
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
