@@ -7,6 +7,7 @@ import tensorflow as tf
 from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
+from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
@@ -63,7 +64,7 @@ class Body:
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
         features = self.features(inputs, training)
         if isinstance(self.memory, LargeBelief):
-            hidden, memories = self.memory(features, inputs.first, memory)[0], ()
+            hidden, memories = self._remember(features, inputs, memory)[0], ()
         else:
             if not self.memory.built:
                 self.memory(features, inputs.first, memory)
@@ -72,8 +73,13 @@ class Body:
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """Hidden vectors `[T * B, size]`, and the memory after the last step."""
-        hidden, memory = self.memory(self.features(inputs), inputs.first, memory)
+        hidden, memory = self._remember(self.features(inputs), inputs, memory)
         return merge_time(hidden), tuple(memory)
+
+    def _remember(self, features: tf.Tensor, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        if isinstance(self.memory, ActionRecall):
+            return self.memory(features, inputs.first, memory, inputs.previous_action)
+        return self.memory(features, inputs.first, memory)
 
     def features(self, inputs: Inputs, training: bool = False) -> tf.Tensor:
         """What the memory gets, `[T, B, width]`."""

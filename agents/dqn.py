@@ -9,6 +9,8 @@ import tensorflow as tf
 from ..networks import FeatureNet, HiddenState, QValueNet
 from ..networks.distributions import select
 from ..networks.memory import Memory
+from ..networks.memory.recall import ActionRecall
+from ..networks.qvalue import JointActions
 from ..networks.tensors import split_time
 from ..settings import Config
 from ..specs import EnvSpec
@@ -29,6 +31,7 @@ from .training_ops import anneal
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
 _MARGIN = 0.1  # In value units: how far a demonstrated action should lie above the others.
+_RECALLED_ACTIONS = range(9, 1025)  # Fewer are easily learned one by one; more would cost too much.
 _ALWAYS_EXPLORES = 2.0  # A coin beyond both tails; see `_explores`.
 
 
@@ -81,14 +84,19 @@ class DQN(Agent):
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
+        arguments, actions = super().arguments(config, spec), JointActions(spec.action)
+        recall_size = config.recall_size if actions.count in _RECALLED_ACTIONS else 0
+        if recall_size:
+            arguments["memory"] = ActionRecall(arguments["memory"], actions, recall_size)
         qvalue = QValueNet(
             spec.action,
             config.head_hidden,
             dueling=config.dueling,
             reward_head=config.reward_head,
+            recall_size=recall_size,
             style=make_style(config),
         )
-        return super().arguments(config, spec) | {
+        return arguments | {
             "qvalue": qvalue,
             "double": config.double,
             "loss": config.loss,

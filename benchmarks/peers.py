@@ -72,6 +72,76 @@ def rejax_dqn(steps: int) -> dict[str, float]:
     return {"steps_per_second": steps / (time.perf_counter() - warm), "compile_seconds": warm - started}
 
 
+def _memorax_timed(agent: Any, steps: int) -> dict[str, float]:
+    import jax
+
+    key, state = agent.warmup(*agent.init(jax.random.key(0)), 4096)
+    started = time.perf_counter()
+    compiled = jax.jit(lambda key, state: agent.train(key, state, steps)[1]).lower(key, state).compile()
+    warm = time.perf_counter()
+    state = jax.block_until_ready(compiled(key, state))
+    speed = steps / (time.perf_counter() - warm)
+    weights = jax.tree.leaves(state.actor_params if hasattr(state, "actor_params") else state.params)
+    finite = all(jax.numpy.isfinite(weight).all() for weight in weights)
+    return {"steps_per_second": speed, "compile_seconds": warm - started, "finite": finite}
+
+
+def _memorax_parts() -> tuple[Any, ...]:
+    """The environment and its parameters, a feature network, an LSTM and an optimizer."""
+    import flax.linen as nn
+    import optax
+    from memorax.environments import environment
+    from memorax.networks import MLP, RNN, FeatureExtractor
+
+    adam = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-3))
+    lstm = RNN(nn.OptimizedLSTMCell(64))
+    return *environment.make("gymnax::CartPole-v1"), FeatureExtractor(MLP((64,))), lstm, adam
+
+
+def memorax_ppo(steps: int, memory: Any = None, whole_sequences: bool = True) -> dict[str, float]:
+    """Actor and critic cannot share a memory there, so only the actor has one.
+
+    If either's carry is None, memorax shuffles single steps, and nothing flows back through time. An
+    empty stack of blocks does no work either, but has a carry.
+    """
+    from memorax.algorithms import PPO, PPOConfig
+    from memorax.networks import Network, Stack, heads
+
+    env, parameters, features, lstm, adam = _memorax_parts()
+    config = PPOConfig("ppo", 16, 1, 64, 0.99, 0.8, 4, 4, True, 0.2, False, 0.01, 0.5)
+    actor = Network(features, memory or lstm, heads.Categorical(2))
+    critic = Network(features, head=heads.VNetwork(), **({"torso": Stack(())} if whole_sequences else {}))
+    return _memorax_timed(PPO(config, env, parameters, actor, critic, adam, adam), steps)
+
+
+def memorax_ppo_on_single_steps(steps: int) -> dict[str, float]:
+    return memorax_ppo(steps, whole_sequences=False)
+
+
+def memorax_ppo_with_attention(steps: int) -> dict[str, float]:
+    """One pre-norm block of beliefrl's size and span, without the LSTM that beliefrl has below it."""
+    import flax.linen as nn
+    from memorax.networks import FFN, PreNorm, Residual, SelfAttention, Stack
+
+    attention = SelfAttention(64, 4, 64, "float32", "float32", nn.initializers.lecun_normal(), nn.initializers.zeros)
+    mlp = FFN(64, expansion_factor=1, activation=nn.relu)
+    return memorax_ppo(steps, Stack((Residual(PreNorm(attention)), Residual(PreNorm(mlp)))))
+
+
+def memorax_r2d2(steps: int) -> dict[str, float]:
+    import optax
+    from memorax.algorithms import R2D2, R2D2Config
+    from memorax.buffers import make_prioritised_episode_buffer
+    from memorax.networks import Network, heads
+
+    env, parameters, features, lstm, adam = _memorax_parts()
+    config = R2D2Config("r2d2", 1e-3, 16, 1, 100_000, 0.99, 0.05, 64, 8, 1.0, 0.02, 0.2, 2048, 64, 0, 64, 3)
+    replay = make_prioritised_episode_buffer(100_000, 2048, 8, 64, add_sequences=True, add_batch_size=16)
+    network = Network(features, lstm, heads.DiscreteQNetwork(2))
+    epsilon, beta = optax.constant_schedule(0.1), optax.constant_schedule(0.6)
+    return _memorax_timed(R2D2(config, env, parameters, network, adam, replay, epsilon, beta), steps)
+
+
 def sb3_a2c(steps: int) -> dict[str, float]:
     import stable_baselines3
 

@@ -50,8 +50,17 @@ class LayerStyle:
         }
 
     def normalization(self) -> layers.Layer:
-        # An epsilon this small also keeps Keras off its fused kernel, which is slow under XLA.
-        return layers.LayerNormalization(epsilon=1e-5, dtype=self.dtype)
+        return LayerNormalization(epsilon=1e-5, dtype=self.dtype)
+
+
+class LayerNormalization(layers.LayerNormalization):
+    """Over the last axis (Ba et al., 2016). The gradient of Keras's formula takes several times as long."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(inputs, tf.float32)
+        centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
+        deviation = tf.sqrt(tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True) + self.epsilon)
+        return tf.cast(centred / deviation * self.gamma + self.beta, inputs.dtype)
 
 
 class Dropout(layers.Layer):
@@ -98,9 +107,23 @@ def mlp(sizes: Sequence[int], style: LayerStyle) -> Chain:
     return Chain(links, style)
 
 
+class _Readout(layers.Dense):
+    """On a CPU, the gradient of a kernel with few columns takes ten times as long as that of its transpose.
+
+    So minibatches use the transpose. Reversing it and the result keeps XLA from folding it away.
+    """
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        is_minibatch = inputs.shape.rank == 2 and (inputs.shape[0] or 0) >= 128
+        if not (is_minibatch and 1 < self.units < 16):
+            return super().call(inputs)
+        rows = tf.reverse(tf.transpose(self.kernel), [0])
+        return tf.reverse(tf.matmul(inputs, rows, transpose_b=True), [1]) + self.bias
+
+
 def output_layer(size: int) -> layers.Layer:
     """Starts at zero, which is right in any unit of reward, and gives a uniform policy."""
-    return layers.Dense(size, kernel_initializer="zeros", dtype="float32")
+    return _Readout(size, kernel_initializer="zeros", dtype="float32")
 
 
 class Head(layers.Layer):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -58,6 +59,7 @@ class QValueNet(Head):
         hidden: the sizes of its own dense layers.
         dueling: Q = V + A - mean(A) (Wang et al., 2016).
         reward_head: Q = R + F, where R predicts the immediate reward alone and F all that follows.
+        recall_size: with `--recall-size`, the numbers for each action at the end of the hidden vector.
         style: how its dense layers are made.
     """
 
@@ -68,16 +70,24 @@ class QValueNet(Head):
         *,
         dueling: bool = True,
         reward_head: bool = False,
+        recall_size: int = 0,
         style: LayerStyle | None = None,
     ) -> None:
         joint = JointActions(actions)
         super().__init__(hidden, joint.count + 1 if dueling else joint.count, style)
         self.actions, self.dueling = joint, dueling
         self.reward_readout = output_layer(joint.count) if reward_head else None
+        # Each gives the weights with which the notes on an action add to its value.
+        self._recall_size = recall_size
+        self.query = output_layer(recall_size) if recall_size else None
+        self.reward_query = output_layer(recall_size) if recall_size and reward_head else None
 
     def weights_in_units(self) -> dict[str, list[tf.Variable]]:
-        rewards = [] if self.reward_readout is None else self.reward_readout.weights
-        return {"value": self.readout.weights, "reward": rewards}
+        groups = {"value": (self.readout, self.query), "reward": (self.reward_readout, self.reward_query)}
+        return {
+            unit: [weight for layer in group if layer is not None for weight in layer.weights]
+            for unit, group in groups.items()
+        }
 
     def call(self, hidden: tf.Tensor, training: bool = False) -> tf.Tensor:
         rewards, rest = self.parts(hidden, training)
@@ -85,10 +95,21 @@ class QValueNet(Head):
 
     def parts(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor | None, tf.Tensor]:
         """R and F; or None and Q, without a reward head."""
+        notes = None
+        if self._recall_size:
+            shape = [self._recall_size, self.actions.count]
+            hidden, notes = hidden[:, : -math.prod(shape)], hidden[:, -math.prod(shape) :]
+            notes = tf.reshape(tf.cast(notes, tf.float32), [-1, *shape])
         hidden = self.hidden(hidden, training=training)
-        rewards = None if self.reward_readout is None else self.reward_readout(hidden)
+
+        def with_notes(values: tf.Tensor, query: Any) -> tf.Tensor:
+            return values if notes is None else values + tf.reduce_sum(query(hidden)[..., None] * notes, axis=1)
+
+        rewards = None
+        if self.reward_readout is not None:
+            rewards = with_notes(self.reward_readout(hidden), self.reward_query)
         outputs = self.readout(hidden)
         if not self.dueling:
-            return rewards, outputs
-        value, advantages = outputs[:, :1], outputs[:, 1:]
+            return rewards, with_notes(outputs, self.query)
+        value, advantages = outputs[:, :1], with_notes(outputs[:, 1:], self.query)
         return rewards, value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)

@@ -70,7 +70,7 @@ MEMORIES = {
         "an LSTM, and attention over the episode's earlier steps",
         {"span": "memory_span", "heads": "memory_heads", "layers": "memory_layers"},
         {
-            "q": {"double": False, "max_grad_norm": 1.0},
+            "q": {"double": False, "max_grad_norm": 1.0, "recall_size": 4},
             "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
             "policy": {"reward_head": True, "activation": "relu"},
         },

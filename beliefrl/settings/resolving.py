@@ -25,7 +25,7 @@ DERIVED = (
     "eval_share",
 )
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences")
-_ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers")
+_ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers", "recall_size")
 
 
 def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[str, Any]:

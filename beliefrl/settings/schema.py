@@ -128,6 +128,9 @@ class NetworkSettings:
     )
     memory_heads: int = _count(4, "attention heads", high=256, needs="recurrent")
     memory_layers: int = _count(1, "attention blocks", high=32, needs="recurrent")
+    recall_size: int = _count(
+        0, "with attention and 9 to 1,024 actions: numbers kept on each action's latest use", 0, 64, "q"
+    )
     reward_head: bool = _setting(
         False, "predict the immediate reward with a head of its own", needs="q policy"
     )

@@ -10,6 +10,7 @@ from tf_keras import layers
 from ..layers import LayerStyle
 from ..tensors import merge_time, nest_map, scan, split_time, where
 from .interface import HiddenState, Memory
+from .lstm_loop import run_lstm
 
 
 class _GatedBelief(HiddenState):
@@ -83,6 +84,7 @@ class _GatedBelief(HiddenState):
             carry, steps = nest_map(tf.stop_gradient, (start, (inputs, first)))
             forward = functools.partial(advance, kernel=tf.stop_gradient(kernel))
             _, (after, recurrents) = scan(forward, carry, steps, like=(start, inputs[0]))
+            transposed = tf.transpose(kernel)  # Once, and not in each step's product.
 
             def backward(carried: Memory, step: Any) -> Any:
                 *arguments, step_first, upstream = step
@@ -92,7 +94,7 @@ class _GatedBelief(HiddenState):
                 d_inputs, d_recurrent, d_before = tape.gradient(
                     states, arguments, nest_map(tf.add, carried, upstream), unconnected_gradients="zero"
                 )
-                d_before = (d_before[0] + tf.matmul(d_recurrent, kernel, transpose_b=True), *d_before[1:])
+                d_before = (d_before[0] + d_recurrent @ transposed, *d_before[1:])
                 return reset(step_first, d_before), (d_inputs, d_recurrent)
 
             def gradient(*upstream: tf.Tensor) -> Any:
@@ -133,6 +135,11 @@ class LSTMBelief(_GatedBelief):
         write, keep, candidate, show = tf.split(inputs + recurrent, 4, axis=-1)
         state = tf.sigmoid(keep) * belief[1] + tf.sigmoid(write) * tf.tanh(candidate)
         return tf.sigmoid(show) * tf.tanh(state), state
+
+    def _recur(self, inputs: tf.Tensor, kernel: tf.Tensor, belief: Memory, first: tf.Tensor) -> Memory:
+        has_own_cell = type(self).cell is not LSTMBelief.cell
+        loop = super()._recur if has_own_cell or first.shape[0] == 1 else run_lstm
+        return loop(inputs, kernel, belief, first)
 
 
 class GRUBelief(_GatedBelief):

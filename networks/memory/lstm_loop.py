@@ -1,0 +1,96 @@
+"""An LSTM's loop over time, and its gradient, in as few kernels a step as possible.
+
+Minibatches are narrow, so a kernel costs more to start than to run. And XLA runs a loop of up to eight
+kernels straight through on one thread, where it would pass a longer one between threads at every step.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..tensors import merge_time, nest_map, scan, where
+from .interface import Memory
+
+
+def _gates(sums: tf.Tensor) -> tf.Tensor:
+    """All four activations in one kernel, through sigmoid(x) = (1 + tanh(x / 2)) / 2."""
+    halves = np.repeat([0.5, 0.5, 1.0, 0.5], sums.shape[-1] // 4).astype(sums.dtype.as_numpy_dtype)
+    return tf.tanh(sums * halves) * halves + (1 - halves)
+
+
+def _forward(inputs: tf.Tensor, kernel: tf.Tensor, start: Memory, first: tf.Tensor) -> Memory:
+    """The gates and the cell state of every step."""
+
+    def step(belief: Memory, now: Any) -> Any:
+        (output, state), (step_inputs, step_first) = belief, now
+        gates = _gates(step_inputs + where(step_first, 0.0, output @ kernel))
+        write, keep, candidate, show = tf.split(gates, 4, axis=-1)
+        state = keep * where(step_first, 0.0, state) + write * candidate
+        return (show * tf.tanh(state), state), (gates, state)
+
+    return scan(step, start, (inputs, first), like=(inputs[0], start[1]))[1]
+
+
+def _backward(
+    gates: tf.Tensor, states_before: tf.Tensor, squashed: tf.Tensor, kernel: tf.Tensor, first: tf.Tensor, upstream: Memory
+) -> tuple[tf.Tensor, Memory]:
+    """The gradients of every step's sums, and of the first belief.
+
+    Each is linear in those of the step's output and state, so the slopes are worked out before the loop.
+    """
+    length, batch, size = squashed.shape
+    write, keep, candidate, show = tf.split(gates, 4, axis=-1)
+    slopes = tf.stack(
+        [
+            candidate * write * (1 - write),
+            states_before * keep * (1 - keep),
+            write * (1 - candidate * candidate),
+            squashed * show * (1 - show),
+        ],
+        axis=2,
+    )
+    output_by_state = show * (1 - squashed * squashed)
+    goes_back = tf.cast(~first, gates.dtype)[..., None]
+    kept = keep * goes_back
+    is_show_gate = np.arange(4)[:, None] == 3
+    transposed = tf.transpose(kernel)
+
+    def later(steps: tf.Tensor) -> tf.Tensor:
+        return tf.concat([steps[1:], steps[:1]], axis=0)  # The last step's carry is zero.
+
+    def step(carried: Memory, now: Any) -> Any:
+        step_slopes, through_state, next_goes_back, next_kept, (d_output, d_state) = now
+        d_output += carried[0] * next_goes_back
+        d_state += carried[1] * next_kept + d_output * through_state
+        d_sums = step_slopes * tf.where(is_show_gate, d_output[:, None], d_state[:, None])
+        d_sums = tf.reshape(d_sums, [batch, 4 * size])
+        return (d_sums @ transposed, d_state), d_sums
+
+    steps = (slopes, output_by_state, later(goes_back), later(kept), upstream)
+    zero = tf.zeros_like(squashed[0])
+    (d_output, d_state), d_sums = scan(step, (zero, zero), steps, like=gates[0], reverse=True)
+    return d_sums, (d_output * goes_back[0], d_state * kept[0])
+
+
+def run_lstm(inputs: tf.Tensor, kernel: tf.Tensor, belief: Memory, first: tf.Tensor) -> Memory:
+    """The output and the cell state after each step, from the gates' input terms `[T, B, 4 * size]`."""
+
+    @tf.custom_gradient
+    def run(inputs: tf.Tensor, kernel: tf.Tensor, *start: tf.Tensor) -> Any:
+        gates, states = _forward(*nest_map(tf.stop_gradient, (inputs, kernel, start)), first)
+        squashed = tf.tanh(states)
+        outputs = gates[..., -squashed.shape[-1] :] * squashed
+
+        def gradient(*upstream: tf.Tensor) -> Any:
+            outputs_before, states_before = (
+                where(first, 0.0, tf.concat([begin[None], steps[:-1]], axis=0))
+                for begin, steps in zip(start, (outputs, states), strict=True)
+            )
+            d_sums, d_start = _backward(gates, states_before, squashed, kernel, first, upstream)
+            d_kernel = tf.matmul(merge_time(outputs_before), merge_time(d_sums), transpose_a=True)
+            return d_sums, d_kernel, *d_start
+
+        return (outputs, states), gradient
+
+    return tuple(run(inputs, kernel, *belief))
