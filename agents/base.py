@@ -251,7 +251,7 @@ class Agent(metaclass=_BuiltAfterInit):
         self, batch: Minibatch, memory: Memory, size: tf.Tensor
     ) -> tuple[Losses, dict[str, tf.Tensor]]:
         """One step of every training op down the weighted sum of its losses, divided by `size`."""
-        with tf.GradientTape(persistent=True) as tape:
+        with self.body.tape() as tape:
             losses = self.losses(batch, memory)
             grouped: dict[tuple[str, ...], list[tf.Tensor]] = {}
             for name, term in losses.terms.items():

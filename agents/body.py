@@ -1,6 +1,9 @@
 """The part of an agent below its heads: scaled inputs, features, memory."""
 
-from dataclasses import dataclass
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import tensorflow as tf
 
@@ -12,6 +15,7 @@ from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
 from .scaling import InputScaler
+from .shared_pass import Outputs, SharedPass
 
 
 def make_inputs(
@@ -52,6 +56,7 @@ class Body:
     action: ActionSpec
     previous_action: bool
     previous_reward: bool
+    _shared: list[SharedPass] = field(default_factory=list, init=False, compare=False)  # None or one.
 
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
@@ -62,14 +67,31 @@ class Body:
         """
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
+        run = functools.partial(self._run, inputs, memory, training)
+        hidden, memories = self._shared[-1].outputs(inputs, memory, run) if self._shared else run()
+        return hidden[skip * inputs.first.shape[1] :] if skip else hidden, memories
+
+    def _run(self, inputs: Inputs, memory: Memory, training: bool) -> Outputs:
         features = self.features(inputs, training)
         if isinstance(self.memory, LargeBelief):
-            hidden, memories = self._remember(features, inputs, memory)[0], ()
-        else:
-            if not self.memory.built:
-                self.memory(features, inputs.first, memory)
-            hidden, memories = self.memory.unroll(features, inputs.first, memory)
-        return merge_time(hidden[skip:] if skip else hidden), tuple(memories)
+            return merge_time(self._remember(features, inputs, memory)[0]), ()
+        if not self.memory.built:
+            self.memory(features, inputs.first, memory)
+        hidden, memories = self.memory.unroll(features, inputs.first, memory)
+        return merge_time(hidden), tuple(memories)
+
+    @contextlib.contextmanager
+    def sharing(self, shared: SharedPass | None) -> Iterator[None]:
+        if shared is not None:
+            self._shared.append(shared)
+        try:
+            yield
+        finally:
+            self._shared.clear()
+
+    def tape(self) -> tf.GradientTape:
+        """For a training step."""
+        return self._shared[-1].tape if self._shared else tf.GradientTape(persistent=True)
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """Hidden vectors `[T * B, size]`, and the memory after the last step."""

@@ -60,6 +60,11 @@ class FeatureNet(layers.Layer):
         return not callable(self._encoder) and self.describe() == "mlp"
 
     @property
+    def is_same_in_training(self) -> bool:
+        """False with dropout, and for a user's own layers, which might hold some."""
+        return type(self) is FeatureNet and not callable(self._encoder) and not self._style.dropout
+
+    @property
     def has_convolutions(self) -> bool:
         kinds = (layers.Conv1D, layers.Conv2D, layers.Conv3D, layers.DepthwiseConv2D, layers.SeparableConv2D)
         return any(isinstance(layer, kinds) for layer in self.submodules)

@@ -86,10 +86,11 @@ def make_collector(
     compiler: Compiler,
     *stream: int,
     before_step: Callable[[], None] = lambda: None,
+    snapshot: bool = False,
 ) -> CompiledCollector | HostCollector:
     """`stream` tells the collectors of one run apart."""
     seed = (config.seed, 1, *stream)
     stride = config.t_max if config.replay == "none" or not agent.state_sizes else window_stride(config)
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed)
-    return HostCollector(agent, pool, config.t_max, stride, seed, compiler, before_step, config.info)
+    return HostCollector(agent, pool, config.t_max, stride, seed, compiler, before_step, config.info, snapshot)

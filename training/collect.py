@@ -102,6 +102,7 @@ class HostCollector:
         compiler: Compiler,
         before_step: Callable[[], None],
         info: Sequence[str],
+        snapshot: bool = False,
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
         self._stride, self._tally = stride, InfoTally(info)
@@ -112,8 +113,7 @@ class HostCollector:
             _, after = agent.act(observation, first, mask, belief, noise)
             return [after.action, *after.memory, *tf.nest.flatten(after.frames)]
 
-        self._act = compiler.acting(act, pool.size)
-        self.parameters = self._act.parameters
+        self.act = compiler.acting(act, pool.size, snapshot)
 
     def _start(self) -> TimeStep:
         # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
@@ -123,9 +123,13 @@ class HostCollector:
         return step._replace(reward=step.reward.astype(np.float32))
 
     def collect(self, parameters: tf.Tensor | None = None) -> Session:
-        """`parameters` are from `self.parameters()`, if the agent has not changed since."""
+        """`parameters` are from `self.act.parameters()`, if the agent has not changed since."""
+        self.act.refresh(parameters)
+        return self.play(lambda: int(self._agent.steps.numpy()))
+
+    def play(self, steps_before: Callable[[], int]) -> Session:
+        """With the weights that `act` has. `steps_before` is for the message about a fault."""
         steps = [self._now or self._start()]
-        self._act.refresh(parameters)
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories, finished = list[np.ndarray](), [], list[dict[str, float]]()
@@ -134,13 +138,13 @@ class HostCollector:
             now = steps[-1]
             if len(actions) % self._stride == 0:
                 memories.append(self._agent.stored_memory(belief.memory))
-            action, *carried = self._act(now.observation, now.first, now.mask, belief, noise)
+            action, *carried = self.act(now.observation, now.first, now.mask, belief, noise)
             actions.append(np.asarray(action))
             try:
                 then = self._pool.step(actions[-1])
             except NonFiniteError as error:
                 taken = sum(int((~step.first).sum()) for step in steps[1:])
-                raise NonFiniteError(error.source, int(self._agent.steps.numpy()) + taken + 1) from None
+                raise NonFiniteError(error.source, steps_before() + taken + 1) from None
             if then.infos:
                 finished += self._tally.add(then).values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))

@@ -220,6 +220,7 @@ class TrainingLoop:
     def _result(self) -> TrainResult:
         config, steps, updates = self._config, self._steps, int(self._agent.training_ops.updates.numpy())
         self._selection.finish()
+        self._final_steps += self._trainer.unlearned_steps
         # The same episodes for every run, so that agents and seeds compare fairly.
         seed_global_generators(0)
         scores = self._play(fresh_seeds(0, config.final_episodes))

@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..agents import Agent
 from ..agents.batches import Inputs, Minibatch
 from ..agents.body import make_inputs
+from ..agents.shared_pass import SharedPass
 from ..networks.memory import Memory
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
@@ -97,7 +98,16 @@ def update(
     inputs, _ = make_inputs(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
-    estimates = agent.estimate(inputs, data.belief.memory, data.actions)
+    trained = slice(burn_in, total - lookahead)
+    count = trained.stop - trained.start
+    length = min(sequence_length or count, count) if data.belief.memory else 1
+    is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * batch
+    is_uncut = not burn_in and (length == count or not data.belief.memory)
+    # The gradient then passes through the untrained steps at the end too, so these must be few.
+    shares = is_one_minibatch and is_uncut and count >= 4 * (lookahead + 1) and agent.body.feature.is_same_in_training
+    shared = SharedPass(inputs, data.belief.memory) if shares else None
+    with agent.body.sharing(shared):
+        estimates = agent.estimate(inputs, data.belief.memory, data.actions)
 
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
     valid = data.valid & (data.terminated | ~data.first[1:])
@@ -112,7 +122,6 @@ def update(
 
     targets = tf.stop_gradient(tf.where(valid, agent.targets(rewards, returns, estimates), 0.0))
 
-    trained = slice(burn_in, total - lookahead)
     agent.scale.observe(targets[trained], rewards[trained], valid[trained])
     step_weights = tf.cast(valid, tf.float32) * (1.0 if weights is None else weights)
     steps = Minibatch(
@@ -127,8 +136,6 @@ def update(
         next_inputs=nest_map(lambda x: x[1:], inputs),
     )
 
-    count = trained.stop - trained.start
-    length = min(sequence_length or count, count) if data.belief.memory else 1
     sequences = minibatches.cut(map_present(lambda x: x[trained], steps), length)
     if imitation is not None:
         if batch_size or updates:
@@ -136,7 +143,10 @@ def update(
         sequences = sequences._replace(imitation=imitation * tf.ones_like(sequences.weights))
     starts = range(trained.start, trained.stop, length)
     memories = _memories_before(starts, agent, inputs, data.belief.memory, estimates.memories)
-    result = _train(agent, sequences, memories, batch_size, updates)
+    if shared:
+        shared.trained = sequences.inputs
+    with agent.body.sharing(shared):
+        result = _train(agent, sequences, memories, batch_size, updates)
     td_errors = tf.pad(minibatches.join(result.td_errors, count, batch), [[burn_in, lookahead], [0, 0]])
     return result._replace(td_errors=td_errors if time_major else tf.transpose(td_errors))
 

@@ -20,7 +20,7 @@ from ..training.collect import CompiledCollector
 from ..training.loop import Callback, TrainingLoop
 from ..training.storage import checkpoints
 from ..training.storage.rundir import Run
-from ..training.trainers.local import CompiledTrainer, HostTrainer, Trainer
+from ..training.trainers.local import CompiledTrainer, HostTrainer, OverlappedTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
 from ..training.warm_start import take_over
 from .summary import mention_limits, summary
@@ -36,10 +36,13 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
     if config.workers > 1:
         return ThreadTrainer(learner, config, source, compiler)
     pool = assemble.open_training_pool(config, source, compiler)
-    collector = assemble.make_collector(agent, config, pool, compiler)
+    overlaps = config.overlap and config.replay != "none"
+    collector = assemble.make_collector(agent, config, pool, compiler, snapshot=overlaps)
     trainer: Trainer
     if isinstance(collector, CompiledCollector):
         trainer = CompiledTrainer(learner, collector, compiler)
+    elif overlaps:
+        trainer = OverlappedTrainer(learner, collector, compiler, config.steps)
     else:
         trainer = HostTrainer(learner, collector, compiler)
     trainer.pool = pool

@@ -104,7 +104,7 @@ _Q_IMAGES = {
 }
 _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
-_DQN = {"hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
+_DQN = {"overlap": True, "hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
 _DRQN = {
     "t_max": 64,
     "batch_size": 512,
@@ -116,6 +116,7 @@ _DRQN = {
     "align_sequences": True,
     "explore_rare": True,
     "gap_boost": 0.9,
+    "overlap": True,
 }
 _A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
@@ -132,6 +133,7 @@ _SAC = {
     "target_tau": 0.02,
     "lr": 1e-3,
     "lr_end": 0.2,
+    "overlap": True,
 }
 _SAC_MEMORY = {
     "t_max": 16,

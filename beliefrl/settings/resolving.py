@@ -24,7 +24,7 @@ DERIVED = (
     "burn_in",
     "eval_share",
 )
-_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences")
+_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "overlap")
 _ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers", "recall_size")
 
 

@@ -200,6 +200,7 @@ class ReplaySettings:
         65_536,
         "burn-in",
     )
+    overlap: bool = _setting(False, "step Python environments while the last update runs", needs="replay")
     align_sequences: bool = _setting(False, "start replayed sequences where episodes start", needs="burn-in")
     priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay")
     priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")

@@ -4,8 +4,9 @@
 what acting itself takes. This is the only file that uses TensorFlow's private modules.
 """
 
+import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ import tensorflow as tf
 try:
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.eager.executor import new_executor
     from tensorflow.python.framework.ops import EagerTensor
 except ImportError:  # They have moved. The public call gives the same results, more slowly.
     quick_execute = None
 
 _LARGEST_PACKED = 16_384  # Above this many numbers, the extra copy costs more than it saves.
+_READS = ("ReadVariableOp", "ResourceGather")
 
 
 def _is_packed(value: Any) -> bool:
@@ -82,3 +85,52 @@ class FixedCall:
         if self._result is None:  # One tensor, or nothing.
             return outputs[0] if outputs else None
         return outputs if self._is_flat_list else tf.nest.pack_sequence_as(self._result, outputs)
+
+
+class SnapshotCall(FixedCall):
+    """Reads copies of its variables, which stay as they are until `refresh`.
+
+    A function that changes a variable must have the real ones, and `is_snapshot` is then false.
+    """
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], trace: Callable[..., Any]) -> None:
+        super().__init__(function, args, trace)
+        graph = self._concrete.graph
+        self.is_snapshot = all(op.type in _READS or not op.op_def.is_stateful for op in graph.get_operations())
+        pairs = [(real, tf.Variable(real, trainable=False)) for real in graph.variables if self.is_snapshot]
+        handles = {id(real.handle): copy.handle for real, copy in pairs}
+        self._captured = [handles.get(id(tensor), tensor) for tensor in self._captured]
+        self._concrete.set_external_captures(self._captured)
+
+        def copy_all() -> None:
+            for real, copy in pairs:
+                copy.assign(real)
+
+        self._copy_all = FixedCall(copy_all, (), trace)
+
+    def refresh(self, parameters: tf.Tensor | None = None) -> None:
+        self._copy_all()
+
+
+class Background:
+    """Runs calls on a thread of TensorFlow's own, which never waits for Python's lock."""
+
+    def __init__(self) -> None:
+        self._executor = new_executor(enable_async=True) if quick_execute else None
+
+    @contextlib.contextmanager
+    def running(self, call: Callable[..., Any], *args: Any) -> Iterator[Any]:
+        """Gives the call's result, which is ready once the block has ended."""
+        if self._executor is None:
+            yield call(*args)
+            return
+        current = context()
+        usual, current.executor = current.executor, self._executor
+        try:
+            try:
+                result = call(*args)
+            finally:
+                current.executor = usual
+            yield result
+        finally:
+            self._executor.wait()

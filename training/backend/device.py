@@ -12,7 +12,7 @@ from ... import compile_cache
 from ...agents import Agent
 from ...console import notice
 from ...errors import UsageError
-from .calls import FixedCall
+from .calls import FixedCall, SnapshotCall
 from .numpy_graph import NumpyCall
 from .numpy_ops import UntranslatableError
 
@@ -69,10 +69,10 @@ class Compiler:
         """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
         return Call(self, lambda args: FixedCall(function, args, self.traced))
 
-    def acting(self, function: Callable[..., Any], pool_size: int) -> "Call":
+    def acting(self, function: Callable[..., Any], pool_size: int, snapshot: bool = False) -> "Call":
         """The same for one step of acting, which runs in NumPy where that beats a call to TensorFlow.
 
-        `refresh` it whenever the agent's variables have changed.
+        `refresh` it whenever the agent's variables have changed. With `snapshot`, it sees no change until then.
         """
         agent = self._agent
         weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.weights)
@@ -82,7 +82,7 @@ class Compiler:
             if is_small and agent.body.feature.is_dense:
                 with contextlib.suppress(UntranslatableError, RecursionError):  # A very deep network.
                     return NumpyCall(function, args, self.traced)
-            return FixedCall(function, args, self.traced)
+            return (SnapshotCall if snapshot else FixedCall)(function, args, self.traced)
 
         return Call(self, make)
 
@@ -98,8 +98,13 @@ class Call:
         """What `refresh` would fetch. A compiled update can return it, and so save a call."""
         return self.made.parameters() if isinstance(self.made, NumpyCall) else tf.zeros([0])
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether it may be called while the agent's variables change."""
+        return isinstance(self.made, NumpyCall) or (isinstance(self.made, SnapshotCall) and self.made.is_snapshot)
+
     def refresh(self, parameters: tf.Tensor | None = None) -> None:
-        if isinstance(self.made, NumpyCall):
+        if isinstance(self.made, NumpyCall | SnapshotCall):
             self.made.refresh(parameters)
 
     def __call__(self, *args: Any) -> Any:

@@ -7,9 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from ...envs.pool import Pool
+from ..backend.calls import Background
 from ..backend.device import Compiler
 from ..collect import CompiledCollector, HostCollector
 from ..learner import Learner, steps_of
+from ..transitions import Session
 
 _SECONDS_PER_CALL = 0.1  # Python gets to see Ctrl-C and draw the bar between calls.
 
@@ -17,6 +19,7 @@ _SECONDS_PER_CALL = 0.1  # Python gets to see Ctrl-C and draw the bar between ca
 class Trainer(abc.ABC):
     path: str  # For the start-up summary.
     pool: Pool | None = None  # The training environments, if the calling thread may use them.
+    unlearned_steps = 0  # Taken in the environments, but still waiting for their update.
 
     def __init__(self, learner: Learner, compiler: Compiler) -> None:
         self.learner, self.compiler = learner, compiler
@@ -69,9 +72,38 @@ class HostTrainer(Trainer):
         super().__init__(learner, compiler)
         self.path = f"environments in Python; one {'XLA' if compiler.xla else 'graph'} call for each update"
         self._collector = collector
-        self._learn = compiler(lambda session: [learner.learn(session), collector.parameters()])
+        self._learn = compiler(lambda session: [learner.learn(session), collector.act.parameters()])
         self._parameters: tf.Tensor | None = None
 
     def advance(self, until: int) -> int:
         status, self._parameters = self._learn(self._collector.collect(self._parameters))
         return steps_of(status)
+
+
+class OverlappedTrainer(HostTrainer):
+    """Plays the next session while the last one's update runs.
+
+    Acting has the weights from before that update, however long either takes. So runs stay reproducible.
+    """
+
+    def __init__(self, learner: Learner, collector: HostCollector, compiler: Compiler, total: int) -> None:
+        super().__init__(learner, collector, compiler)
+        self.path = "environments in Python, stepped while the update runs"
+        self._total, self._background = total, Background()
+        self._steps: int | None = None
+        self._ahead: Session | None = None
+
+    def advance(self, until: int) -> int:
+        if self._steps is None or not self._collector.act.is_snapshot:  # The first call compiles.
+            self._steps = super().advance(until)
+            return self._steps
+        collector, self.unlearned_steps = self._collector, 0
+        collector.act.refresh(self._parameters)
+        session, self._ahead = self._ahead or collector.collect(self._parameters), None
+        steps = self._steps + int(np.count_nonzero(session.transitions.valid))
+        with self._background.running(self._learn, session) as (status, self._parameters):
+            if steps < self._total:
+                self._ahead = collector.play(lambda: steps)
+                self.unlearned_steps = int(np.count_nonzero(self._ahead.transitions.valid))
+        self._steps = steps_of(status)
+        return self._steps
