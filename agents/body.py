@@ -82,6 +82,7 @@ class Body:
 
     @contextlib.contextmanager
     def sharing(self, shared: SharedPass | None) -> Iterator[None]:
+        """Inside the block, runs on the inputs that `shared` knows are made only once."""
         if shared is not None:
             self._shared.append(shared)
         try:
@@ -114,6 +115,7 @@ class Body:
         extras = [where(flat.first, 0.0, extra) for extra in extras]
         if self.memory.state_sizes:  # Without being told, a memory is slow to learn that a cue comes first.
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
+        extras += self.scaler.low_bits(flat.observation)
         features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
         if self.memory.state_sizes:  # A user's memory may stay in float32 under mixed precision.
             features = tf.cast(features, self.memory.compute_dtype)

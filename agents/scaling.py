@@ -11,6 +11,7 @@ from ..specs import EnvSpec, Part
 from .batches import Parts
 
 _CLIP = 10.0
+_BIT_VALUES = np.array([1, 2, 4, 8], np.float32)
 _RESCALING_EPSILON = 1e-3
 
 
@@ -97,6 +98,15 @@ class InputScaler:
     def observation(self, parts: Parts) -> Parts:
         """Of stacked frames."""
         return tuple(self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True))
+
+    def low_bits(self, parts: Parts) -> list[tf.Tensor]:
+        """Of each coded part, as -1 and 1. Scaled, the codes 5 and 6 differ too little to be remembered."""
+        bits = []
+        for part, values in zip(self._parts, parts, strict=True):
+            if part.coded:
+                shifted = tf.floor(tf.cast(values, tf.float32)[..., None] / _BIT_VALUES)
+                bits.append(2 * (shifted - 2 * tf.floor(shifted / 2)) - 1)
+        return bits
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""

@@ -27,6 +27,7 @@ class Part:
     axes: tuple[int, ...] = ()  # Of a stack of pictures: height, width, then those that become channels.
     embedded: bool = False  # A category too large for one-hot vectors.
     cropped: bool = False  # As in format 1: strides that do not fit leave the last rows and columns out.
+    coded: bool = False  # A few bytes, which may be names for things rather than amounts.
 
     @property
     def permutation(self) -> tuple[int, ...]:
@@ -45,6 +46,8 @@ class Part:
     def _remark(self) -> str:
         if self.embedded:
             return ", embedded"
+        if self.coded:
+            return f", from bytes of {list(self.raw_shape)} with their low bits"
         if len(self.raw_shape) < 2:
             return ""
         if self.kind in ("image", "grid") and len(self.raw_shape) > 2:

@@ -123,7 +123,9 @@ def memorax_ppo_with_attention(steps: int) -> dict[str, float]:
     import flax.linen as nn
     from memorax.networks import FFN, PreNorm, Residual, SelfAttention, Stack
 
-    attention = SelfAttention(64, 4, 64, "float32", "float32", nn.initializers.lecun_normal(), nn.initializers.zeros)
+    attention = SelfAttention(
+        64, 4, 64, "float32", "float32", nn.initializers.lecun_normal(), nn.initializers.zeros
+    )
     mlp = FFN(64, expansion_factor=1, activation=nn.relu)
     return memorax_ppo(steps, Stack((Residual(PreNorm(attention)), Residual(PreNorm(mlp)))))
 

@@ -15,6 +15,7 @@ __all__ = ["read_spaces"]
 
 MAX_CATEGORIES = 100_000  # Each category has weights of its own.
 MAX_ONE_HOT = 1024
+MAX_CODES = 256
 MAX_PART_SIZE = 2**24
 SMALLEST_IMAGE = 36  # The side below which the strided convolutions have nothing left.
 SMALLEST_GRID = 5
@@ -197,11 +198,15 @@ def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
         return Part(
             path, "category", (len(sizes),), "int64", raw, sizes, starts, embedded=max(sizes) > MAX_ONE_HOT
         )
+    is_chosen = kind is not None
     if len(raw) > 1:
         board = board_axes(raw, channels)
         kind = kind or _guess(space, board)
     if kind in (None, "vector"):
-        return Part(path, "vector", (math.prod(raw),), "float32", raw)
+        size = math.prod(raw)
+        is_coded = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() > 1
+        is_coded = bool(is_coded) and size <= MAX_CODES and not is_chosen
+        return Part(path, "vector", (size,), "float32", raw, coded=is_coded)
 
     rest = tuple(axis for axis in range(len(raw)) if axis not in board)
     shape = (raw[board[0]], raw[board[1]], math.prod(raw[axis] for axis in rest))

@@ -85,7 +85,7 @@ class FeatureNet(layers.Layer):
     def call(
         self, parts: Sequence[tf.Tensor], extras: Sequence[tf.Tensor] = (), training: bool = False
     ) -> tf.Tensor:
-        """`extras` are vectors that join the branches' outputs: the previous action and reward."""
+        """`extras` join the branches' outputs: the previous action and reward, and the bits of codes."""
         if callable(self._encoder):  # It is promised one-hot vectors, however large.
             parts = [
                 one_hot(x, part.sizes * (x.shape[-1] // len(part.sizes))) if part.embedded else x

@@ -103,7 +103,9 @@ class QValueNet(Head):
         hidden = self.hidden(hidden, training=training)
 
         def with_notes(values: tf.Tensor, query: Any) -> tf.Tensor:
-            return values if notes is None else values + tf.reduce_sum(query(hidden)[..., None] * notes, axis=1)
+            return (
+                values if notes is None else values + tf.reduce_sum(query(hidden)[..., None] * notes, axis=1)
+            )
 
         rewards = None
         if self.reward_readout is not None:

@@ -93,4 +93,6 @@ def make_collector(
     stride = config.t_max if config.replay == "none" or not agent.state_sizes else window_stride(config)
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed)
-    return HostCollector(agent, pool, config.t_max, stride, seed, compiler, before_step, config.info, snapshot)
+    return HostCollector(
+        agent, pool, config.t_max, stride, seed, compiler, before_step, config.info, snapshot
+    )

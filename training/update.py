@@ -103,9 +103,10 @@ def update(
     length = min(sequence_length or count, count) if data.belief.memory else 1
     is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * batch
     is_uncut = not burn_in and (length == count or not data.belief.memory)
-    # The gradient then passes through the untrained steps at the end too, so these must be few.
-    shares = is_one_minibatch and is_uncut and count >= 4 * (lookahead + 1) and agent.body.feature.is_same_in_training
-    shared = SharedPass(inputs, data.belief.memory) if shares else None
+    has_short_tail = count >= 4 * (lookahead + 1)  # A shared pass sends the gradient through that too.
+    shared = None
+    if is_one_minibatch and is_uncut and has_short_tail and agent.body.feature.is_same_in_training:
+        shared = SharedPass(inputs, data.belief.memory)
     with agent.body.sharing(shared):
         estimates = agent.estimate(inputs, data.belief.memory, data.actions)
 

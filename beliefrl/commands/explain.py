@@ -18,6 +18,7 @@ from ..envs.pool import TimeStep
 from ..envs.source import EnvSource
 from ..files import make_folder
 from ..networks import AttentionBelief
+from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import nest_map, split_time
 from ..reports.belief_picture import draw_episode
 from ..reports.explanation import draw_attention, draw_frames, draw_spans
@@ -171,6 +172,8 @@ def _probes(
 
 def _attention(agent: Agent, inputs: Inputs) -> Any:
     memory = agent.body.memory
+    if isinstance(memory, ActionRecall):
+        memory = memory.inner
     if not isinstance(memory, AttentionBelief):
         return None
     inputs = nest_map(lambda steps: steps[:_STEPS_OF_ATTENTION], inputs)

@@ -104,7 +104,14 @@ _Q_IMAGES = {
 }
 _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
-_DQN = {"overlap": True, "hidden": (128, 128), "t_max": 16, "batch_size": 128, "sequence_length": 1, "n_step": 3}
+_DQN = {
+    "overlap": True,
+    "hidden": (128, 128),
+    "t_max": 16,
+    "batch_size": 128,
+    "sequence_length": 1,
+    "n_step": 3,
+}
 _DRQN = {
     "t_max": 64,
     "batch_size": 512,

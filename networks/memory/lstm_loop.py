@@ -33,13 +33,18 @@ def _forward(inputs: tf.Tensor, kernel: tf.Tensor, start: Memory, first: tf.Tens
 
 
 def _backward(
-    gates: tf.Tensor, states_before: tf.Tensor, squashed: tf.Tensor, kernel: tf.Tensor, first: tf.Tensor, upstream: Memory
+    gates: tf.Tensor,
+    states_before: tf.Tensor,
+    squashed: tf.Tensor,
+    kernel: tf.Tensor,
+    first: tf.Tensor,
+    upstream: Memory,
 ) -> tuple[tf.Tensor, Memory]:
     """The gradients of every step's sums, and of the first belief.
 
     Each is linear in those of the step's output and state, so the slopes are worked out before the loop.
     """
-    length, batch, size = squashed.shape
+    _, batch, size = squashed.shape
     write, keep, candidate, show = tf.split(gates, 4, axis=-1)
     slopes = tf.stack(
         [

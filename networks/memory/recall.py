@@ -50,7 +50,9 @@ class ActionRecall(LargeBelief):
     ) -> tuple[tf.Tensor, Memory]:
         hidden, inner_belief = self.inner(features, first, belief[:-1])
         notes = split_time(self.writer(merge_time(hidden)), first.shape[0])
-        used = self._actions.number(previous_action)[..., None] == tf.range(self._actions.count, dtype=tf.int64)
+        used = self._actions.number(previous_action)[..., None] == tf.range(
+            self._actions.count, dtype=tf.int64
+        )
         places = tf.cast(used & ~first[..., None], tf.float32)
         slots, after = self._slots(tf.concat([notes, places], axis=-1), first, belief[-1:])
         return tf.concat([hidden, tf.cast(slots, hidden.dtype)], axis=-1), (*inner_belief, *after)

@@ -155,6 +155,13 @@ def test_exported_models_give_the_policys_actions_without_beliefrl(capsys, no_xl
             {},
             {"memory": "attention", "memory_span": 4, "memory_size": 8},
         ),
+        "recalls": (
+            "drqn",
+            "toy_envs:NoRepeats",
+            {},
+            {"memory": "attention", "memory_size": 8, "memory_span": 4},
+        ),
+        "codes": ("dqn", "odd_envs:Codes", {}, {}),
         "mixed": ("ppo-lstm", "odd_envs:Orders", {"mixed": True}, {"memory": f"{ROOT}/examples/lru.py:LRU"}),
         "switches": ("a3c", "toy_envs:Match", {"kind": "multi_binary"}, {}),
         "idle": ("dqn", "odd_envs:OneUnitIdle", {}, {}),
@@ -170,7 +177,7 @@ def test_exported_models_give_the_policys_actions_without_beliefrl(capsys, no_xl
         expected[folder] = [
             [np.hstack(tf.nest.flatten(action)) for action in actions] for actions in episodes
         ]
-    assert capsys.readouterr().err.count("--no-previous-reward") == 4
+    assert capsys.readouterr().err.count("--no-previous-reward") == 5
     with pytest.raises(UsageError, match="never writes over"):
         beliefrl.export("run-pixels", "pixels")
     task = json.dumps({folder: case[1:3] for folder, case in cases.items()})

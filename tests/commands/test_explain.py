@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toy_envs
-from kit import config_for
+from kit import QUICK, config_for, train
 
 import beliefrl
 from beliefrl.envs.spaces import read_spaces
@@ -75,6 +75,11 @@ def test_attention_gets_its_picture(no_xla):
     saved_agent(memory="attention", memory_size=4, memory_span=5)
     page = Path(beliefrl.explain("run", "out", env=Echo, episodes=4).report).read_text()
     assert "Where attention looks" in page and page.count('src="data:') == 3
+
+
+def test_attention_gets_its_picture_beside_notes_on_actions(no_xla):
+    train("drqn", "NoRepeats", steps=16, memory="attention", memory_size=4, memory_span=4, **QUICK)
+    assert "Where attention looks" in Path(beliefrl.explain("run", "out", episodes=2).report).read_text()
 
 
 def test_a_probe_gains_nothing_from_learning_episodes_by_heart():

@@ -119,6 +119,7 @@ def test_no_action_is_ever_illegal(agent, env, no_xla):
     [
         ("ppo", "Orders", {"mixed": True}, 6000),
         ("dqn", "MaskInside", {}, 3000),
+        ("dqn", "Codes", {}, 5000),
         ("ppo", "OneUnitIdle", {}, 6000),
         ("dqn", "Spike", {}, 8000),
         ("a3c", "Spike", {}, 60_000),
@@ -130,6 +131,11 @@ def test_environments_that_are_easy_to_misread_are_learned(agent, env, kwargs, s
 
 def test_attention_finds_a_fixed_delay_in_episodes_of_varying_length():
     assert train("drqn", "Delayed", steps=50_000, memory="attention", **SHORT).return_mean >= 0.9
+
+
+@pytest.mark.slow
+def test_attention_recalls_which_of_many_actions_it_has_taken():
+    assert train("drqn", "NoRepeats", steps=30_000, memory="attention", **SHORT).return_mean >= 0.98
 
 
 def test_sac_learns(no_xla):

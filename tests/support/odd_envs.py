@@ -39,6 +39,15 @@ class Signal(gym.Env):
         return self.observe(), reward, self.time == self.length, False, self.info()
 
 
+class Codes(Signal):
+    """The cue is whether a byte is odd."""
+
+    observation_space = spaces.Box(0, 255, (1,), np.uint8)
+
+    def observe(self):
+        return np.uint8([2 * self.np_random.integers(128) + self.cue])
+
+
 class Shows(Signal):
     """Declares one thing, and gives another."""
 

@@ -303,3 +303,27 @@ class OldReset(Toy):
 
 gym.register("ToyClock-v0", Clock, kwargs={"length": 5}, max_episode_steps=4)
 gym.register("ToyOld-v0", OldStep, max_episode_steps=4)
+
+
+class NoRepeats(Toy):
+    """Shows nothing, and pays for each action that is new in the episode. Its first three are forced."""
+
+    action_space = spaces.Discrete(12)
+
+    def __init__(self):
+        super().__init__(12)
+
+    def reset(self, *, seed=None, options=None):
+        self.used = set()
+        return super().reset(seed=seed)
+
+    def info(self):
+        if self.time < 3:
+            unused = sorted(set(range(12)) - self.used)
+            return {"action_mask": np.arange(12) == self.np_random.choice(unused)}
+        return {"action_mask": np.ones(12, bool)}
+
+    def reward(self, action):
+        is_new = int(action) not in self.used
+        self.used.add(int(action))
+        return is_new / 12

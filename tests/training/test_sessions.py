@@ -94,7 +94,7 @@ def test_acting_in_numpy_trains_as_acting_in_tensorflow_does(name, monkeypatch):
         trainer = make_trainer(agent, config, source)
         for _ in range(5):
             trainer.advance(0)
-        assert isinstance(trainer._collector._act.made, kind)
+        assert isinstance(trainer._collector.act.made, kind)
         return trainer.variables()
 
     in_numpy = trained(NumpyCall)

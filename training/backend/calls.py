@@ -1,4 +1,4 @@
-"""Calling a traced function with little overhead.
+"""Calling a traced function with little overhead, on copied variables, or in the background.
 
 `tf.function` spends over 100 µs on a call, and `tf.constant` a third of that on each array: several times
 what acting itself takes. This is the only file that uses TensorFlow's private modules.
@@ -96,7 +96,9 @@ class SnapshotCall(FixedCall):
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], trace: Callable[..., Any]) -> None:
         super().__init__(function, args, trace)
         graph = self._concrete.graph
-        self.is_snapshot = all(op.type in _READS or not op.op_def.is_stateful for op in graph.get_operations())
+        self.is_snapshot = all(
+            op.type in _READS or not op.op_def.is_stateful for op in graph.get_operations()
+        )
         pairs = [(real, tf.Variable(real, trainable=False)) for real in graph.variables if self.is_snapshot]
         handles = {id(real.handle): copy.handle for real, copy in pairs}
         self._captured = [handles.get(id(tensor), tensor) for tensor in self._captured]

@@ -72,7 +72,7 @@ class Compiler:
     def acting(self, function: Callable[..., Any], pool_size: int, snapshot: bool = False) -> "Call":
         """The same for one step of acting, which runs in NumPy where that beats a call to TensorFlow.
 
-        `refresh` it whenever the agent's variables have changed. With `snapshot`, it sees no change until then.
+        `refresh` it whenever the agent's variables have changed. With `snapshot`, it sees no change before.
         """
         agent = self._agent
         weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.weights)
@@ -101,7 +101,9 @@ class Call:
     @property
     def is_snapshot(self) -> bool:
         """Whether it may be called while the agent's variables change."""
-        return isinstance(self.made, NumpyCall) or (isinstance(self.made, SnapshotCall) and self.made.is_snapshot)
+        return isinstance(self.made, NumpyCall) or (
+            isinstance(self.made, SnapshotCall) and self.made.is_snapshot
+        )
 
     def refresh(self, parameters: tf.Tensor | None = None) -> None:
         if isinstance(self.made, NumpyCall | SnapshotCall):

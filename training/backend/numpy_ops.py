@@ -32,6 +32,7 @@ _PLAIN: dict[str, Kernel] = {
     "Neg": np.negative,
     "Range": lambda start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
     "RealDiv": np.divide,
+    "Floor": np.floor,
     "Relu": lambda x: np.maximum(x, 0),
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "SelectV2": np.where,
