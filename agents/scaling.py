@@ -38,6 +38,11 @@ class Moments:
         variance = tf.maximum(mean_square - mean * mean, 1e-12 * mean_square + 1e-30)
         return tf.cast(mean, tf.float32), tf.where(count > 0, tf.cast(tf.sqrt(variance), tf.float32), 1.0)
 
+    def standardised(self, values: tf.Tensor, frames: int) -> tf.Tensor:
+        """`values` holds the channels of `frames` stacked frames."""
+        mean, std = (tf.tile(x, [frames]) for x in self.mean_and_std())
+        return tf.clip_by_value((values - mean) / std, -_CLIP, _CLIP)
+
     def rms(self) -> tf.Tensor:
         """Of the first channel; 0 until something is counted."""
         return tf.cast(tf.sqrt(self.sums[2, 0] / tf.maximum(self.sums[0, 0], 1e-30)), tf.float32)
@@ -69,6 +74,13 @@ class OutlierLimit:
         return tf.where(usual > 0, 8 * usual, 10 * tf.exp(mean_log))
 
 
+def _low_bits(codes: tf.Tensor) -> tf.Tensor:
+    """From `[..., size]` to `[..., size * bits]`."""
+    shifted = tf.floor(tf.cast(codes, tf.float32)[..., None] / _BIT_VALUES)
+    bits = shifted - 2 * tf.floor(shifted / 2)
+    return tf.reshape(bits, [-1, *codes.shape[1:-1], codes.shape[-1] * len(_BIT_VALUES)])
+
+
 class InputScaler:
     """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
 
@@ -81,15 +93,23 @@ class InputScaler:
             for part in spec.parts
             if standardise and part.kind != "category" and not part.brightest
         }
+        self._bit_moments = {
+            f"{part.name}.bits": Moments(part.shape[-1] * len(_BIT_VALUES))
+            for part in spec.parts
+            if standardise and part.coded
+        }
         self._rewards = Moments()
 
     def variables(self) -> dict[str, tf.Variable]:
-        return {name: m.sums for name, m in {**self._moments, "reward": self._rewards}.items()}
+        moments = {**self._moments, **self._bit_moments, "reward": self._rewards}
+        return {name: each.sums for name, each in moments.items()}
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         for part, values in zip(self._parts, observations, strict=True):
             if part.name in self._moments:
                 self._moments[part.name].add(values, valid)
+            if moments := self._bit_moments.get(f"{part.name}.bits"):
+                moments.add(_low_bits(values), valid)
         if self._outliers:
             limit = self._outliers.limit(rewards, valid)
             rewards = tf.clip_by_value(rewards, -limit, limit)
@@ -100,13 +120,15 @@ class InputScaler:
         return tuple(self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True))
 
     def low_bits(self, parts: Parts) -> list[tf.Tensor]:
-        """Of each coded part, as -1 and 1. Scaled, the codes 5 and 6 differ too little to be remembered."""
-        bits = []
-        for part, values in zip(self._parts, parts, strict=True):
-            if part.coded:
-                shifted = tf.floor(tf.cast(values, tf.float32)[..., None] / _BIT_VALUES)
-                bits.append(2 * (shifted - 2 * tf.floor(shifted / 2)) - 1)
-        return bits
+        """Of each coded part. As amounts, the codes 5 and 6 differ too little to be remembered.
+
+        They are standardised too: left as they are, the many that never change would drive units dead.
+        """
+        return [
+            moments.standardised(_low_bits(values), self._frames)
+            for part, values in zip(self._parts, parts, strict=True)
+            if (moments := self._bit_moments.get(f"{part.name}.bits"))
+        ]
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""
@@ -124,8 +146,7 @@ class InputScaler:
         values = tf.cast(values, tf.float32)
         if part.name not in self._moments:
             return values * (1 / part.brightest) if part.brightest else values
-        mean, std = (tf.tile(x, [frames]) for x in self._moments[part.name].mean_and_std())
-        return tf.clip_by_value((values - mean) / std, -_CLIP, _CLIP)
+        return self._moments[part.name].standardised(values, frames)
 
     def reward(self, rewards: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(rewards / tf.maximum(self._rewards.rms(), 1e-30), -_CLIP, _CLIP)

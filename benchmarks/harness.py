@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+NO_CACHE = {"BELIEFRL_CACHE": "off"}
 NO_EXTRAS = "--eval-every 0 --checkpoint-every 0 --final-episodes 1"
 
 

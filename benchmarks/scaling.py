@@ -55,13 +55,14 @@ PAIRS = {
 }
 
 
-def _seconds(command: list[object], until: str) -> float:
+def _seconds(command: list[object], until: str, cache: object = "off") -> float:
     """Until the command prints a match of `until` on a terminal; in a pipe, the bar is drawn only rarely."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 120))
     started, printed = time.perf_counter(), b""
+    environment = os.environ | {"BELIEFRL_CACHE": str(cache)}
     with subprocess.Popen(
-        [sys.executable, *map(str, command)], cwd=ROOT, stdout=theirs, stderr=theirs
+        [sys.executable, *map(str, command)], cwd=ROOT, env=environment, stdout=theirs, stderr=theirs
     ) as process:
         os.close(theirs)
         try:
@@ -77,28 +78,26 @@ def _seconds(command: list[object], until: str) -> float:
             os.close(ours)
 
 
+def _first_session(agent: str, env: str, cache: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        command: list[object] = ["run.py", "--agent", agent, "--env", env, "--out", Path(folder, "run")]
+        return _seconds(command, r"\| [1-9][\d.k]*/", cache)
+
+
 def start_up(repeats: int) -> None:
-    heading("from the command to", "seconds", "times the import")
-    row("`--help`", spread([_seconds(["run.py", "--help"], "usage") for _ in range(repeats)], ".2f"), "")
-    imports: list[float] = []
+    heading("to the end of the first session", "import, s", "first run, s", "ratio", "second run, s", "ratio")
     for agent, env in itertools.product(("dqn", "drqn"), ("CartPole-v1", "tf/CartPole-v1")):
-        times = []
+        imports, firsts, seconds = [], [], []
         for _ in range(repeats):  # In turn, so that a slow minute hits both sides.
             imports.append(_seconds(["-c", "import tensorflow; print('=done')"], "=done"))
-            with tempfile.TemporaryDirectory() as folder:
-                command: list[object] = [
-                    "run.py",
-                    "--agent",
-                    agent,
-                    "--env",
-                    env,
-                    "--out",
-                    Path(folder, "run"),
-                ]
-                times.append(_seconds(command, r"\| [1-9][\d.k]*/"))
-        ratios = [ours / bare for ours, bare in zip(times, imports[-repeats:], strict=True)]
-        row(f"the end of the first session of {agent} on {env}", spread(times, ".1f"), spread(ratios, ".2f"))
-    row("the end of `import tensorflow`", spread(imports, ".1f"), "")
+            with tempfile.TemporaryDirectory() as cache:
+                firsts.append(_first_session(agent, env, cache))
+                seconds.append(_first_session(agent, env, cache))
+        cells = [spread(imports, ".1f")]
+        for times in (firsts, seconds):
+            ratios = [ours / bare for ours, bare in zip(times, imports, strict=True)]
+            cells += [spread(times, ".1f"), spread(ratios, ".2f")]
+        row(f"{agent}, {env}", *cells)
 
 
 def priorities(repeats: int) -> None:

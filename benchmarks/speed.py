@@ -8,17 +8,20 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from .harness import NO_EXTRAS, ROOT, heading, row, run_json, spread, train
+from .harness import NO_CACHE, NO_EXTRAS, ROOT, heading, row, run_json, spread, train
 
 _SB3 = ["torch==2.13.0", "stable-baselines3==2.9.2"]
 PEERS = {
     "sb3": [*_SB3, "sb3-contrib==2.9.2", "ale-py", "opencv-python-headless"],
     "sbx": [*_SB3, "sbx-rl==0.28.0"],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
+    "memorax": ["memorax==1.0.1", "gymnax==0.0.9"],
 }
+FIRST_RELEASE = "34bd458"
 NO_VELOCITY = "benchmarks/envs.py:cartpole_without_velocity"
 _DQN = "--agent dqn --n-envs 8 --hidden 64 64 --batch-size 64 --replay-ratio 8"
 _DQN += " --n-step 1 --no-double --no-dueling"
@@ -28,14 +31,35 @@ _PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu"
 _SAC = "--agent sac --env Pendulum-v1 --n-envs 4 --head-hidden 128 128 --batch-size 128 --replay-ratio 64"
 _SAC += " --n-step 1 --learning-starts 200"
 _PONG = "--agent dqn --preset nature-dqn --replay-size 20000 --learning-starts 32 --epsilon-start 0.1"
+_SMALL = "--env tf/CartPole-v1 --hidden 64 --head-hidden --memory-size 64 --n-envs 16 --t-max 64"
+_SMALL_PPO = f"--agent ppo-lstm {_SMALL} --batch-size 256 --epochs 4"
+_R2D2 = f"--agent drqn {_SMALL} --sequence-length 64 --batch-size 512 --replay-ratio 8"
+_R2D2 += " --replay prioritized --n-step 3"
 # Our flags and steps, then each peer's function in peers.py and its steps.
 WORK = {
+    "ppo-lstm, tf/CartPole-v1": (
+        _SMALL_PPO,
+        409_600,
+        {"memorax_ppo": 204_800, "memorax_ppo_on_single_steps": 204_800},
+    ),
+    "ppo-lstm with attention, tf/CartPole-v1": (
+        f"{_SMALL_PPO} --memory attention --memory-span 64 --no-reward-head",
+        204_800,
+        {"memorax_ppo_with_attention": 102_400},
+    ),
+    "drqn, tf/CartPole-v1": (_R2D2, 153_600, {"memorax_r2d2": 51_200}),
+    "drqn, RepeatFirstEasy": (
+        "--agent drqn --env popgym-RepeatFirstEasy-v0",
+        80_000,
+        {"first_release": 80_000},
+    ),
     "dqn, tf/CartPole-v1": (
         f"{_DQN} --env tf/CartPole-v1",
         500_000,
         {"sb3_dqn": 20_000, "sbx_dqn": 20_000, "rejax_dqn": 50_000},
     ),
     "dqn, CartPole-v1": (f"{_DQN} --env CartPole-v1", 100_000, {"sb3_dqn": 20_000}),
+    "dqn, CartPole-v1, --t-max 1": (f"{_DQN} --env CartPole-v1 --t-max 1", 100_000, {"sb3_dqn": 20_000}),
     "a3c, tf/CartPole-v1": (f"{_A2C} --env tf/CartPole-v1", 1_000_000, {"sb3_a2c": 30_000}),
     "a3c, CartPole-v1": (f"{_A2C} --env CartPole-v1", 100_000, {"sb3_a2c": 30_000}),
     "ppo-lstm, CartPole without velocity": (
@@ -46,7 +70,11 @@ WORK = {
     "sac, Pendulum-v1": (_SAC, 12_000, {"sb3_sac": 3000}),
     "dqn, Pong": (f"{_PONG} --env PongNoFrameskip-v4 --max-episode-steps 1000", 1000, {"sb3_pong": 600}),
 }
-SOLVE = f"--agent a3c-lstm --env {NO_VELOCITY} --target-return 475 --eval-every 2500 --eval-episodes 20"
+_TO_475 = "--target-return 475 --eval-every 2500 --eval-episodes 20 --final-episodes 20"
+SOLVE = {
+    "drqn, compiled": f"--agent drqn --env tf/CartPoleNoVelocity-v1 {_TO_475}",
+    "a3c-lstm, Gymnasium's": f"--agent a3c-lstm --env {NO_VELOCITY} {_TO_475}",
+}
 
 
 def peer_python(name: str) -> Path:
@@ -63,6 +91,51 @@ def peer(function: str, argument: int) -> dict[str, Any]:
     return run_json([peer_python(function.partition("_")[0]), "-m", "benchmarks.peers", function, argument])
 
 
+def first_release(flags: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", FIRST_RELEASE], check=True)
+        words = [*flags.split(), "--quiet", "--json", "--out", Path(folder, "run")]
+        return run_json([sys.executable, Path(folder, "run.py"), *words])
+
+
+def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
+    compiling = statistics.median(run["compile_seconds"] for run in runs)
+    return spread([run["steps_per_second"] for run in runs]), f"{compiling:.1f}"
+
+
+def measure(name: str, repeats: int, shrink: int, with_peers: bool) -> None:
+    flags, steps, peers = WORK[name]
+    flags += f" --steps {steps // shrink} {NO_EXTRAS}"
+    ours: list[dict[str, Any]] = []
+    theirs: dict[str, list[dict[str, Any]]] = {function: [] for function in peers if with_peers}
+    for _ in range(repeats):  # In turn, so that a slow minute hits both sides.
+        ours.append(train(flags, NO_CACHE))
+        for function, runs in theirs.items():
+            is_ours = function == "first_release"
+            runs.append(first_release(flags) if is_ours else peer(function, peers[function] // shrink))
+    for function, runs in theirs.items():
+        ratios = [a["steps_per_second"] / b["steps_per_second"] for a, b in zip(ours, runs, strict=True)]
+        remark = "" if all(run.get("finite", True) for run in runs) else " (its weights end as NaN)"
+        row(name, *_figures(ours), function + remark, *_figures(runs), spread(ratios, ".2f"))
+    if not theirs:
+        row(name, *_figures(ours), "", "", "", "")
+
+
+def solve() -> None:
+    """With an empty cache, so that compiling counts in full."""
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in (*SOLVE, "RecurrentPPO")}
+    for seed in range(5):
+        for name, flags in SOLVE.items():
+            runs[name].append(train(f"{flags} --seed {seed}", NO_CACHE))
+        runs["RecurrentPPO"].append(peer("sb3_solve", seed))
+    heading("to a return of 475, seeds 0 to 4", "whole process, s", "steps")
+    for name, each in runs.items():
+        row(
+            name, spread([run["wall_seconds"] for run in each], ".1f"), spread([run["steps"] for run in each])
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -73,39 +146,11 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, default=1, help="divide the steps by this, to try the script")
     arguments = parser.parse_args()
     heading("work", "steps/s", "compile s", "peer", "its steps/s", "its warm-up s", "ratio")
-    for name, (flags, steps, peers) in WORK.items():
-        if not re.search(arguments.only, name):
-            continue
-        ours: list[dict[str, Any]] = []
-        theirs: dict[str, list[dict[str, Any]]] = (
-            {} if arguments.no_peers else {function: [] for function in peers}
-        )
-        for _ in range(arguments.repeats):  # In turn, so that a slow minute hits both sides.
-            ours.append(train(f"{flags} --steps {steps // arguments.shrink} {NO_EXTRAS}"))
-            for function, runs in theirs.items():
-                runs.append(peer(function, peers[function] // arguments.shrink))
-        for function, runs in theirs.items():
-            ratios = [a["steps_per_second"] / b["steps_per_second"] for a, b in zip(ours, runs, strict=True)]
-            row(name, *_figures(ours), function, *_figures(runs), spread(ratios, ".1f"))
-        if not theirs:
-            row(name, *_figures(ours), "", "", "", "")
+    for name in WORK:
+        if re.search(arguments.only, name):
+            measure(name, arguments.repeats, arguments.shrink, with_peers=not arguments.no_peers)
     if re.search(arguments.only, "solve") and not arguments.no_peers:
-        pairs = [
-            (train(f"{SOLVE} --final-episodes 20 --seed {seed}"), peer("sb3_solve", seed))
-            for seed in range(5)
-        ]
-        heading("to a return of 475, seeds 0 to 4", "whole process, s", "steps")
-        for name, runs in zip(("a3c-lstm", "RecurrentPPO"), map(list, zip(*pairs, strict=True)), strict=True):
-            row(
-                name,
-                spread([run["wall_seconds"] for run in runs], ".1f"),
-                spread([run["steps"] for run in runs]),
-            )
-
-
-def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
-    compiling = statistics.median(run["compile_seconds"] for run in runs)
-    return spread([run["steps_per_second"] for run in runs]), f"{compiling:.1f}"
+        solve()
 
 
 if __name__ == "__main__":
