@@ -79,7 +79,7 @@ def test_attention_gets_its_picture(no_xla):
 
 def test_attention_gets_its_picture_beside_notes_on_actions(no_xla):
     train("drqn", "NoRepeats", steps=16, memory="attention", memory_size=4, memory_span=4, **QUICK)
-    assert "Where attention looks" in Path(beliefrl.explain("run", "out", episodes=2).report).read_text()
+    assert "Where attention looks" in Path(beliefrl.explain("run", "out", episodes=4).report).read_text()
 
 
 def test_a_probe_gains_nothing_from_learning_episodes_by_heart():
