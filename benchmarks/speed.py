@@ -70,11 +70,7 @@ WORK = {
     "sac, Pendulum-v1": (_SAC, 12_000, {"sb3_sac": 3000}),
     "dqn, Pong": (f"{_PONG} --env PongNoFrameskip-v4 --max-episode-steps 1000", 1000, {"sb3_pong": 600}),
 }
-_TO_475 = "--target-return 475 --eval-every 2500 --eval-episodes 20 --final-episodes 20"
-SOLVE = {
-    "drqn, compiled": f"--agent drqn --env tf/CartPoleNoVelocity-v1 {_TO_475}",
-    "a3c-lstm, Gymnasium's": f"--agent a3c-lstm --env {NO_VELOCITY} {_TO_475}",
-}
+SOLVE = "--agent drqn --env tf/CartPoleNoVelocity-v1 --target-return 475 --eval-every 2500 --eval-episodes 20"
 
 
 def peer_python(name: str) -> Path:
@@ -124,10 +120,9 @@ def measure(name: str, repeats: int, shrink: int, with_peers: bool) -> None:
 
 def solve() -> None:
     """With an empty cache, so that compiling counts in full."""
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in (*SOLVE, "RecurrentPPO")}
+    runs: dict[str, list[dict[str, Any]]] = {"drqn": [], "RecurrentPPO": []}
     for seed in range(5):
-        for name, flags in SOLVE.items():
-            runs[name].append(train(f"{flags} --seed {seed}", NO_CACHE))
+        runs["drqn"].append(train(f"{SOLVE} --final-episodes 20 --seed {seed}", NO_CACHE))
         runs["RecurrentPPO"].append(peer("sb3_solve", seed))
     heading("to a return of 475, seeds 0 to 4", "whole process, s", "steps")
     for name, each in runs.items():

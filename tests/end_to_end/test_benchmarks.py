@@ -13,7 +13,7 @@ from benchmarks import scaling, speed, tasks
 
 def test_every_benchmarks_flags_are_valid():
     lines = [task.command(0) for table in tasks.TABLES.values() for task in table]
-    lines += [*speed.SOLVE.values(), *(work[0] for work in speed.WORK.values())]
+    lines += [speed.SOLVE, *(work[0] for work in speed.WORK.values())]
     lines += [f"{shared} {side}" for shared, *sides in scaling.PAIRS.values() for side in sides]
     for line in lines:
         given = settings.check(flags.parse(line.split())[1])
