@@ -83,7 +83,8 @@ def run_lstm(inputs: tf.Tensor, kernel: tf.Tensor, belief: Memory, first: tf.Ten
 
     @tf.custom_gradient
     def run(inputs: tf.Tensor, kernel: tf.Tensor, *start: tf.Tensor) -> Any:
-        gates, states = _forward(*nest_map(tf.stop_gradient, (inputs, kernel, start)), first)
+        fixed_inputs, fixed_kernel, fixed_start = nest_map(tf.stop_gradient, (inputs, kernel, start))
+        gates, states = _forward(fixed_inputs, fixed_kernel, fixed_start, first)
         squashed = tf.tanh(states)
         outputs = gates[..., -squashed.shape[-1] :] * squashed
 
