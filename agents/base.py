@@ -188,6 +188,13 @@ class Agent(metaclass=_BuiltAfterInit):
         return tf.DeviceSpec.from_string(self.steps.device).device_type == "GPU"
 
     @property
+    def can_share_pass(self) -> bool:
+        """Whether one run of the body can serve targets and gradient. A user's own tape would miss it."""
+        methods = (type(self).losses, type(self).train_step)
+        is_built_in = all(method.__module__.startswith(f"{__package__}.") for method in methods)
+        return is_built_in and self.body.feature.is_same_in_training
+
+    @property
     def state_sizes(self) -> tuple[int, ...]:
         return tuple(size for body in self.bodies for size in body.memory.state_sizes)
 

@@ -115,7 +115,8 @@ class Body:
         extras = [where(flat.first, 0.0, extra) for extra in extras]
         if self.memory.state_sizes:  # Without being told, a memory is slow to learn that a cue comes first.
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
-        extras += self.scaler.low_bits(flat.observation)
+        if not self.feature.has_own_encoder:  # That alone decides what the agent sees of an observation.
+            extras += self.scaler.low_bits(flat.observation)
         features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
         if self.memory.state_sizes:  # A user's memory may stay in float32 under mixed precision.
             features = tf.cast(features, self.memory.compute_dtype)

@@ -12,6 +12,7 @@ from .batches import Parts
 
 _CLIP = 10.0
 _BIT_VALUES = np.array([1, 2, 4, 8], np.float32)
+_CODE_COUNT = 2 ** len(_BIT_VALUES)
 _RESCALING_EPSILON = 1e-3
 
 
@@ -123,12 +124,16 @@ class InputScaler:
         """Of each coded part. As amounts, the codes 5 and 6 differ too little to be remembered.
 
         They are standardised too: left as they are, the many that never change would drive units dead.
+        A byte that outgrows these bits is an amount, whose low bits are noise, so they are shown as zeros.
         """
-        return [
-            moments.standardised(_low_bits(values), self._frames)
-            for part, values in zip(self._parts, parts, strict=True)
-            if (moments := self._bit_moments.get(f"{part.name}.bits"))
-        ]
+        shown = []
+        for part, values in zip(self._parts, parts, strict=True):
+            if moments := self._bit_moments.get(f"{part.name}.bits"):
+                mean, std = self._moments[part.name].mean_and_std()
+                is_code = tf.cast(mean * mean + std * std < _CODE_COUNT**2, tf.float32)
+                of_codes = tf.reshape(tf.tile(is_code[:, None], [self._frames, len(_BIT_VALUES)]), [-1])
+                shown.append(of_codes * moments.standardised(_low_bits(values), self._frames))
+        return shown
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""

@@ -47,7 +47,7 @@ class Part:
         if self.embedded:
             return ", embedded"
         if self.coded:
-            return f", from bytes of {list(self.raw_shape)} with their low bits"
+            return f", from bytes of {list(self.raw_shape)}, which may be codes"
         if len(self.raw_shape) < 2:
             return ""
         if self.kind in ("image", "grid") and len(self.raw_shape) > 2:
@@ -133,3 +133,4 @@ class EpisodeLengths:
 
     longest: int
     is_bounded: bool  # No episode will be longer: all were of one length, or this is the time limit.
+    is_sparse: bool = False  # There were no more rewards than episodes.

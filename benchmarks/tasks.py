@@ -42,7 +42,7 @@ MEMORY = [
     Task("drqn", "tf/TMaze-v0", 5_000_000, 0.95, f'{ATTENTION} --env-kwargs {{"length":500}}', stop=0.995),
     Task("ppo-lstm", "popgym-RepeatPreviousMedium-v0", 1_500_000, 0.9, ATTENTION, stop=0.95),
     Task("drqn", "popgym-CountRecallEasy-v0", 500_000, 0.7, stop=0.95),
-    Task("drqn", "MiniGrid-MemoryS9-v0", 2_000_000, 0.85, '--env-kwargs {"agent_view_size":3}', stop=0.9),
+    Task("drqn", "MiniGrid-MemoryS9-v0", 2_000_000, 0.85, '--env-kwargs {"agent_view_size":3}', stop=0.95),
 ]
 CONTINUOUS = [
     Task("sac", "Pendulum-v1", 20_000, -170),

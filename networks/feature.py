@@ -55,14 +55,18 @@ class FeatureNet(layers.Layer):
         return " + ".join(dict.fromkeys(map(self._encoder_for, self._spec.parts)))
 
     @property
+    def has_own_encoder(self) -> bool:
+        return callable(self._encoder)
+
+    @property
     def is_dense(self) -> bool:
         """Whether every part goes straight to the joint layers."""
-        return not callable(self._encoder) and self.describe() == "mlp"
+        return not self.has_own_encoder and self.describe() == "mlp"
 
     @property
     def is_same_in_training(self) -> bool:
         """False with dropout, and for a user's own layers, which might hold some."""
-        return type(self) is FeatureNet and not callable(self._encoder) and not self._style.dropout
+        return type(self) is FeatureNet and not self.has_own_encoder and not self._style.dropout
 
     @property
     def has_convolutions(self) -> bool:

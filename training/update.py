@@ -105,7 +105,7 @@ def update(
     is_uncut = not burn_in and (length == count or not data.belief.memory)
     has_short_tail = count >= 4 * (lookahead + 1)  # A shared pass sends the gradient through that too.
     shared = None
-    if is_one_minibatch and is_uncut and has_short_tail and agent.body.feature.is_same_in_training:
+    if is_one_minibatch and is_uncut and has_short_tail and agent.can_share_pass:
         shared = SharedPass(inputs, data.belief.memory)
     with agent.body.sharing(shared):
         estimates = agent.estimate(inputs, data.belief.memory, data.actions)

@@ -49,8 +49,12 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
             return " without --ray"
         if name in _REPLAY_ONLY and given.get("replay") == "none":
             return replay
+        if name == "overlap" and given.get("ray"):
+            return " with --ray"
         if name.startswith("priority_") and given.get("replay") != "prioritized":
             return replay
+        if name in _ATTENTION_ONLY and "recurrent" not in traits:
+            return ""
         if name in _ATTENTION_ONLY and memory != "attention":
             return " without --memory attention"
         if name == "demo_updates" and not given.get("demos"):

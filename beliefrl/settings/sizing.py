@@ -9,6 +9,9 @@ _SHORTEST_ALONE = 32  # Shorter episodes share a sequence.
 # In a minibatch. With fewer, attention locks on wrong steps for good; on Autoencode, 0.7 against 1.
 _LEAST_SEQUENCES, _LEAST_SEQUENCES_WITH_ATTENTION = 4, 8
 _LEAST_ENVS = 8
+# For drqn in long episodes with rare rewards, where nearly every target is the network's own guess. At
+# its usual rate, values can collapse there, and the agent walks in circles. With dense rewards this is slow.
+_SPARSE_LR = 7e-4
 
 
 def longest_sequence(memory: str, observation_kind: str) -> int:
@@ -44,6 +47,8 @@ def sized_defaults(
     elif "episodes" not in traits:
         sized["t_max"] = length
         sized["n_envs"] = min(config.n_envs, max(_LEAST_ENVS, round(config.n_envs * config.t_max / length)))
+    if "q" in traits and not attends and episodes and episodes.is_sparse and longest > cap:
+        sized["lr"] = min(config.lr, _SPARSE_LR)
     if config.explore_rare and longest:
         sized["epsilon_end"] = min(config.epsilon_end, round(1 / longest, 5))
     return sized

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from kit import agent_for, random_transitions, scramble, sent_gradients
+from kit import SPEC, agent_for, config_for, random_transitions, scramble, sent_gradients
 
+from beliefrl.agents import DRQN
 from beliefrl.agents.body import Body
 from beliefrl.agents.shared_pass import SharedPass
 from beliefrl.networks import FeatureNet
@@ -43,3 +44,16 @@ def test_other_inputs_or_another_memory_get_a_pass_of_their_own():
 
 def test_dropout_keeps_the_passes_apart():
     assert not agent_for("dqn", dropout=0.1).body.feature.is_same_in_training
+
+
+def test_a_users_own_tape_sees_the_body():
+    class Curious(DRQN):
+        def losses(self, batch, memory, training=True):
+            with tf.GradientTape() as tape:
+                losses = super().losses(batch, memory, training)
+            self.gradients = tape.gradient(losses.hidden, self.body.memory.trainable_weights)
+            return losses
+
+    agent = Curious.from_config(config_for("drqn", hidden=[4], memory_size=4), SPEC)
+    update(agent, random_transitions(length=10))
+    assert all(gradient is not None for gradient in agent.gradients) and agent.gradients

@@ -225,6 +225,7 @@ def test_what_a_suite_cannot_do_is_said(name, kwargs, message):
         (EnvRecipe("toy_envs:Toy", {"length": 0}), EpisodeLengths(101, False), 101),
         (EnvRecipe("toy_envs:Toy", {"length": 0}, 900), EpisodeLengths(900, True), 101),
         (EnvRecipe("toy_envs:VariedLength"), EpisodeLengths(30, False), None),
+        (EnvRecipe("MiniGrid-MemoryS9-v0"), EpisodeLengths(101, False, is_sparse=True), None),
     ],
 )
 def test_a_probe_finds_how_long_episodes_are(recipe, expected, steps):

@@ -65,7 +65,10 @@ def test_derived_counts(agent, flags, kind, episodes):
     [
         ({}, (103, True), {"sequence_length": 103, "burn_in": 0, "epsilon_end": 0.00971}),
         ({}, (11, True), {"sequence_length": 64, "epsilon_end": 0.02}),
-        ({}, (900, True), {"sequence_length": 64}),
+        ({}, (900, True), {"sequence_length": 64, "lr": 3e-3}),
+        ({}, (129, False, True), {"lr": 7e-4}),
+        ({}, (128, True, True), {"lr": 3e-3}),
+        ({"lr": 0.01}, (129, False, True), {"lr": 0.01}),
         ({"memory": "attention"}, (501, True), {"sequence_length": 501, "memory_span": 501, "burn_in": 0}),
         ({"memory": "attention"}, (80, False), {"sequence_length": 80, "memory_span": 80, "burn_in": 80}),
         ({"memory": "attention"}, (513, False), {"sequence_length": 512, "memory_span": 512, "burn_in": 512}),

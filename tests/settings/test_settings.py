@@ -68,6 +68,8 @@ def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
 @pytest.mark.parametrize(
     "agent, ignored, because, note",
     [
+        ("dqn", {"overlap": True}, {"ray": "local"}, "--overlap: not used by dqn with --ray"),
+        ("dqn", {"memory": "attention", "recall_size": 4}, {}, "--memory, --recall-size: not used by dqn"),
         ("dqn", {"workers": 2}, {}, "--workers: not used by dqn without --ray"),
         ("dqn", {"replay_size": 99}, {"replay": "none"}, "--replay-size: not used by dqn with --replay none"),
         (

@@ -40,12 +40,12 @@ class Signal(gym.Env):
 
 
 class Codes(Signal):
-    """The cue is whether a byte is odd."""
+    """The cue is whether a code below 16 is odd."""
 
     observation_space = spaces.Box(0, 255, (1,), np.uint8)
 
     def observe(self):
-        return np.uint8([2 * self.np_random.integers(128) + self.cue])
+        return np.uint8([2 * self.np_random.integers(8) + self.cue])
 
 
 class Shows(Signal):

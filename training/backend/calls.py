@@ -135,4 +135,8 @@ class Background:
                 current.executor = usual
             yield result
         finally:
+            self.wait()
+
+    def wait(self) -> None:
+        if self._executor is not None:
             self._executor.wait()

@@ -107,3 +107,6 @@ class OverlappedTrainer(HostTrainer):
                 self.unlearned_steps = int(np.count_nonzero(self._ahead.transitions.valid))
         self._steps = steps_of(status)
         return self._steps
+
+    def close(self) -> None:
+        self._background.wait()  # Ctrl-C may have cut the last wait short, and a checkpoint comes next.

@@ -73,3 +73,19 @@ def test_an_error_in_the_foreground_waits_for_the_update():
     with pytest.raises(KeyError), Background().running(update):
         raise KeyError
     assert done
+
+
+def test_closing_waits_for_an_update_whose_block_was_never_left():
+    source, done = EnvSource(EnvRecipe("CartPole-v1")), tf.Variable(False)
+    config = config_for("dqn", source.spec, n_envs=1, hidden=[8], replay_size=500)
+    trainer = make_trainer(assemble.make_seeded_agent(config, source.spec), config, source)
+
+    @tf.function
+    def update():
+        tf.py_function(lambda: time.sleep(0.2), [], [])
+        done.assign(True)
+
+    block = trainer._background.running(update)
+    block.__enter__()
+    trainer.close()
+    assert done
