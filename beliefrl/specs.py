@@ -134,3 +134,8 @@ class EpisodeLengths:
     longest: int
     is_bounded: bool  # No episode will be longer: all were of one length, or this is the time limit.
     is_sparse: bool = False  # There were no more rewards than episodes.
+
+
+def tightest(*limits: int | None) -> int | None:
+    """The lowest of the limits on an episode's length that are set."""
+    return min(filter(None, limits), default=None)

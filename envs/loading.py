@@ -14,7 +14,7 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
 from ..errors import UsageError, missing_extra, suggest
-from ..specs import EnvSpec
+from ..specs import EnvSpec, tightest
 from ..startup import import_tensorflow
 from ..usercode import import_module, import_object, mismatch
 from .envpool import PREFIX, EnvPoolTask
@@ -157,7 +157,7 @@ def time_limit(env: Any) -> int | None:
         env = env.env
     if is_compiled(env):
         limits.append(getattr(env, "time_limit", None))
-    return min(filter(None, limits), default=None)
+    return tightest(*limits)
 
 
 def is_compiled(env: Any) -> bool:

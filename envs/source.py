@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from ..errors import UsageError
-from ..specs import EnvSpec, EpisodeLengths
+from ..specs import EnvSpec, EpisodeLengths, tightest
 from .encoded import StepEncoder, mask_reader, reset_checked
 from .gym_pool import GymPool, alone
 from .info import InfoFilter
@@ -124,7 +124,7 @@ class EnvSource(contextlib.ExitStack):
         if self.compiled is not None:
             from .compiled.pool import CompiledPool
 
-            limit = min(filter(None, (self.time_limit, cap)), default=None)
+            limit = tightest(self.time_limit, cap)
             pool = CompiledPool(self.compiled, self.spec, size, limit, compile)
         elif self.is_vector:
             pool = self._vector_pool(size, cap, info)
@@ -143,9 +143,7 @@ class EnvSource(contextlib.ExitStack):
             self.release_spare()
             env = dataclasses.replace(self.recipe, num_envs=size).make()
         self.enter_context(alone(env))
-        return VectorPool(
-            env, self.spec, min(filter(None, (cap, self.recipe.max_episode_steps)), default=None), info
-        )
+        return VectorPool(env, self.spec, tightest(cap, self.recipe.max_episode_steps), info)
 
 
 def _wrapper_names(env: Any) -> Iterator[str]:

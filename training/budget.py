@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..settings import Config
+from ..specs import tightest
 
 _LONGEST_USEFUL_LIMIT = 5000  # Longer time limits, such as Atari's, say little about real episodes.
 _EVALUATIONS_AIMED_AT, _EPISODES_AIMED_AT = 8, 16
@@ -20,7 +21,7 @@ class Budget:
 
     def __init__(self, config: Config, time_limit: int | None, spent: int) -> None:
         self._config, self.spent = config, spent
-        limit = min(filter(None, (time_limit, config.eval_max_steps)), default=None)
+        limit = tightest(time_limit, config.eval_max_steps)
         self._limit = limit if limit and limit <= _LONGEST_USEFUL_LIMIT else None
         self.training_length: float | None = None  # Of recent episodes.
         self._evaluation_length = 0.0
