@@ -59,8 +59,9 @@ class LayerNormalization(layers.LayerNormalization):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         values = tf.cast(inputs, tf.float32)
         centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
-        deviation = tf.sqrt(tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True) + self.epsilon)
-        return tf.cast(centred / deviation * self.gamma + self.beta, inputs.dtype)
+        variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+        standardized = centred * tf.math.rsqrt(variance + self.epsilon)
+        return tf.cast(standardized * self.gamma + self.beta, inputs.dtype)
 
 
 class Dropout(layers.Layer):
