@@ -1,7 +1,7 @@
 """An LSTM's loop over time, and its gradient, in as few kernels a step as possible.
 
-Minibatches are narrow, so a kernel costs more to start than to run. And XLA runs a loop of up to eight
-kernels straight through on one thread, where it would pass a longer one between threads at every step.
+Minibatches are narrow, so a kernel costs more to start than to run. Products that do not wait for the
+step before, such as the kernel's gradient, are made once outside the loop.
 """
 
 from typing import Any
@@ -40,39 +40,29 @@ def _backward(
     first: tf.Tensor,
     upstream: Memory,
 ) -> tuple[tf.Tensor, Memory]:
-    """The gradients of every step's sums, and of the first belief.
-
-    Each is linear in those of the step's output and state, so the slopes are worked out before the loop.
-    """
-    _, batch, size = squashed.shape
-    write, keep, candidate, show = tf.split(gates, 4, axis=-1)
-    slopes = tf.stack(
-        [
-            candidate * write * (1 - write),
-            states_before * keep * (1 - keep),
-            write * (1 - candidate * candidate),
-            squashed * show * (1 - show),
-        ],
-        axis=2,
-    )
-    output_by_state = show * (1 - squashed * squashed)
+    """The gradients of every step's sums, and of the first belief."""
     goes_back = tf.cast(~first, gates.dtype)[..., None]
-    kept = keep * goes_back
-    is_show_gate = np.arange(4)[:, None] == 3
     transposed = tf.transpose(kernel)
+    kept = tf.split(gates, 4, axis=-1)[1] * goes_back
 
     def later(steps: tf.Tensor) -> tf.Tensor:
         return tf.concat([steps[1:], steps[:1]], axis=0)  # The last step's carry is zero.
 
     def step(carried: Memory, now: Any) -> Any:
-        step_slopes, through_state, next_goes_back, next_kept, (d_output, d_state) = now
+        step_gates, state_before, step_squashed, next_goes_back, next_kept, (d_output, d_state) = now
+        write, keep, candidate, show = tf.split(step_gates, 4, axis=-1)
         d_output += carried[0] * next_goes_back
-        d_state += carried[1] * next_kept + d_output * through_state
-        d_sums = step_slopes * tf.where(is_show_gate, d_output[:, None], d_state[:, None])
-        d_sums = tf.reshape(d_sums, [batch, 4 * size])
+        d_state += carried[1] * next_kept + d_output * show * (1 - step_squashed * step_squashed)
+        d_gates = [
+            d_state * candidate * write * (1 - write),
+            d_state * state_before * keep * (1 - keep),
+            d_state * write * (1 - candidate * candidate),
+            d_output * step_squashed * show * (1 - show),
+        ]
+        d_sums = tf.concat(d_gates, axis=-1)
         return (d_sums @ transposed, d_state), d_sums
 
-    steps = (slopes, output_by_state, later(goes_back), later(kept), upstream)
+    steps = (gates, states_before, squashed, later(goes_back), later(kept), upstream)
     zero = tf.zeros_like(squashed[0])
     (d_output, d_state), d_sums = scan(step, (zero, zero), steps, like=gates[0], reverse=True)
     return d_sums, (d_output * goes_back[0], d_state * kept[0])
