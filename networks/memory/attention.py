@@ -190,7 +190,8 @@ class _Block(keras_layers.Layer):
         return tf.concat([earlier, new], axis=2)
 
     def _as_cache(self, steps: tf.Tensor) -> tf.Tensor:
-        if (missing := self._span - steps.shape[2]) > 0:
+        missing = self._span - steps.shape[2]
+        if missing > 0:
             steps = tf.pad(steps, [[0, 0], [0, 0], [missing, 0], [0, 0]])
         return tf.reshape(steps[:, :, -self._span :], [-1, self._span * self._size])
 

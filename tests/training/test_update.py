@@ -142,3 +142,11 @@ def test_misshapen_input_is_named(critic):
         update(critic, data._replace(observations=data.observations[:-1]))
     with pytest.raises(ValueError, match="observations are for episodes of"):
         pad_episodes([np.ones((2, 2))], [[0, 0]], [[1, 1]])
+
+
+@pytest.mark.parametrize("memory", ["lstm", "attention"])
+def test_it_traces_in_a_plain_tf_function_without_warnings(memory, caplog):
+    agent, data = agent_for("drqn", memory=memory), random_transitions()
+    with caplog.at_level("WARNING", logger="tensorflow"):
+        tf.function(lambda: update(agent, data, sequence_length=4)).get_concrete_function()
+    assert not caplog.messages
