@@ -20,6 +20,11 @@ class PoolState(NamedTuple):
     ended: tf.Tensor
 
 
+def _as_arrays(step: TimeStep) -> TimeStep:
+    observation, *fields, infos = step
+    return TimeStep._make([tuple(map(np.asarray, observation)), *map(np.asarray, fields), infos])
+
+
 class CompiledPool:
     """`start` and `advance` compile into a session; `reset` and `step` call them from Python."""
 
@@ -62,11 +67,11 @@ class CompiledPool:
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         self._noise = NoiseStreams([seed or 0 for seed in seeds], self.env.noise_size)
         self._state, step = self.start(tf.constant(next(self._noise)))
-        return tf.nest.map_structure(np.asarray, step)
+        return _as_arrays(step)
 
     def step(self, actions: np.ndarray) -> TimeStep:
         self._state, step = self._advance(self._state, actions, next(self._noise))
-        return tf.nest.map_structure(np.asarray, step)
+        return _as_arrays(step)
 
     def render(self) -> Any:
         return self.env.draw(first_of(self._state.env))

@@ -29,6 +29,21 @@ def _is_packed(value: Any) -> bool:
     return is_small and value.dtype in (np.float32, np.bool_)
 
 
+def packer(like: Any) -> Callable[[Iterator[Any]], Any]:
+    """`tf.nest.pack_sequence_as` for one structure, which it would inspect again at every step of acting."""
+    if like is None:
+        return lambda values: None
+    if not tf.nest.is_nested(like):
+        return next
+    if not isinstance(like, tuple | list):
+        shape = tf.nest.map_structure(lambda _: None, like)
+        count = len(tf.nest.flatten(shape))
+        return lambda values: tf.nest.pack_sequence_as(shape, list(itertools.islice(values, count)))
+    make = getattr(like, "_make", tuple) if isinstance(like, tuple) else list
+    parts = [packer(part) for part in like]
+    return lambda values: make([part(values) for part in parts])
+
+
 class FixedCall:
     """`function`, traced by `trace` for nested arguments like `args`. Their shapes must never change.
 
@@ -50,12 +65,11 @@ class FixedCall:
                 for index, piece in zip(self._packed, pieces, strict=True):
                     values[index] = tf.cast(tf.reshape(piece, like[index].shape), like[index].dtype)
             result = function(*tf.nest.pack_sequence_as(args, [values[index] for index in sorted(values)]))
-            self._result = tf.nest.map_structure(lambda _: None, result)
+            self._pack = packer(result)
             return [] if result is None else tf.nest.flatten(result)
 
         self._concrete = trace(unpacking).get_concrete_function(*self._tensors(args))
         self._name, self._outputs = self._concrete.name.decode(), len(self._concrete.outputs)
-        self._is_flat_list = self._result == [None] * self._outputs
         self._captured = self._concrete.captured_inputs
         if self._context:
             self._attributes = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
@@ -82,9 +96,7 @@ class FixedCall:
         else:  # The function must run where its variables are, whatever scope the caller is in.
             with tf.device(self._scope):
                 outputs = self._execute(self._tensors(args))
-        if self._result is None:  # One tensor, or nothing.
-            return outputs[0] if outputs else None
-        return outputs if self._is_flat_list else tf.nest.pack_sequence_as(self._result, outputs)
+        return self._pack(iter(outputs))
 
 
 class SnapshotCall(FixedCall):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .calls import FixedCall
+from .calls import FixedCall, packer
 from .numpy_ops import Kernel, UntranslatableError, constant, kernel_for
 
 
@@ -36,9 +36,10 @@ class NumpyCall:
     """
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], trace: Callable[..., Any]) -> None:
+        @tf.autograph.experimental.do_not_convert  # Keras would spend a second on rewriting the layers' code.
         def flat_function(*tensors: tf.Tensor) -> list[tf.Tensor]:
             result = function(*tf.nest.pack_sequence_as(args, tensors))
-            self._result = tf.nest.map_structure(lambda _: None, result)
+            self._pack = packer(result)
             return tf.nest.flatten(result)
 
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in tf.nest.flatten(args)]
@@ -53,7 +54,6 @@ class NumpyCall:
         self._steps: list[tuple[int, Kernel, Callable[[list[Any]], Any]]] = []
         self._parameters: dict[int, tf.Tensor] = {}
         self._outputs = [self._slot(tensor) for tensor in traced.outputs]
-        self._is_flat_list = self._result == [None] * len(self._outputs)
 
         sizes = [tensor.shape.num_elements() for tensor in self._parameters.values()]
         self._joined = np.empty(sum(sizes), np.float32)
@@ -117,5 +117,4 @@ class NumpyCall:
         with np.errstate(all="ignore"):  # As in TensorFlow; the learner reports what is not finite.
             for slot, kernel, pick in self._steps:
                 slots[slot] = kernel(*pick(slots))
-        outputs = [slots[slot] for slot in self._outputs]
-        return outputs if self._is_flat_list else tf.nest.pack_sequence_as(self._result, outputs)
+        return self._pack(slots[slot] for slot in self._outputs)

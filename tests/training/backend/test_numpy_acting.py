@@ -1,8 +1,11 @@
 """Acting in NumPy against the same function run by TensorFlow."""
 
+import inspect
+
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from gymnasium import spaces
 from kit import SPEC, agent_for, scramble
 
@@ -95,3 +98,16 @@ def test_a_function_that_draws_its_own_noise_is_not_frozen(no_xla):
     agent = agent_for("dqn")
     act = Compiler(agent).acting(lambda x: x + agent.random.uniform([1]), 1)
     assert act(np.zeros(1, "f")) != act(np.zeros(1, "f"))
+
+
+def test_tracing_leaves_the_layers_code_as_it_is():
+    agent, converted = agent_for("drqn"), []
+
+    class Spy(tf_keras.layers.Layer):
+        def call(self, inputs):
+            converted.append(inspect.currentframe().f_code.co_filename != __file__)
+            return inputs + tf.cast(agent.steps, tf.float32)
+
+    act = Compiler(agent).acting(lambda x: Spy()(x), 1)
+    act(np.zeros(1, "f"))
+    assert isinstance(act.made, NumpyCall) and converted == [False]

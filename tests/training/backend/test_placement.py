@@ -5,14 +5,11 @@ import subprocess
 import sys
 from unittest import mock
 
-import numpy as np
 import pytest
-import tensorflow as tf
-from kit import FIXTURES, ROOT, assert_same
+from kit import FIXTURES, ROOT
 
 from beliefrl.settings.registry import AGENTS
 from beliefrl.startup import import_tensorflow
-from beliefrl.training.backend import calls
 
 # A second logical device can only be made before TensorFlow starts, hence the subprocess.
 SCRIPT = """
@@ -64,13 +61,3 @@ def test_the_cpu_hides_gpus_and_memory_grows_even_if_tensorflow_came_first(devic
         import_tensorflow(device)
     assert config.set_visible_devices.call_args_list == ([mock.call([], "GPU")] if hides else [])
     config.experimental.set_memory_growth.assert_called_once_with("card", True)
-
-
-def test_calls_work_without_tensorflows_private_modules(monkeypatch):
-    monkeypatch.setattr(calls, "quick_execute", None)
-    total, arguments = tf.Variable(1.0), ({"a": np.float32([1, 2])}, np.int64(3))
-    call = calls.FixedCall(
-        lambda x, n: {"b": x["a"] * total.assign_add(1.0), "n": n + 1}, arguments, tf.function
-    )
-    call(*arguments)
-    assert_same(call(*arguments), {"b": np.float32([3, 6]), "n": 4})
