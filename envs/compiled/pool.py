@@ -21,6 +21,7 @@ class PoolState(NamedTuple):
 
 
 def _as_arrays(step: TimeStep) -> TimeStep:
+    """`tf.nest.map_structure` is too slow on named tuples to run at every step of an evaluation."""
     observation, *fields, infos = step
     return TimeStep._make([tuple(map(np.asarray, observation)), *map(np.asarray, fields), infos])
 

@@ -40,7 +40,10 @@ def _backward(
     first: tf.Tensor,
     upstream: Memory,
 ) -> tuple[tf.Tensor, Memory]:
-    """The gradients of every step's sums, and of the first belief."""
+    """The gradients of every step's sums, and of the first belief.
+
+    A step masks the carry that it receives. Masking what it hands on is simpler, but trains a tenth slower.
+    """
     goes_back = tf.cast(~first, gates.dtype)[..., None]
     transposed = tf.transpose(kernel)
     kept = tf.split(gates, 4, axis=-1)[1] * goes_back
