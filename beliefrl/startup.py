@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, cast
 
+from . import thread_pool
 from .console import redirected
 
 
@@ -28,6 +29,7 @@ def import_tensorflow(device: str = "auto") -> None:
     """
     if "tensorflow" not in sys.modules:
         _import_quietly()
+        thread_pool.keep_within_quota()
     import tensorflow as tf
 
     found = tf.config.list_physical_devices("GPU")
@@ -39,11 +41,9 @@ def import_tensorflow(device: str = "auto") -> None:
 
 
 def _import_quietly() -> None:
-    from . import compile_cache, machine
+    from . import compile_cache
 
     compile_cache.open_cache()
-    if machine.cpu_quota():
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(machine.core_count()))
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Much faster convolutions on a CPU.
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from .. import thread_pool
 from ..agents import Agent
 from ..console import command, notice, say
 from ..envs.source import EnvSource
@@ -16,6 +17,7 @@ from ..results import TrainResult, info_text
 from ..settings import Config
 from ..training import assemble
 from ..training.backend.device import Compiler, choose_device
+from ..training.backend.small_updates import is_best_on_one_thread
 from ..training.collect import CompiledCollector
 from ..training.loop import Callback, TrainingLoop
 from ..training.storage import checkpoints
@@ -52,6 +54,8 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
 def train_run(
     run: Run, source: EnvSource, *, is_new: bool, callback: Callback | None, quiet: bool
 ) -> TrainResult:
+    if is_best_on_one_thread(run.config, run.spec):
+        thread_pool.prefer_one_thread()
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:
