@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, cast
 
-from . import thread_pool
+from . import process
 from .console import redirected
 
 
@@ -28,8 +28,9 @@ def import_tensorflow(device: str = "auto") -> None:
     For `device="cpu"` the GPUs are hidden from it, or it would take memory on each.
     """
     if "tensorflow" not in sys.modules:
-        _import_quietly()
-        thread_pool.keep_within_quota()
+        with process.making_lasting_objects():
+            _import_quietly()
+        process.keep_threads_within_quota()
     import tensorflow as tf
 
     found = tf.config.list_physical_devices("GPU")

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import api, thread_pool
+from .. import api, process
 from ..console import command, redirected, say
 from ..display import cell_text
 from ..errors import TrainingError, UsageError, WriteError
@@ -115,7 +115,7 @@ def _run(words: Sequence[str]) -> int:
 
 def main(words: Sequence[str] | None = None) -> int:
     if words is None:  # Started as a program, not called by one.
-        thread_pool.claim()
+        process.claim()
     try:
         return _run(sys.argv[1:] if words is None else words)
     except UsageError as error:

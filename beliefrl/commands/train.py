@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from .. import thread_pool
+from .. import process
 from ..agents import Agent
 from ..console import command, notice, say
 from ..envs.source import EnvSource
@@ -55,7 +55,7 @@ def train_run(
     run: Run, source: EnvSource, *, is_new: bool, callback: Callback | None, quiet: bool
 ) -> TrainResult:
     if is_best_on_one_thread(run.config, run.spec):
-        thread_pool.prefer_one_thread()
+        process.prefer_one_thread()
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:

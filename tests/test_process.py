@@ -1,0 +1,47 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+from kit import ROOT
+
+from beliefrl import machine, process
+
+PROGRAM = """
+import gc, json, sys
+from beliefrl import machine
+from beliefrl.cli import main
+machine.cpu_quota = lambda: None
+frozen = gc.get_freeze_count()
+assert {call} == 0
+import tensorflow as tf
+threads = tf.config.threading.get_intra_op_parallelism_threads() or "all"
+print(json.dumps([threads, gc.get_freeze_count() > frozen, gc.isenabled()]))
+"""
+
+
+def test_a_quota_sizes_the_pool_unless_the_user_has(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(tf.config.threading, "set_intra_op_parallelism_threads", sizes.append)
+    monkeypatch.setattr(machine, "cpu_quota", lambda: 1)
+    process.keep_threads_within_quota()
+    assert sizes == []
+    monkeypatch.delenv("TF_NUM_INTRAOP_THREADS")
+    process.keep_threads_within_quota()
+    assert sizes == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "call, expected", [("main()", [1, True, True]), ("main(sys.argv[1:])", ["all", False, True])]
+)
+def test_the_command_tunes_its_process_but_not_that_of_a_program_that_calls_it(call, expected):
+    flags = "--agent a3c --env CartPole-v1 --steps 1 --eval-every 0 --final-episodes 1 --quiet"
+    environment = {name: value for name, value in os.environ.items() if name != "TF_NUM_INTRAOP_THREADS"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", PROGRAM.format(call=call), *flags.split()],
+        env=environment | {"PYTHONPATH": str(ROOT)},
+    )
+    assert json.loads(printed) == expected
