@@ -1,7 +1,7 @@
 """The numbers in an environment's `info`, and what they come to over an episode."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,15 +27,13 @@ def reductions(entries: Sequence[str]) -> dict[str, tuple[str, str]]:
     return columns | {key: (key, "last") for key in (SUCCESS, OWN_RETURN) if key not in columns}
 
 
-def all_numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, np.ndarray]:
-    """Every number and array of numbers. The keys of nested dicts are joined with dots."""
-    numbers: dict[str, np.ndarray] = {}
+def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The keys of nested dicts are joined with dots."""
     for key, value in info.items():
         if isinstance(value, Mapping):
-            numbers |= all_numbers(value, f"{prefix}{key}.")
-        elif _is_numeric(value):
-            numbers[f"{prefix}{key}"] = np.array(value)
-    return numbers
+            yield from _entries(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _is_numeric(value: Any) -> bool:
@@ -54,8 +52,8 @@ class InfoFilter:
         self._everything, self.every_step = everything, everything or bool(entries)
 
     def __call__(self, info: Mapping[Any, Any]) -> dict[str, np.ndarray]:
-        numbers = all_numbers(info)
-        return numbers if self._everything else {key: numbers[key] for key in self._keys if key in numbers}
+        wanted = ((key, value) for key, value in _entries(info) if self._everything or key in self._keys)
+        return {key: np.array(value) for key, value in wanted if _is_numeric(value)}
 
 
 class InfoTally:
