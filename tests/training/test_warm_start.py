@@ -1,6 +1,8 @@
 """Controllers, demonstrations and fine-tuning."""
 
+import contextlib
 import shutil
+import threading
 import warnings
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from beliefrl import UsageError
 from beliefrl.envs.recorded import read_episodes
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.storage.rundir import Run
+from beliefrl.training.trainers import threads
 
 SIGNAL = read_spaces(odd_envs.Signal.observation_space, odd_envs.Signal.action_space)
 BRIEF = {"eval_every": 0, "final_episodes": 20, "hidden": [16], "n_envs": 4, "t_max": 8, "demo_updates": 100}
@@ -87,6 +90,19 @@ def test_a3cs_threads_rehearse_too(no_xla):
     write_demos(odd_envs.Signal(), lambda env: env.cue)
     result = train("a3c", "odd_envs:Signal", steps=200, demos="demos", workers=2, **BRIEF | {"lr": 0.01})
     assert result.return_mean > 0.9 and result.updates >= 100 + 1.5 * result.steps // 32
+
+
+def test_a3cs_threads_never_trace_the_shared_learner_at_once(no_xla, monkeypatch):
+    meeting, met, merge = threading.Barrier(2), [], threads.merge
+
+    def merge_after_waiting_for_the_other(*arguments):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            met.append(meeting.wait(timeout=3))
+        return merge(*arguments)
+
+    monkeypatch.setattr(threads, "merge", merge_after_waiting_for_the_other)
+    train("a3c", "odd_envs:Signal", steps=40, workers=2, **BRIEF)
+    assert meeting.broken and not met
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from ...envs.source import EnvSource
 from ...settings import Config
 from ..backend.device import Compiler
 from ..learner import Learner, steps_of
-from .actor_learner import ActorLearner, Packed, longest_burst, merge, snapshot
+from .actor_learner import ActorLearner, Burst, Packed, longest_burst, merge, snapshot
 from .local import Trainer
 
 _SECONDS_TO_CLOSE = 2  # A worker that is stuck in its environment must not keep the run from being saved.
+_TRACING = threading.Lock()  # With demonstrations, tracing `merge` keeps a tape on the shared agent.
 
 
 class _Thread:
@@ -69,22 +70,22 @@ class _Worker:
             self._config, source, *stream, longest=longest_burst(self._config), before_step=self._check_stop
         )
         self._merge = self._actor.compiler(functools.partial(merge, self._shared))
-        self._values = values
-        self._play(1)  # The first session compiles.
+        burst = self._actor.play(values)  # The first session compiles.
+        with _TRACING:
+            self._hand_in(burst)
 
     def _check_stop(self) -> None:
         if self._stop.is_set():
             raise futures.CancelledError
 
-    def _play(self, sessions: int) -> int:
-        burst = self._actor.play(self._values, sessions)
+    def _hand_in(self, burst: Burst) -> int:
         self._check_stop()  # The shared learner may be being saved.
         status, self._values = self._merge(burst)
         return steps_of(status)
 
     def work(self, until: int, bursts: Iterator[int]) -> None:
         """The workers draw from the same `bursts`, and then play single sessions."""
-        while self._play(next(bursts, 1)) < until:
+        while self._hand_in(self._actor.play(self._values, next(bursts, 1))) < until:
             pass
 
     def stop(self) -> futures.Future[None]:
