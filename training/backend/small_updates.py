@@ -15,6 +15,7 @@ def is_best_on_one_thread(config: Config, spec: EnvSpec) -> bool:
     has_known_layers = spec.observation_kind == "vector" and not imported_names(vars(config))
     if not has_known_layers or config.workers > 1 or config.ray:
         return False
+    # Unlike in `footprint`, an embedded category counts in full: each update moves its whole table.
     inputs = sum(sum(part.sizes) or math.prod(part.shape) for part in spec.parts) * config.frame_stack
     memory = 0 if config.memory == "none" else 2 * config.memory_size  # Squared, that is an LSTM's kernel.
     widest = max(inputs, memory, math.prod(spec.action.sizes), *config.hidden, *config.head_hidden)
