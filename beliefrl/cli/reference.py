@@ -7,6 +7,7 @@ from typing import Any
 from .. import settings
 from ..settings import Config
 from ..settings.registry import AGENTS, MEMORIES, PRESETS
+from ..settings.resolving import ATTENTION_ONLY
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -24,12 +25,15 @@ def _setting_row(field: dataclasses.Field[Any]) -> list[str]:
     limits, needs = field.metadata, field.metadata["needs"]
     words = {"low": "from", "above": "above", "high": "to"}
     bounds = [f"{word} {limits[key]:,.10g}" for key, word in words.items() if limits[key] not in (None, 1e15)]
+    agents = [name for name, entry in AGENTS.items() if needs & entry.traits]
+    if field.name in ATTENTION_ONLY:
+        agents = [name for name in agents if "recurrent" in AGENTS[name].traits]
     return [
         f"`{settings.flag(field.name)}`",
         limits["help"],
         "by agent" if flags.depends_on_agent(field.name) else _show(getattr(Config(), field.name)),
         ", ".join(limits["choices"]) or " ".join(bounds),
-        ", ".join(name for name, entry in AGENTS.items() if needs & entry.traits) or "all",
+        ", ".join(agents) or "all",
     ]
 
 

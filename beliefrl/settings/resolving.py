@@ -25,7 +25,7 @@ DERIVED = (
     "eval_share",
 )
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "overlap")
-_ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers", "recall_size")
+ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers", "recall_size")
 
 
 def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[str, Any]:
@@ -53,9 +53,9 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
             return " with --ray"
         if name.startswith("priority_") and given.get("replay") != "prioritized":
             return replay
-        if name in _ATTENTION_ONLY and "recurrent" not in traits:
+        if name in ATTENTION_ONLY and "recurrent" not in traits:
             return ""
-        if name in _ATTENTION_ONLY and memory != "attention":
+        if name in ATTENTION_ONLY and memory != "attention":
             return " without --memory attention"
         if name == "demo_updates" and not given.get("demos"):
             return " without --demos"
