@@ -31,7 +31,8 @@ def reset_checked(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
         if "reset() got an unexpected keyword argument" in str(error):
             raise UsageError(OLD_API) from error
         raise
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+    info_types = (dict, list) if isinstance(env, gym.vector.VectorEnv) else dict
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], info_types)):
         raise UsageError(OLD_API)
     return result
 

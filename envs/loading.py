@@ -144,10 +144,6 @@ def spaces_of(env: Any) -> tuple[Any, Any]:
 
 def time_limit(env: Any) -> int | None:
     """The most steps that an episode is known to last."""
-    if isinstance(env, VectorEnv):
-        inner: Any = env.unwrapped
-        spec = inner.get_attr("spec")[0] if hasattr(inner, "get_attr") else inner.spec
-        return getattr(inner, "max_episode_steps", None) or getattr(spec, "max_episode_steps", None)
     limits: list[int | None] = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):

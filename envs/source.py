@@ -18,12 +18,8 @@ from .pool import Pool
 from .probing import probe_episodes
 from .spaces import text_fields
 from .subprocess_pool import SubprocessPool
-from .vector_pool import (
-    VectorPool,
-    limits_of,
-    resets_singly,
-    vector_mask_reader,
-)
+from .vector_pool import VectorPool
+from .vector_reading import limits_of, resets_singly, vector_mask_reader, vector_time_limit
 
 _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 
@@ -48,7 +44,7 @@ class EnvSource(contextlib.ExitStack):
         self.callback(self.release_spare)
         self.is_vector = isinstance(env, VectorEnv)
         self.can_cut = not self.is_vector or resets_singly(env)  # Whether a pool can end one episode early.
-        self.time_limit = time_limit(env)
+        self.time_limit = vector_time_limit(env) if self.is_vector else time_limit(env)
         self.fixed_size: int | None = None  # Of a vector environment that chooses its own.
         try:
             self.spec = self._read_vector(env, saved) if self.is_vector else self._read(env, saved)
@@ -73,7 +69,8 @@ class EnvSource(contextlib.ExitStack):
         if (limit := self.recipe.max_episode_steps) and limit != self.time_limit:
             if not self.can_cut:
                 raise UsageError(
-                    "--max-episode-steps: this vector environment cannot reset one episode alone."
+                    "--max-episode-steps: this vector environment cannot reset one episode alone. "
+                    "Give its environments a time limit of their own."
                 )
             self.time_limit = min(limit, self.time_limit or limit)
         _, info = reset_checked(env, seed=0)

@@ -1,68 +1,59 @@
 """A pool that is one of Gymnasium's vector environments."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from ..console import notice
 from ..errors import UsageError
 from ..specs import EnvSpec
 from .codec import Codec
-from .encoded import mask_in_info
+from .encoded import mask_in_info, mask_reader
 from .gym_pool import TimeSteps
 from .info import InfoFilter
 from .pool import TimeStep
+from .vector_reading import (
+    VectorInfo,
+    autoreset_mode,
+    holds_ordinary_envs,
+    last_info,
+    layers_of,
+    resets_singly,
+    split_info,
+    vector_mask_reader,
+)
+
+_EPISODE_STATISTICS = ("episode_returns", "episode_lengths", "episode_start_times", "prev_dones")
 
 
-def holds_ordinary_envs(env: VectorEnv) -> bool:
-    """Such a one can seed and reset each of them by itself."""
-    return isinstance(env.unwrapped, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+class _KeepsLastStep(gym.Wrapper):
+    """In the mode SAME_STEP, the reset would overwrite a last step's arrays and mask before they are read."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            observation, mask = copy.deepcopy((observation, mask_reader(self.env)(info)))
+            info = info if mask is None else {**info, "action_mask": mask}
+        return observation, reward, terminated, truncated, info
 
 
-def autoreset_mode(env: VectorEnv) -> AutoresetMode:
-    # Gymnasium's own share their metadata with the environments' class, so another instance may change it.
-    own = getattr(env.unwrapped, "autoreset_mode", None)
-    return AutoresetMode(own or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-
-
-def resets_singly(env: VectorEnv) -> bool:
-    return holds_ordinary_envs(env) or autoreset_mode(env) == AutoresetMode.DISABLED
-
-
-def limits_of(env: VectorEnv) -> list[str]:
-    """What this vector environment cannot do, for a notice."""
-    if holds_ordinary_envs(env):
-        return []
-    limits = [
-        "it takes one seed for all, so an episode depends on its place in the pool and not on its seed alone"
+@contextlib.contextmanager
+def _keeping_statistics(env: VectorEnv, kept: np.ndarray) -> Iterator[None]:
+    """Gymnasium's vector RecordEpisodeStatistics takes any reset for one of all environments."""
+    before = [
+        (layer, name, getattr(layer, name)[kept])
+        for layer in layers_of(env)
+        if isinstance(layer, gym.wrappers.vector.RecordEpisodeStatistics)
+        for name in _EPISODE_STATISTICS
     ]
-    if autoreset_mode(env) == AutoresetMode.SAME_STEP:
-        limits.append("it resets within the last step, so a step that hits a time limit is not trained on")
-    return limits
-
-
-def split_info(info: Mapping[str, Any], index: int) -> dict[str, Any]:
-    """One environment's share. Gymnasium marks who has a key in an array called `_key`."""
-    share = {}
-    for key, values in info.items():
-        is_marker = key.startswith("_") and key[1:] in info
-        if not is_marker and (f"_{key}" not in info or info[f"_{key}"][index]):
-            with contextlib.suppress(TypeError, IndexError):  # It is of the whole batch.
-                share[key] = split_info(values, index) if isinstance(values, Mapping) else values[index]
-    return share
-
-
-def vector_mask_reader(env: VectorEnv) -> Callable[[Mapping[str, Any]], Sequence[Any]]:
-    """A function from a step's info to each environment's action mask, or to None for each."""
-    inner: Any = env.unwrapped
-    if callable(getattr(inner, "action_masks", None)):
-        return lambda info: inner.action_masks()
-    if holds_ordinary_envs(env) and inner.call("has_wrapper_attr", "action_masks")[0]:
-        return lambda info: inner.call("action_masks")
-    return lambda info: [mask_in_info(split_info(info, index)) for index in range(env.num_envs)]
+    yield
+    for layer, name, values in before:
+        getattr(layer, name)[kept] = values
 
 
 class VectorPool:
@@ -84,15 +75,16 @@ class VectorPool:
         self._mode = autoreset_mode(env)
         self._resets_singly = resets_singly(env)
         self._cap = cap if self._resets_singly else None
-        self._random, self._has_reset_some = np.random.default_rng(0), False
+        self._random, self._is_doubted = np.random.default_rng(0), False
+        if isinstance(inner := env.unwrapped, SyncVectorEnv) and self._mode == AutoresetMode.SAME_STEP:
+            inner.envs = [_KeepsLastStep(each) for each in inner.envs]
         self._read_masks = vector_mask_reader(env)
 
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         seed: Any = [seed or 0 for seed in seeds] if holds_ordinary_envs(self._env) else seeds[0]
         self._raw, info = self._env.reset(seed=seed)
         self._elapsed, self._due = np.zeros(self.size, int), np.zeros(self.size, bool)
-        self._like = self._encode(self._raw, info, np.zeros(self.size, bool))
-        return self._steps.first(self._like)
+        return self._steps.first(self._encode(self._raw, info, np.zeros(self.size, bool)))
 
     def step(self, actions: np.ndarray) -> TimeStep:
         due = self._due
@@ -107,9 +99,13 @@ class VectorPool:
         if not reward.shape == terminated.shape == truncated.shape == (self.size,):
             raise UsageError(f"A vector environment's rewards and flags must have the shape ({self.size},).")
         resetting, ended = self._steps.ended, terminated | truncated
+        if self._mode == AutoresetMode.NEXT_STEP and "final_obs" in info:
+            raise UsageError(
+                'This vector environment gives an info["final_obs"], so it resets within the last step. '
+                'Set its metadata["autoreset_mode"] to AutoresetMode.SAME_STEP.'
+            )
         arrays = self._encode(self._raw, info, ended)
         if due.any():
-            arrays = self._reset_some(due, arrays)
             reward[due], terminated[due], truncated[due] = 0, False, False
         self._elapsed = np.where(resetting, 0, self._elapsed + 1)
         if self._cap:
@@ -118,7 +114,9 @@ class VectorPool:
         infos = self._infos(info, over, resetting)
         is_merged = self._mode == AutoresetMode.SAME_STEP and not self._resets_singly
         if self._mode == AutoresetMode.SAME_STEP and not is_merged:
-            self._put_last_observations(arrays, info, ended & ~due)
+            self._put_last_steps(arrays, info, ended & ~due)
+        if due.any():  # Only now, because a reset may write into the arrays of `info`.
+            self._replace_by_resets(arrays, due)
         if self._resets_singly:
             self._due = over & ~ended if self._mode == AutoresetMode.NEXT_STEP else over
         step = self._steps.next(arrays, reward, terminated, truncated, infos)
@@ -126,7 +124,7 @@ class VectorPool:
             step, self._steps.ended = step._replace(first=over), np.zeros_like(over)
         return step
 
-    def _encode(self, raw: Any, info: Mapping[str, Any], ended: np.ndarray) -> list[np.ndarray]:
+    def _encode(self, raw: Any, info: VectorInfo, ended: np.ndarray) -> list[np.ndarray]:
         arrays, action = list(self._codec.encode_batch(raw, self.size)), self.spec.action
         if not action.masked:
             return arrays
@@ -140,43 +138,49 @@ class VectorPool:
             np.array([encode(mask, ended=over) for mask, over in zip(masks, ended, strict=True)]),
         ]
 
-    def _reset_some(self, which: np.ndarray, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        self._raw, info = self._env.reset(options={"reset_mask": which.copy()})
-        self._has_reset_some = True
-        fresh = self._encode(self._raw, info, ~which)
-        for new, old in zip(fresh, arrays, strict=True):
-            new[~which] = old[~which]
-        return fresh
+    def _reset_some(self, which: np.ndarray) -> list[np.ndarray]:
+        with _keeping_statistics(self._env, ~which):
+            self._raw, info = self._env.reset(options={"reset_mask": which.copy()})
+        return self._encode(self._raw, info, ~which)
+
+    def _replace_by_resets(self, arrays: Sequence[np.ndarray], due: np.ndarray) -> None:
+        fresh = self._reset_some(due)
+        # Only a notice, since an observation may also change by its noise.
+        is_doubtful = not holds_ordinary_envs(self._env) and (fresh[0][~due] != arrays[0][~due]).any()
+        if is_doubtful and not self._is_doubted:
+            self._is_doubted = True
+            notice(
+                "resetting some of the vector environment's episodes changed the observations of others. "
+                'Its `reset` must follow options["reset_mask"], or returns will be wrong.'
+            )
+        for array, new in zip(arrays, fresh, strict=True):
+            array[due] = new[due]
 
     def _with_throwaways(self, actions: np.ndarray, due: np.ndarray) -> np.ndarray:
         """An ended environment may not be stepped, nor be given an illegal action."""
         actions, is_masked = actions.copy(), self.spec.action.masked
         if is_masked or self._mode == AutoresetMode.DISABLED:
-            masks = self._reset_some(due, self._like)[-1]
+            masks = self._reset_some(due)[-1]
         for index in np.flatnonzero(due):
             actions[index] = self._codec.actions.random(self._random, masks[index] if is_masked else None)
         return actions
 
-    def _put_last_observations(
-        self, arrays: Sequence[np.ndarray], info: Mapping[str, Any], ended: np.ndarray
-    ) -> None:
+    def _put_last_steps(self, arrays: Sequence[np.ndarray], info: VectorInfo, ended: np.ndarray) -> None:
         for index in np.flatnonzero(ended):
-            for array, last in zip(
-                arrays, self._codec.encode_observation(info["final_obs"][index]), strict=False
-            ):
-                array[index] = last
-
-    def _infos(self, info: Mapping[str, Any], over: np.ndarray, resetting: np.ndarray) -> list[Any]:
-        infos: list[Any] = [None] * self.size
-        for index in (
-            np.flatnonzero(~resetting if self._info.every_step else over)
-            if info or self._info.every_step
-            else ()
-        ):
             share = split_info(info, int(index))
-            if self._has_reset_some and self._env is not self._env.unwrapped:
-                share.pop("episode", None)  # Gymnasium's vector wrapper takes any reset for one of all.
-            infos[index] = self._info(share.get("final_info", share))
+            last = list(self._codec.encode_observation(share["final_obs"]))
+            if self.spec.action.masked:
+                inside = self._codec.mask_in(tuple(last))
+                mask = mask_in_info(last_info(share)) if inside is None else inside
+                last.append(self._codec.actions.encode_mask(mask, ended=True))
+            for array, values in zip(arrays, last, strict=True):
+                array[index] = values
+
+    def _infos(self, info: VectorInfo, over: np.ndarray, resetting: np.ndarray) -> list[Any]:
+        infos: list[Any] = [None] * self.size
+        if info or self._info.every_step:
+            for index in np.flatnonzero(~resetting if self._info.every_step else over):
+                infos[index] = self._info(last_info(split_info(info, int(index))))
         return infos
 
     def raw_observation(self, index: int) -> Any:

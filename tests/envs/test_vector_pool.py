@@ -1,9 +1,12 @@
+import functools
+
 import gymnasium as gym
 import numpy as np
 import odd_envs
 import pytest
 import toy_envs
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import vector as wrappers
 from kit import QUICK, assert_same, train
 
 import beliefrl
@@ -36,6 +39,28 @@ class Counter(toy_envs.Toy):
         )
 
 
+class Thrifty(Counter):
+    """Writes every observation into one array, and gives its mask by a method."""
+
+    observation_space = gym.spaces.Box(0, 9, (1,))
+
+    def observe(self):
+        self.buffer = getattr(self, "buffer", np.zeros(1, np.float32))
+        self.buffer[0] = self.time
+        return self.buffer
+
+    def action_mask(self):
+        return np.int8([1, self.time % 2, self.time == 4])
+
+    def info(self):
+        return {"time": self.time, "visits": {0: 1}}
+
+    def step(self, action):
+        assert self.action_mask()[action] and self.time < self.length
+        observation, _, ended, _, info = toy_envs.Toy.step(self, action)
+        return observation, 1.0, False, ended, info
+
+
 class Opaque(gym.vector.VectorEnv):
     """Like a user's own: it cannot seed or reset one environment alone."""
 
@@ -52,8 +77,8 @@ class Opaque(gym.vector.VectorEnv):
         return self._inner.reset(seed=seed)
 
 
-def vector(mode):
-    return SyncVectorEnv([lambda: Counter(3), lambda: Counter(4)], autoreset_mode=mode)
+def vector(mode, kind=Counter):
+    return SyncVectorEnv([lambda: kind(3), lambda: kind(4)], autoreset_mode=mode)
 
 
 def rollout(make, count=12, **options):
@@ -62,16 +87,48 @@ def rollout(make, count=12, **options):
         return [pool.reset([0, 1]), *(pool.step(np.zeros((2, 1), np.int64)) for _ in range(count))]
 
 
+def ordinary_rollout(kind, **options):
+    lengths = iter([3, 4])
+    return rollout(lambda: kind(next(lengths)), **options)
+
+
+@pytest.mark.parametrize("kind", [Counter, Thrifty])
 @pytest.mark.parametrize("limit", [None, 2])
 @pytest.mark.parametrize("mode", AutoresetMode)
-def test_every_autoreset_mode_gives_what_the_ordinary_pool_gives(mode, limit):
-    lengths = iter([3, 4])
-    ordinary = rollout(lambda: Counter(next(lengths)), max_episode_steps=limit)
-    for found, expected in zip(rollout(lambda: vector(mode), max_episode_steps=limit), ordinary, strict=True):
-        goes_on = ~(
-            expected.terminated | expected.truncated
-        )  # A last observation's mask may be that of a reset.
-        assert_same(found._replace(mask=found.mask[goes_on]), expected._replace(mask=expected.mask[goes_on]))
+def test_every_autoreset_mode_gives_what_the_ordinary_pool_gives(mode, limit, kind):
+    found = rollout(lambda: vector(mode, kind), max_episode_steps=limit)
+    assert_same(found, ordinary_rollout(kind, max_episode_steps=limit))
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_infos_may_come_as_a_list(mode):
+    assert_same(rollout(lambda: wrappers.DictInfoToList(vector(mode))), ordinary_rollout(Counter))
+
+
+def test_a_mask_method_is_found_in_other_processes_and_on_the_vector_environment():
+    def own():
+        env = Opaque(vector(AutoresetMode.NEXT_STEP, Thrifty))
+        env.action_mask = lambda: env._inner.call("action_mask")
+        return env
+
+    for make in (own, lambda: AsyncVectorEnv([lambda: Thrifty(3), lambda: Thrifty(4)], context="spawn")):
+        assert_same(rollout(make), ordinary_rollout(Thrifty))
+
+
+class Joining(gym.Wrapper):
+    def step(self, action):
+        return *self.env.step(action)[:3], False, {}
+
+
+def limited():
+    return gym.wrappers.RecordEpisodeStatistics(gym.wrappers.TimeLimit(toy_envs.Cue(), 6000))
+
+
+@pytest.mark.parametrize("kind", [SyncVectorEnv, functools.partial(AsyncVectorEnv, context="spawn")])
+@pytest.mark.parametrize("make, limit", [(limited, 6000), (lambda: Joining(gym.make("CartPole-v1")), None)])
+def test_the_time_limit_is_that_of_the_environments_with_their_wrappers(kind, make, limit):
+    with EnvSource(EnvRecipe(lambda: kind([make]))) as source:
+        assert source.time_limit == limit
 
 
 def test_without_single_resets_a_last_step_leads_to_the_next_first():
@@ -107,9 +164,42 @@ def test_envpool_trains_and_evaluates_the_same_twice(no_xla):
         train("a3c", "envpool/CartPol-v1", "other")
 
 
-def test_resetting_one_environment_does_not_spoil_the_returns_that_are_reported():
-    steps = rollout(lambda: gym.wrappers.vector.RecordEpisodeStatistics(vector(AutoresetMode.DISABLED)), 30)
-    assert {float(step.infos[1].get("episode.r", 10)) for step in steps if step.truncated[1]} == {10}
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_every_episode_reports_its_own_return_beneath_a_reward_wrapper(mode, is_inside):
+    def make():
+        if is_inside:
+            env = vector(mode, lambda length: gym.wrappers.RecordEpisodeStatistics(Counter(length)))
+        else:
+            env = wrappers.RecordEpisodeStatistics(vector(mode))
+        return wrappers.ClipReward(env, 0, 0.1)
+
+    steps = rollout(make, 30)
+    assert [step.infos[0]["episode.r"] for step in steps if step.terminated[0]] == [1 + 2 + 3] * 7
+    assert [step.infos[1]["episode.r"] for step in steps if step.truncated[1]] == [1 + 2 + 3 + 4] * 6
+
+
+def test_a_wrapper_that_refuses_partial_resets_is_not_asked_for_one():
+    def make():
+        return wrappers.NormalizeObservation(vector(AutoresetMode.NEXT_STEP, Thrifty))
+
+    with pytest.raises(UsageError, match=r"--max-episode-steps.*cannot reset one episode alone"):
+        rollout(make, max_episode_steps=2)
+
+
+def test_an_environment_that_does_not_keep_to_its_mode_is_told(capsys):
+    undeclared = Opaque(vector(AutoresetMode.SAME_STEP))
+    undeclared.metadata = {}
+    assert "autoreset_mode" in EnvSource(EnvRecipe(lambda: undeclared)).limits[-1]
+    with pytest.raises(UsageError, match="to AutoresetMode"):
+        rollout(lambda: undeclared)
+
+    faithful = Opaque(vector(AutoresetMode.DISABLED))
+    faithful.reset = faithful._inner.reset
+    assert_same(rollout(lambda: faithful), ordinary_rollout(Counter))
+    assert not capsys.readouterr().err
+    rollout(lambda: Opaque(vector(AutoresetMode.DISABLED)))
+    assert capsys.readouterr().err.count("reset_mask") == 1
 
 
 def test_one_vector_environment_serves_one_pool_only():
