@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import UsageError
 from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
 from ..settings import Config
-from ..settings.registry import MEMORIES, import_class
+from ..settings.registry import MEMORIES, import_class, memory_family
 from ..specs import EnvSpec
 from ..usercode import import_object, mismatch
 from .training_ops import Optimizer
@@ -26,12 +26,13 @@ def make_feature(config: Config, spec: EnvSpec) -> FeatureNet:
 def make_memory(config: Config) -> HiddenState:
     if config.memory == "none":
         return NoBelief()
-    keywords, reference = {}, config.memory
-    if entry := MEMORIES.get(config.memory):
-        reference = entry.reference
-        keywords = {keyword: getattr(config, setting) for keyword, setting in entry.keywords.items()}
+    reference = MEMORIES[config.memory].reference if config.memory in MEMORIES else config.memory
     memory_class = import_class(reference, HiddenState, "--memory")
     constructor = functools.partial(memory_class.__init__, None)  # Keras's __new__ hides its signature.
+    keywords = {}
+    # A subclass in a run without a span was saved when it got none of these flags.
+    if (entry := MEMORIES.get(memory_family(config.memory))) and config.memory_span:
+        keywords = {keyword: getattr(config, setting) for keyword, setting in entry.keywords.items()}
     if "style" in inspect.signature(constructor).parameters:
         keywords["style"] = make_style(config)
     keywords |= config.memory_kwargs

@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import os
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 from .errors import UsageError, suggest
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
+_PATH_LOCK = threading.RLock()  # A3C's threads all import their environment at once.
 
 
 @contextlib.contextmanager
@@ -57,7 +59,7 @@ def import_module(source: str) -> ModuleType:
     if not source.endswith(".py") and not all(word.isidentifier() for word in source.split(".")):
         raise UsageError(f"{source!r} is neither a module's name nor a path that ends in .py.")
     try:
-        with _searching_first(os.getcwd()):
+        with _PATH_LOCK, _searching_first(os.getcwd()):
             if source.endswith(".py"):
                 return _import_file(Path(source).expanduser().resolve())
             return importlib.import_module(source)
@@ -81,7 +83,10 @@ def import_object(reference: str) -> Any:
 
 def mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:
     """Why these arguments do not fit, if they don't."""
-    signature = inspect.signature(constructor)
+    try:
+        signature = inspect.signature(constructor)
+    except ValueError:  # A function written in C++ may not tell.
+        return None
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:

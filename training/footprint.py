@@ -5,6 +5,7 @@ import math
 from ..agents import Agent
 from ..machine import require_memory
 from ..settings import Config
+from ..settings.registry import attends
 
 # Float copies that an update holds at once: cast, scaled and stacked inputs; activations and their gradients.
 _INPUT_COPIES, _ACTIVATION_COPIES, _SCORE_COPIES = 4, 10, 4
@@ -18,7 +19,7 @@ def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
     outputs = sum(agent.spec.action.sizes) + len(agent.spec.action.low)
     units = sum(config.hidden) + sum(config.head_hidden) + (config.memory_size if agent.state_sizes else 0)
     floats = _INPUT_COPIES * (inputs * config.frame_stack + outputs) + _ACTIVATION_COPIES * units
-    if config.memory == "attention":
+    if attends(config.memory):
         floats += (
             _SCORE_COPIES * config.memory_heads * config.memory_layers * (length + (config.memory_span or 0))
         )

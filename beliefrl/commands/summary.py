@@ -54,7 +54,7 @@ def _networks(config: Config, trainer: Trainer) -> str:
     agent = trainer.learner.agent
     layers = [f"features ({' '.join([agent.body.feature.describe(), *map(str, config.hidden)])})"]
     if config.memory != "none":
-        span = f" over {config.memory_span} steps" if config.memory == "attention" else ""
+        span = f" over {config.memory_span} steps" if config.memory_span else ""
         layers.append(f"{config.memory} {config.memory_size}{span}")
     layers.append(", ".join(name for name in agent.networks if not name.endswith(("feature", "memory"))))
     weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.trainable_weights)

@@ -3,6 +3,7 @@
 A short name stands for a class's `module:name`, so they are made in the same way as a user's own.
 """
 
+import contextlib
 import inspect
 import pkgutil
 from collections.abc import Mapping
@@ -78,9 +79,29 @@ MEMORIES = {
 }
 
 
+def memory_family(memory: str) -> str:
+    """The shipped memory whose flags and defaults a user's subclass keeps; otherwise `memory` itself."""
+    if ":" not in memory:
+        return memory
+    import_tensorflow()
+    with contextlib.suppress(UsageError):  # Building the agent says what is wrong with the name.
+        own = import_object(memory)
+        for name, entry in MEMORIES.items():
+            if isinstance(own, type) and issubclass(own, pkgutil.resolve_name(entry.reference)):
+                accepted = inspect.signature(getattr(own, "__init__")).parameters  # noqa: B009
+                takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
+                return name if takes_any or entry.keywords.keys() <= accepted.keys() else memory
+    return memory
+
+
+def attends(memory: str | None) -> bool:
+    return memory_family(memory or "none") == "attention"
+
+
 def memory_defaults(memory: str, traits: frozenset[str], observation_kind: str) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
-    for needs, values in MEMORIES[memory].defaults.items() if memory in MEMORIES else ():
+    entry = MEMORIES.get(memory_family(memory))
+    for needs, values in entry.defaults.items() if entry else ():
         if set(needs.split()) <= traits | {observation_kind}:
             defaults |= values
     return defaults

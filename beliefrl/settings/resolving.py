@@ -11,7 +11,7 @@ from .checking import FIELDS, check, flag
 from .counts import updates_per_session
 from .inheriting import inherited
 from .own_agents import entry_for
-from .registry import PRESETS, memory_defaults
+from .registry import PRESETS, attends, memory_defaults
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
@@ -55,7 +55,7 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
             return replay
         if name in ATTENTION_ONLY and "recurrent" not in traits:
             return ""
-        if name in ATTENTION_ONLY and memory != "attention":
+        if name in ATTENTION_ONLY and not attends(memory):
             return " without --memory attention"
         if name == "demo_updates" and not given.get("demos"):
             return " without --demos"
@@ -81,7 +81,7 @@ def probe_cap(chosen: Mapping[str, Any], observation_kind: str) -> int | None:
     """The longest episode that would change a default; None if `resolve` has no use for episode lengths."""
     config = resolve(chosen, observation_kind)
     sized_by_hand = "sequence_length" in chosen or ("t_max" in chosen and config.replay == "none")
-    if config.memory == "none" or (sized_by_hand and config.memory != "attention"):
+    if config.memory == "none" or (sized_by_hand and not attends(config.memory)):
         return None
     return longest_sequence(config.memory, observation_kind)
 

@@ -63,6 +63,7 @@ def check_memory(
             same(_in_pieces(memory, inputs, two_episodes, blank, length), hidden),
             f"stepping {length} at a time differs from one unroll, so it would act unlike what is trained",
         )
+    _check_restoring(memory, inputs, one_episode, belief)
 
     with tf.GradientTape() as tape:
         tape.watch(inputs)
@@ -72,6 +73,15 @@ def check_memory(
     gradient = tape.gradient(total, inputs, unconnected_gradients="zero")
     require(np.isfinite(gradient).all(), "its gradient holds NaN or infinity")
     require(np.any(gradient[0]), f"no gradient reaches back {steps - 1} steps")
+
+
+def _check_restoring(memory: HiddenState, inputs: tf.Tensor, first: tf.Tensor, belief: Memory) -> None:
+    try:
+        memory(inputs, first, memory.restored(memory.stored(belief)))
+    except (ValueError, IndexError, tf.errors.InvalidArgumentError) as error:
+        raise UsageError(
+            f"{type(memory).__name__}: it cannot start from `restored(stored(belief))`, as replay needs."
+        ) from error
 
 
 def _in_pieces(

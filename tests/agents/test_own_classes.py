@@ -1,6 +1,7 @@
 """A user's own agents and memories, by NAME."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from kit import QUICK, agent_for, config_for, random_transitions, scramble, train
 
 import beliefrl
-from beliefrl import UsageError
+from beliefrl import UsageError, usercode
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.update import update
 
@@ -16,7 +17,7 @@ OWN = """
 import tensorflow as tf
 from tf_keras import layers
 from beliefrl.agents import A3C, PPO, Agent, Decision, Estimates, Losses
-from beliefrl.networks import HiddenState, PolicyNet
+from beliefrl.networks import AttentionBelief, HiddenState, PolicyNet
 from beliefrl.networks.hidden_state import LSTMBelief
 
 class Last(HiddenState):  # Written against state_sizes and unroll alone.
@@ -31,6 +32,14 @@ class Last(HiddenState):  # Written against state_sizes and unroll alone.
         return states, (states,)
 
 ORDER = "ab"
+
+class Looking(AttentionBelief):
+    def __init__(self, size, gain=1.0, **options):
+        super().__init__(size, **options)
+
+class Fixed(AttentionBelief):
+    def __init__(self, size):
+        super().__init__(size, span=7)
 
 class Penalised(PPO):
     defaults = {"epochs": 2}
@@ -81,6 +90,22 @@ def test_a_subclass_keeps_its_ancestors_defaults_and_a_memory_picks_the_recurren
     for memory, ancestor in (({}, "ppo"), ({"memory": "gru"}, "ppo-lstm")):
         own, shipped = config_for("own.py:Penalised", **memory), config_for(ancestor, epochs=2, **memory)
         assert vars(own) == vars(shipped) | {"agent": "own.py:Penalised"}
+
+
+def test_a_subclass_of_attention_keeps_its_flags_and_defaults_if_it_takes_its_keywords():
+    own, shipped = (
+        config_for("drqn", memory=name, memory_span=9) for name in ("own.py:Looking", "attention")
+    )
+    assert own.burn_in == 9 and vars(own) == vars(shipped) | {"memory": "own.py:Looking"}
+    assert agent_for("drqn", memory="own.py:Looking", memory_span=9).body.memory.span == 9
+    assert agent_for("drqn", memory="own.py:Fixed").body.memory.span == 7
+
+
+def test_threads_can_import_from_another_folder_at_once(monkeypatch):
+    monkeypatch.syspath_prepend(usercode._CHECKOUT)
+    Path("slow.py").write_text("import time; time.sleep(0.2)\ndef name(): pass")
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(usercode.import_object, ["slow.py:name"] * 4))) == 1
 
 
 def test_an_agent_shapes_its_targets():

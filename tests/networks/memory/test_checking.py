@@ -39,6 +39,11 @@ class CutsGradients(Sum):
         return super().step(features, (tf.stop_gradient(belief[0]),))
 
 
+class NeverRestores(Sum):
+    def stored(self, belief):
+        return (belief[0][:, :4],)
+
+
 class WrongSize(HiddenState):
     state_sizes = (3,)
 
@@ -59,6 +64,7 @@ def test_sound_memories_pass(memory):
         (IgnoresItsBelief, "stepping 1 at a time differs"),
         (MixesTheBatch, "others in the batch"),
         (CutsGradients, "no gradient reaches back 11"),
+        (NeverRestores, "restored"),
         (WrongSize, "state_sizes"),
     ],
 )
