@@ -7,6 +7,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import tempfile
 import time
 import zlib
 from pathlib import Path
@@ -16,6 +17,7 @@ import platformdirs
 
 VARIABLE = "BELIEFRL_CACHE"  # A folder, or "off".
 MOST_BYTES = 200 * 2**20
+_ROOM_BYTES = 8 * 2**20  # A program takes up to 7 MB.
 _FLAG = "--tf_xla_persistent_cache_directory"
 _SECONDS_TO_SEAL = 120  # Another process may be about to write a new file's checksum.
 
@@ -36,6 +38,10 @@ def open_cache() -> None:
             if not _is_private(path):
                 return
         tidy(root, folder)
+        with tempfile.TemporaryFile(
+            dir=folder
+        ) as trial:  # TensorFlow stops a run whose program it cannot save.
+            trial.write(bytes(_ROOM_BYTES))
         os.environ["TF_XLA_FLAGS"] = flags if flag in flags else f"{flags} {flag}".strip()
         _opened.append(folder)
 
@@ -61,7 +67,10 @@ def _checksum(program: Path) -> bytes:
 
 
 def tidy(root: Path, folder: Path) -> None:
-    """Delete the oldest programs beyond the size limit, and the damaged ones in `folder`."""
+    """Delete half-written programs, the oldest beyond the size limit, and the damaged ones in `folder`."""
+    for unfinished in root.glob("*/*.tmp"):
+        if not _is_new(unfinished):
+            unfinished.unlink(missing_ok=True)
     total = 0
     for program in sorted(root.glob("*/*.pb"), key=os.path.getmtime, reverse=True):
         total += program.stat().st_size
@@ -70,9 +79,13 @@ def tidy(root: Path, folder: Path) -> None:
             _checksum_file(program).unlink(missing_ok=True)
 
 
+def _is_new(file: Path) -> bool:
+    return time.time() - file.stat().st_mtime < _SECONDS_TO_SEAL
+
+
 def _is_sound(program: Path) -> bool:
     if not _checksum_file(program).exists():
-        return time.time() - program.stat().st_mtime < _SECONDS_TO_SEAL
+        return _is_new(program)
     return _checksum_file(program).read_bytes() == _checksum(program)
 
 

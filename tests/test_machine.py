@@ -68,6 +68,8 @@ def test_the_cache_drops_damaged_programs_and_the_oldest(cache, monkeypatch):
         os.utime(folder / f"{name}.pb", (100 - age, 100 - age))
     compile_cache.seal()
     (folder / "damaged.pb").write_bytes(b"pogrom!")
+    (folder / "killed.pb.1.tmp").write_bytes(b"prog")
+    os.utime(folder / "killed.pb.1.tmp", (100, 100))
     monkeypatch.setattr(compile_cache, "MOST_BYTES", 15)
     compile_cache.open_cache()
     assert sorted(os.listdir(folder)) == ["sound.crc", "sound.pb"]
@@ -80,3 +82,14 @@ def test_a_cache_that_others_can_write_or_that_is_off_is_not_used(cache, tmp_pat
     monkeypatch.setenv("BELIEFRL_CACHE", "off")
     compile_cache.open_cache()
     assert not cache and not os.environ["TF_XLA_FLAGS"] and not os.path.exists("off")
+
+
+def test_a_cache_without_room_for_a_program_is_not_used(cache):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, usual[1]))
+    try:
+        compile_cache.open_cache()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not cache and not os.environ["TF_XLA_FLAGS"]
