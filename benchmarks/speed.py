@@ -121,10 +121,10 @@ def measure(name: str, repeats: int, shrink: int, with_peers: bool) -> None:
 def solve() -> None:
     """With an empty cache, so that compiling counts in full."""
     runs: dict[str, list[dict[str, Any]]] = {"drqn": [], "RecurrentPPO": []}
-    for seed in range(5):
+    for seed in range(10):
         runs["drqn"].append(train(f"{SOLVE} --final-episodes 20 --seed {seed}", NO_CACHE))
         runs["RecurrentPPO"].append(peer("sb3_solve", seed))
-    heading("to a return of 475, seeds 0 to 4", "whole process, s", "steps")
+    heading("to a return of 475, seeds 0 to 9", "whole process, s", "steps")
     for name, each in runs.items():
         row(
             name, spread([run["wall_seconds"] for run in each], ".1f"), spread([run["steps"] for run in each])
