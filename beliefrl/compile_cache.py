@@ -38,9 +38,8 @@ def open_cache() -> None:
             if not _is_private(path):
                 return
         tidy(root, folder)
-        with tempfile.TemporaryFile(
-            dir=folder
-        ) as trial:  # TensorFlow stops a run whose program it cannot save.
+        # TensorFlow stops a run whose program it cannot save.
+        with tempfile.TemporaryFile(dir=folder) as trial:
             trial.write(bytes(_ROOM_BYTES))
         os.environ["TF_XLA_FLAGS"] = flags if flag in flags else f"{flags} {flag}".strip()
         _opened.append(folder)

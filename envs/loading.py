@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -140,6 +140,14 @@ def spaces_of(env: Any) -> tuple[Any, Any]:
     """Of one environment's observations and actions."""
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Its wrappers from the outside in, then the environment itself."""
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield env
+        env = env.env
+    yield env
 
 
 def time_limit(env: Any) -> int | None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from ..specs import EnvSpec, EpisodeLengths, tightest
 from .encoded import StepEncoder, mask_reader, reset_checked
 from .gym_pool import GymPool, alone
 from .info import InfoFilter
-from .loading import EnvRecipe, is_compiled, spaces_of, time_limit
+from .loading import EnvRecipe, is_compiled, layers_of, spaces_of, time_limit
 from .pool import Pool
 from .probing import probe_episodes
 from .spaces import text_fields
@@ -53,7 +53,8 @@ class EnvSource(contextlib.ExitStack):
             raise
         self.text_fields = text_fields(spaces_of(env)[0])
         self.metadata = dict(env.metadata)
-        self.normalizers = [name for name in _wrapper_names(env) if name in _NORMALIZERS]
+        names = [type(layer).__name__ for layer in layers_of(env)]
+        self.normalizers = [name for name in names if name in _NORMALIZERS]
         self.limits = limits_of(env) if self.is_vector else []
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
@@ -141,12 +142,6 @@ class EnvSource(contextlib.ExitStack):
             env = dataclasses.replace(self.recipe, num_envs=size).make()
         self.enter_context(alone(env))
         return VectorPool(env, self.spec, tightest(cap, self.recipe.max_episode_steps), info)
-
-
-def _wrapper_names(env: Any) -> Iterator[str]:
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield type(env).__name__
-        env = env.env
 
 
 def _runs_compiled(env: gym.Env) -> bool:

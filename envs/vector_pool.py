@@ -13,16 +13,16 @@ from ..console import notice
 from ..errors import UsageError
 from ..specs import EnvSpec
 from .codec import Codec
-from .encoded import mask_in_info, mask_reader
+from .encoded import StepEncoder, mask_in_info, mask_reader
 from .gym_pool import TimeSteps
 from .info import InfoFilter
+from .loading import layers_of
 from .pool import TimeStep
 from .vector_reading import (
     VectorInfo,
     autoreset_mode,
     holds_ordinary_envs,
     last_info,
-    layers_of,
     resets_singly,
     split_info,
     vector_mask_reader,
@@ -79,6 +79,7 @@ class VectorPool:
         if isinstance(inner := env.unwrapped, SyncVectorEnv) and self._mode == AutoresetMode.SAME_STEP:
             inner.envs = [_KeepsLastStep(each) for each in inner.envs]
         self._read_masks = vector_mask_reader(env)
+        self._encode_last = StepEncoder(spec, lambda share: mask_in_info(last_info(share)))
 
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         seed: Any = [seed or 0 for seed in seeds] if holds_ordinary_envs(self._env) else seeds[0]
@@ -168,11 +169,7 @@ class VectorPool:
     def _put_last_steps(self, arrays: Sequence[np.ndarray], info: VectorInfo, ended: np.ndarray) -> None:
         for index in np.flatnonzero(ended):
             share = split_info(info, int(index))
-            last = list(self._codec.encode_observation(share["final_obs"]))
-            if self.spec.action.masked:
-                inside = self._codec.mask_in(tuple(last))
-                mask = mask_in_info(last_info(share)) if inside is None else inside
-                last.append(self._codec.actions.encode_mask(mask, ended=True))
+            last = self._encode_last(share["final_obs"], share, ended=True)
             for array, values in zip(arrays, last, strict=True):
                 array[index] = values
 

@@ -1,7 +1,7 @@
 """What a vector environment can do, and each environment's share of what it says."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -9,18 +9,10 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from ..usercode import mismatch
 from .encoded import mask_in_info, mask_reader
-from .loading import time_limit
+from .loading import layers_of, time_limit
 from .spaces import MASK_KEYS
 
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]  # Batched, or one for each environment.
-
-
-def layers_of(env: VectorEnv) -> Iterator[Any]:
-    """Its wrappers from the outside in, then the environment itself."""
-    while isinstance(env, gym.vector.VectorWrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 def holds_ordinary_envs(env: VectorEnv) -> bool:
