@@ -9,7 +9,7 @@ from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
 from ..settings import Config
 from ..settings.registry import MEMORIES, import_class, memory_family
 from ..specs import EnvSpec
-from ..usercode import import_object, mismatch
+from ..system.usercode import import_object, mismatch
 from .training_ops import Optimizer
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
-from .console import notice
 from .errors import UsageError, missing_extra
 from .results import CompareResult, EvalResult, ExplainResult, ExportResult, TrainResult, TuneResult
-from .startup import import_tensorflow
+from .system.console import notice
+from .system.startup import import_tensorflow
 
 if TYPE_CHECKING:
     from .training.policy import Policy
@@ -61,7 +61,7 @@ def train(
     `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
     """
     from .commands import run_env
-    from .envs.info import reductions
+    from .envs.pools.info import reductions
     from .envs.source import EnvSource
     from .training.storage import rundir
 

@@ -11,7 +11,7 @@ import numpy as np
 import beliefrl
 from beliefrl import settings
 from beliefrl.settings.registry import AGENTS
-from beliefrl.startup import import_tensorflow
+from beliefrl.system.startup import import_tensorflow
 
 
 def _task(agent: str) -> tuple[str, float, int]:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from beliefrl.commands.study import folder_name
-from beliefrl.files import write_json
-from beliefrl.machine import core_count
+from beliefrl.system.files import write_json
+from beliefrl.system.machine import core_count
 
 from .harness import ROOT, heading, row, train
 from .tasks import TABLES, Task

@@ -104,7 +104,7 @@ class RockSample(_Task):
 
 
 class DeepSea(_Task):
-    """Osband et al. (2020): of all the ways down, only the one that always pays to go right earns anything."""
+    """Osband et al. (2020): only the way down that pays to go right at every step earns anything."""
 
     action_space = spaces.Discrete(2)
 
@@ -166,14 +166,20 @@ class Heating(_Task):
 
     def start(self) -> None:
         low, high = [-4, 14, 16, 0.7, 0], [9, 20, 20, 1.3, 1.5]
-        self.weather, self.wall, self.air, self.leak, self.body_heat = self.np_random.uniform(low, high).tolist()
+        self.weather, self.wall, self.air, self.leak, self.body_heat = self.np_random.uniform(
+            low, high
+        ).tolist()
         self.radiator, self.recent_air = 0.0, collections.deque([self.air] * 4, maxlen=4)
 
     def _surroundings(self) -> tuple[float, bool, float]:
         """The temperature outside, whether the room is in use, and the price of heat."""
         hour = self.time / 4
         is_peak = 7 <= hour < 10 or 16 <= hour < 20
-        return self.weather + 4 * math.sin(math.tau * (hour - 9) / 24), 8 <= hour < 18, 0.3 if is_peak else 0.12
+        return (
+            self.weather + 4 * math.sin(math.tau * (hour - 9) / 24),
+            8 <= hour < 18,
+            0.3 if is_peak else 0.12,
+        )
 
     def play(self, action: int) -> tuple[float, bool]:
         (outside, in_use, price), power = self._surroundings(), 9 * int(action) / 4

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 import beliefrl
-from beliefrl.startup import import_tensorflow
+from beliefrl.system.startup import import_tensorflow
 
 from .harness import NO_EXTRAS, ROOT, heading, row, spread, train
 

@@ -111,7 +111,9 @@ def main() -> None:
     parser.add_argument("--agent", default="drqn")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
-    parser.add_argument("--without", nargs="+", default=[], metavar="PART", help="also leave each out in turn")
+    parser.add_argument(
+        "--without", nargs="+", default=[], metavar="PART", help="also leave each out in turn"
+    )
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on one thread each")
     parser.add_argument("--results", type=Path, default=ROOT / "benchmarks" / ".results" / "suite")
     parser.add_argument("--shrink", type=int, default=1, help="divide the steps by this, to try the script")
@@ -128,7 +130,12 @@ def main() -> None:
                 short = task._replace(steps=task.steps // arguments.shrink)
                 started[task] = [
                     pool.submit(
-                        run_task, task, short.words(arguments.agent, seed) + flags, part, seed, arguments.results
+                        run_task,
+                        task,
+                        short.words(arguments.agent, seed) + flags,
+                        part,
+                        seed,
+                        arguments.results,
                     )
                     for seed in arguments.seeds
                 ]

@@ -10,16 +10,17 @@ from gymnasium.vector import VectorEnv
 
 from ..errors import UsageError
 from ..specs import EnvSpec, EpisodeLengths, tightest
-from .encoded import StepEncoder, mask_reader, reset_checked
-from .gym_pool import GymPool, alone
-from .info import InfoFilter
-from .loading import EnvRecipe, is_compiled, layers_of, spaces_of, time_limit
-from .pool import Pool
-from .probing import probe_episodes
-from .spaces import text_fields
-from .subprocess_pool import SubprocessPool
-from .vector_pool import VectorPool
-from .vector_reading import limits_of, resets_singly, vector_mask_reader, vector_time_limit
+from .loading.inspection import is_compiled, layers_of, spaces_of, time_limit
+from .loading.recipe import EnvRecipe
+from .pools.encoded import StepEncoder, mask_reader, reset_checked
+from .pools.info import InfoFilter
+from .pools.interface import Pool
+from .pools.probing import probe_episodes
+from .pools.serial import GymPool, alone
+from .pools.subprocesses import SubprocessPool
+from .pools.vector import VectorPool
+from .pools.vector_reading import limits_of, resets_singly, vector_mask_reader, vector_time_limit
+from .spaces.reading import text_fields
 
 _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 

@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from beliefrl.startup import import_tensorflow
+from beliefrl.system.startup import import_tensorflow
 
 # Tests share two cores, and many of them compile the same programs.
 _cache = tempfile.TemporaryDirectory(prefix="beliefrl-xla-")

@@ -8,9 +8,9 @@ from beliefrl import UsageError, settings
 from beliefrl.cli import flags
 from beliefrl.cli.reference import reference
 from beliefrl.commands.arms import read_variations
-from beliefrl.envs.controllers import find_controller
-from beliefrl.envs.loading import EnvRecipe
-from beliefrl.usercode import import_object
+from beliefrl.envs.loading.controllers import find_controller
+from beliefrl.envs.loading.recipe import EnvRecipe
+from beliefrl.system.usercode import import_object
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").glob("*.py"))]
 

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from beliefrl import UsageError, compile_cache, console, files, machine
+from beliefrl import UsageError
+from beliefrl.system import compile_cache, console, files, machine
 
 
 @pytest.mark.parametrize(

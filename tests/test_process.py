@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 from kit import ROOT
 
-from beliefrl import machine, process
+from beliefrl.system import machine, process
 
 PROGRAM = """
 import gc, json, sys
-from beliefrl import machine
+from beliefrl.system import machine
 from beliefrl.cli import main
 machine.cpu_quota = lambda: None
 frozen = gc.get_freeze_count()

@@ -6,15 +6,15 @@ import tf_keras
 
 from ..agents import Agent
 from ..envs.compiled.pool import CompiledPool
-from ..envs.info import InfoFilter
-from ..envs.pool import Pool
-from ..envs.recorded import read_episodes
+from ..envs.logs.episodes import read_episodes
+from ..envs.pools.info import InfoFilter
+from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..machine import require_memory
 from ..settings import Config, entry_for
 from ..settings.registry import agent_class
 from ..specs import EnvSpec
+from ..system.machine import require_memory
 from .backend.device import Compiler
 from .collect import CompiledCollector, HostCollector
 from .experience.demonstrations import Demonstrations

@@ -9,8 +9,8 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.naming import prefixed
 from ..envs.compiled.pool import CompiledPool
-from ..envs.info import InfoTally
-from ..envs.pool import Pool, TimeStep
+from ..envs.pools.info import InfoTally
+from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..networks.random import RandomStream
 from ..networks.tensors import merge_time, nest_map, scan

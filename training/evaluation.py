@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..console import notice
-from ..envs.info import OWN_RETURN, SUCCESS, InfoTally, reductions
-from ..envs.pool import Pool, TimeStep
+from ..envs.pools.info import OWN_RETURN, SUCCESS, InfoTally, reductions
+from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..settings import Config
+from ..system.console import notice
 from .players import Move, Player
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.

@@ -3,9 +3,9 @@
 import math
 
 from ..agents import Agent
-from ..machine import require_memory
 from ..settings import Config
 from ..settings.registry import attends
+from ..system.machine import require_memory
 
 # Float copies that an update holds at once: cast, scaled and stacked inputs; activations and their gradients.
 _INPUT_COPIES, _ACTIVATION_COPIES, _SCORE_COPIES = 4, 10, 4

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.naming import prefixed
-from ..envs.info import OWN_RETURN, reductions
+from ..envs.pools.info import OWN_RETURN, reductions
 from ..errors import NonFiniteError
 from ..networks.tensors import scan
 from ..settings import Config

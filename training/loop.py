@@ -11,12 +11,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..agents.naming import prefixed
-from ..console import command, notice, say
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
-from ..interrupts import interruptible, uninterruptible
 from ..results import TrainResult
 from ..settings import Config
+from ..system.console import command, notice, say
+from ..system.interrupts import interruptible, uninterruptible
 from .assemble import episode_cap, open_evaluation_pool
 from .budget import Budget
 from .evaluation import Evaluator, Scores, fresh_seeds, seed_global_generators, step_cap

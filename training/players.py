@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..agents import Agent
-from ..envs.actions import ActionCodec
-from ..envs.controllers import find_controller
-from ..envs.gym_pool import GymPool
-from ..envs.noise import NoiseStreams
-from ..envs.pool import TimeStep
-from ..envs.vector_pool import VectorPool
+from ..envs.loading.controllers import find_controller
+from ..envs.pools.interface import TimeStep
+from ..envs.pools.noise import NoiseStreams
+from ..envs.pools.serial import GymPool
+from ..envs.pools.vector import VectorPool
+from ..envs.spaces.actions import ActionCodec
 from ..errors import UsageError
 from .backend.device import Compiler
 

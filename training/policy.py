@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
-from ..console import notice
-from ..envs.codec import Codec
+from ..envs.spaces.codec import Codec
 from ..errors import UsageError
 from ..settings import Config
+from ..system.console import notice
 from .assemble import make_agent
 from .backend.device import Compiler, choose_device
 from .players import action_seed

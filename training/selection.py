@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..agents import Agent
-from ..console import notice
+from ..system.console import notice
 from .budget import Allowance, Budget
 from .evaluation import Scores, selection_seeds
 from .storage import checkpoints

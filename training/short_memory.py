@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent
-from ..envs.pool import TimeStep
+from ..envs.pools.interface import TimeStep
 from ..networks.tensors import nest_map
 from .backend.device import Compiler
 from .experience.ring import Ring

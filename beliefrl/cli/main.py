@@ -8,12 +8,13 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import api, process
-from ..console import command, redirected, say
+from .. import api
 from ..display import cell_text
 from ..errors import TrainingError, UsageError, WriteError
 from ..results import CompareResult, EvalResult, ExplainResult, ExportResult, TuneResult, info_text
 from ..settings.registry import AGENTS, MEMORIES, PRESETS
+from ..system import process
+from ..system.console import command, redirected, say
 from . import flags
 
 _OTHER_ENVS = (

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from .. import settings
-from ..console import command, notice, say
-from ..envs.controllers import find_controller
-from ..envs.info import reductions
+from ..envs.loading.controllers import find_controller
+from ..envs.pools.info import reductions
 from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..files import make_folder, read_json, write_json
 from ..reports.comparison import write_report
 from ..reports.statistics import aggregate, note_on_seeds, summarise
 from ..results import AgentSummary, CompareResult
 from ..settings import Config, as_words
 from ..settings.schema import PREPROCESSING
+from ..system.console import command, notice, say
+from ..system.files import make_folder, read_json, write_json
 from ..training.storage.rundir import Run, slug
 from .arms import Arm, combinations, env_label, grouped, notes_on_inputs, unasked_differences
 from .jobs import run_jobs

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..console import notice
-from ..envs.info import InfoFilter
-from ..envs.loading import EnvRecipe
-from ..envs.pool import Pool
+from ..envs.loading.recipe import EnvRecipe
+from ..envs.pools.info import InfoFilter
+from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
-from ..interrupts import interruptible
 from ..reports.recording import Recorder
 from ..results import EvalResult
 from ..settings import Config
+from ..system.console import notice
+from ..system.interrupts import interruptible
 from ..training.assemble import open_evaluation_pool
 from ..training.backend.device import Compiler
 from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap

@@ -11,12 +11,10 @@ import tensorflow as tf
 from ..agents import Agent
 from ..agents.batches import Inputs
 from ..agents.body import make_inputs
-from ..console import say
-from ..envs.info import InfoFilter
-from ..envs.loading import EnvRecipe
-from ..envs.pool import TimeStep
+from ..envs.loading.recipe import EnvRecipe
+from ..envs.pools.info import InfoFilter
+from ..envs.pools.interface import TimeStep
 from ..envs.source import EnvSource
-from ..files import make_folder
 from ..networks import AttentionBelief
 from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import nest_map, split_time
@@ -26,6 +24,8 @@ from ..reports.pages import write_page
 from ..reports.probes import held_out_r2, narrowed
 from ..reports.trajectory import Trajectories, Trajectory
 from ..results import ExplainResult
+from ..system.console import say
+from ..system.files import make_folder
 from ..training.backend.device import Compiler
 from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap
 from ..training.players import AgentPlayer

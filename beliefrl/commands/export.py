@@ -12,13 +12,13 @@ from typing import Any
 import tensorflow as tf
 
 from ..agents import Agent
-from ..console import notice, redirected
-from ..envs import tensor_codec
-from ..envs.actions import action_name
+from ..envs.spaces import tensor_codec
+from ..envs.spaces.actions import action_name
 from ..errors import UsageError, missing_extra
-from ..files import make_folder, write_json, writing
 from ..results import ExportResult
 from ..specs import EnvSpec
+from ..system.console import notice, redirected
+from ..system.files import make_folder, write_json, writing
 
 
 def _tensor_names(names: Iterable[str]) -> list[str]:

@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 
 import beliefrl
 
-from ..interrupts import interruptible, uninterruptible
-from ..machine import core_count, gpus
+from ..system.interrupts import interruptible, uninterruptible
+from ..system.machine import core_count, gpus
 
 RUNS_PER_GPU = 2
 _BOOT = """

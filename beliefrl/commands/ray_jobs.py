@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..files import write_json
-from ..interrupts import interruptible
 from ..settings import as_words, imported_names
 from ..settings.schema import CODE_SETTINGS
+from ..system.files import write_json
+from ..system.interrupts import interruptible
+from ..system.usercode import import_object
 from ..training.storage.rundir import Run
 from ..training.trainers.ray_cluster import LongWait, connected, on_worker
-from ..usercode import import_object
 from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 

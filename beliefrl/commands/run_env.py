@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..console import notice
-from ..envs.loading import EnvRecipe
+from ..envs.loading.recipe import EnvRecipe
 from ..errors import UsageError
 from ..settings import Config, check, choose, flag, imported_names
 from ..settings.schema import PREPROCESSING
-from ..startup import import_tensorflow
+from ..system.console import notice
+from ..system.startup import import_tensorflow
 from ..training.storage.rundir import Run
 
 EnvLike = str | Callable[..., Any]

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..console import say
 from ..errors import UsageError
-from ..files import make_folder, read_json, write_json
 from ..settings import as_words
+from ..system.console import say
+from ..system.files import make_folder, read_json, write_json
 from ..training.storage.rundir import Run, require_unused, slug
 from .jobs import run_jobs
 

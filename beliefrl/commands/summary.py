@@ -1,8 +1,8 @@
 """What a run says when it starts: the user's one chance to see a wrong guess."""
 
-from ..console import notice
 from ..envs.source import EnvSource
 from ..settings import Config
+from ..system.console import notice
 from ..training.assemble import episode_cap
 from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay

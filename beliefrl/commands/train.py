@@ -6,15 +6,15 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from .. import process
 from ..agents import Agent
-from ..console import command, notice, say
 from ..envs.source import EnvSource
 from ..errors import UsageError
-from ..files import write_json
 from ..reports.curves import draw_learning_curve
 from ..results import TrainResult, info_text
 from ..settings import Config
+from ..system import process
+from ..system.console import command, notice, say
+from ..system.files import write_json
 from ..training import assemble
 from ..training.backend.device import Compiler, choose_device
 from ..training.backend.small_updates import is_best_on_one_thread

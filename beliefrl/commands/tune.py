@@ -14,16 +14,16 @@ import tomli_w
 from optuna.trial import FrozenTrial, TrialState
 
 from .. import settings
-from ..console import command, notice, say
 from ..envs.source import EnvSource
 from ..errors import TrainingError, UsageError
-from ..files import atomic_write, locked
 from ..reports.comparison import draw_curves
 from ..reports.pages import write_page, write_picture
 from ..reports.statistics import summarise, table
 from ..reports.trials import draw_trials
 from ..results import AgentSummary, TuneResult
 from ..settings.search_space import Space, usual_space
+from ..system.console import command, notice, say
+from ..system.files import atomic_write, locked
 from ..training.storage.metrics import read_metrics
 from ..training.storage.rundir import Run
 from .jobs import Slot, run_job, side_by_side

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..files import atomic_write
 from ..results import AgentSummary, CompareResult
+from ..system.files import atomic_write
 from ..training.storage.metrics import read_metrics
 from .curves import as_text, curve
 from .pages import write_page, write_picture

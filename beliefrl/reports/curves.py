@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..files import atomic_write
+from ..system.files import atomic_write
 from ..training.storage.metrics import read_metrics
 from ..training.storage.rundir import Run
 

@@ -9,7 +9,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from ..display import cell_text, data_url
-from ..files import atomic_write
+from ..system.files import atomic_write
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

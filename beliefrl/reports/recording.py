@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..envs.pool import Pool, TimeStep
-from ..files import atomic_write, make_folder
+from ..envs.pools.interface import Pool, TimeStep
+from ..system.files import atomic_write, make_folder
 from ..training.players import Move
 from .belief_picture import draw_episode
 from .trajectory import Trajectories

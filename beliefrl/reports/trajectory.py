@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.actions import action_name, pick
-from ..envs.codec import Codec
-from ..envs.pool import TimeStep
+from ..envs.pools.interface import TimeStep
+from ..envs.spaces.actions import action_name, pick
+from ..envs.spaces.codec import Codec
 from ..specs import EnvSpec
 from ..training.players import Move
 

@@ -8,7 +8,7 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
-from ..files import replace, writing
+from ..system.files import replace, writing
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 160, 4096
 # A palette for each frame, because a shared one would need all the frames in memory first.

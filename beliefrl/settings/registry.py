@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import UsageError
-from ..startup import import_tensorflow
-from ..usercode import import_object
+from ..system.startup import import_tensorflow
+from ..system.usercode import import_object
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from ..console import notice
 from ..errors import UsageError
 from ..specs import EpisodeLengths
+from ..system.console import notice
 from .checking import FIELDS, check, flag
 from .counts import updates_per_session
 from .inheriting import inherited

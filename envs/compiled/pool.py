@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from ...specs import EnvSpec
-from .. import tensor_codec
-from ..actions import pick
-from ..noise import NoiseStreams
-from ..pool import TimeStep
+from ..pools.interface import TimeStep
+from ..pools.noise import NoiseStreams
+from ..spaces import tensor_codec
+from ..spaces.actions import pick
 from .base import CompiledEnv, first_of
 
 

@@ -9,7 +9,8 @@ import pytest
 from kit import QUICK, agent_for, config_for, random_transitions, scramble, train
 
 import beliefrl
-from beliefrl import UsageError, usercode
+from beliefrl import UsageError
+from beliefrl.system import usercode
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.update import update
 

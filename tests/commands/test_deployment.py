@@ -20,7 +20,7 @@ from PIL import Image
 
 import beliefrl
 from beliefrl import UsageError
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training import assemble

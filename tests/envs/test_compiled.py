@@ -5,8 +5,8 @@ import tensorflow as tf
 from gymnasium.utils.env_checker import check_env
 
 from beliefrl.envs import COMPILED
-from beliefrl.envs.gym_pool import GymPool
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
+from beliefrl.envs.pools.serial import GymPool
 from beliefrl.envs.source import EnvSource
 
 RIGHT, UP, LEFT, DOWN = range(4)

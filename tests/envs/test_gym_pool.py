@@ -6,7 +6,7 @@ from kit import assert_same
 from toy_envs import SimulatorError
 
 from beliefrl import TrainingError, UsageError
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 
 

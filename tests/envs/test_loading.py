@@ -6,7 +6,7 @@ import pytest
 import toy_envs
 
 from beliefrl import UsageError
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 
 

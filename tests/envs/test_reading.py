@@ -12,12 +12,11 @@ from gymnasium import spaces
 from kit import agent_for, assert_same
 
 from beliefrl import UsageError
-from beliefrl.envs import tensor_codec
-from beliefrl.envs.codec import Codec
-from beliefrl.envs.info import InfoFilter, InfoTally
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
+from beliefrl.envs.pools.info import InfoFilter, InfoTally
 from beliefrl.envs.source import EnvSource
-from beliefrl.envs.spaces import read_spaces
+from beliefrl.envs.spaces import read_spaces, tensor_codec
+from beliefrl.envs.spaces.codec import Codec
 from beliefrl.specs import EnvSpec, EpisodeLengths
 
 TWO = spaces.Discrete(2)

@@ -7,9 +7,8 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from beliefrl import UsageError
-from beliefrl.envs import tensor_codec
-from beliefrl.envs.codec import Codec
-from beliefrl.envs.spaces import read_spaces
+from beliefrl.envs.spaces import read_spaces, tensor_codec
+from beliefrl.envs.spaces.codec import Codec
 from beliefrl.specs import EnvSpec
 
 TWO = spaces.Discrete(2)

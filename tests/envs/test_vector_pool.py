@@ -11,8 +11,8 @@ from kit import QUICK, assert_same, train
 
 import beliefrl
 from beliefrl import UsageError
-from beliefrl.envs.info import InfoFilter
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
+from beliefrl.envs.pools.info import InfoFilter
 from beliefrl.envs.source import EnvSource
 
 

@@ -7,7 +7,7 @@ from kit import config_for, scramble
 
 from beliefrl.agents.body import make_inputs
 from beliefrl.commands.train import make_trainer
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.networks.distributions import select
 from beliefrl.training import assemble

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ... import compile_cache
 from ...agents import Agent
-from ...console import notice
 from ...errors import UsageError
+from ...system import compile_cache
+from ...system.console import notice
 from .calls import FixedCall, SnapshotCall
 from .numpy_graph import NumpyCall
 from .numpy_ops import UntranslatableError

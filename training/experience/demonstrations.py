@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ...agents import Agent
 from ...agents.training_ops import anneal
-from ...envs.recorded import Episode
+from ...envs.logs.episodes import Episode
 from ...networks.tensors import nest_map, repeat
 from ...settings import Config
 from .latest import Learn

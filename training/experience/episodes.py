@@ -5,8 +5,8 @@ import functools
 import tensorflow as tf
 
 from ...agents import Agent
-from ...machine import require_memory
 from ...networks.tensors import repeat
+from ...system.machine import require_memory
 from ..transitions import Session
 from .latest import Experience, Learn
 from .ring import Ring, size_in_bytes

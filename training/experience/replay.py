@@ -7,10 +7,10 @@ import tensorflow as tf
 from ...agents import Agent, Belief
 from ...agents.training_ops import anneal
 from ...errors import UsageError
-from ...machine import require_memory
 from ...networks.tensors import repeat
 from ...settings import Config
 from ...settings.counts import updates_for_ratio
+from ...system.machine import require_memory
 from ..transitions import Session, Transitions
 from .latest import Experience, Learn
 from .priorities import SumTree

@@ -13,7 +13,7 @@ import tensorflow as tf
 from ...agents import Agent
 from ...agents.naming import weight_labels
 from ...errors import NonFiniteError, UsageError
-from ...files import atomic_write, writing
+from ...system.files import atomic_write, writing
 from ..backend.device import Compiler
 from ..experience.ring import Ring, size_in_bytes
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ...files import atomic_write, writing
+from ...system.files import atomic_write, writing
 from .metrics import read_metrics
 
 

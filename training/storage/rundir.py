@@ -19,9 +19,9 @@ import psutil
 
 from ... import __version__
 from ...errors import UsageError
-from ...files import locked, read_json, write_json
 from ...settings import FIELDS, Config, check
 from ...specs import EnvSpec
+from ...system.files import locked, read_json, write_json
 from .migrations import upgraded
 
 FORMAT = 2

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import tensorflow as tf
 
-from ...envs.pool import Pool
+from ...envs.pools.interface import Pool
 from ..backend.calls import Background
 from ..backend.device import Compiler
 from ..collect import CompiledCollector, HostCollector

@@ -12,11 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from ...agents import Agent
-from ...console import notice
-from ...envs.loading import EnvRecipe
+from ...envs.loading.recipe import EnvRecipe
 from ...envs.source import EnvSource
 from ...errors import TrainingError
 from ...settings import Config, entry_for, imported_names
+from ...system.console import notice
 from .. import assemble
 from ..backend.device import Compiler
 from ..collect import CompiledCollector

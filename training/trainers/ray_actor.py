@@ -5,7 +5,7 @@ import pickle
 from typing import Any
 
 from ...envs.source import EnvSource
-from ...startup import import_tensorflow
+from ...system.startup import import_tensorflow
 
 
 class RemoteWorker:

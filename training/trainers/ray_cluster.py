@@ -21,10 +21,10 @@ import psutil
 
 import beliefrl
 
-from ...console import notice
 from ...errors import UsageError, missing_extra
-from ...interrupts import keeping_handlers
-from ...machine import core_count
+from ...system.console import notice
+from ...system.interrupts import keeping_handlers
+from ...system.machine import core_count
 
 _REAPER = """
 import contextlib, sys, psutil

@@ -9,7 +9,7 @@ import pytest
 from kit import FIXTURES, ROOT
 
 from beliefrl.settings.registry import AGENTS
-from beliefrl.startup import import_tensorflow
+from beliefrl.system.startup import import_tensorflow
 
 # A second logical device can only be made before TensorFlow starts, hence the subprocess.
 SCRIPT = """

@@ -18,7 +18,8 @@ from kit import FIXTURES, QUICK, SPEC, assert_same, config_for, saved, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import beliefrl
-from beliefrl import TrainingError, UsageError, machine
+from beliefrl import TrainingError, UsageError
+from beliefrl.system import machine
 from beliefrl.training.backend.device import Compiler
 from beliefrl.training.storage import checkpoints, rundir
 from beliefrl.training.storage.metrics import read_metrics

@@ -7,7 +7,7 @@ import tensorflow as tf
 from kit import assert_same, config_for, scramble
 
 from beliefrl.commands.train import make_trainer
-from beliefrl.envs.loading import EnvRecipe
+from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.training import assemble
 from beliefrl.training.backend import device

@@ -14,12 +14,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..errors import TrainingError
-from ..specs import EnvSpec
+from ...errors import TrainingError
+from ...specs import EnvSpec
 from .encoded import EncodedEnv
-from .gym_pool import TimeSteps
 from .info import InfoFilter
-from .pool import TimeStep
+from .interface import TimeStep
+from .serial import TimeSteps
 
 
 class _Reporting(gym.Wrapper):

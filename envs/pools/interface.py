@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..specs import EnvSpec
+from ...specs import EnvSpec
 
 
 class TimeStep(NamedTuple):

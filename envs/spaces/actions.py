@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
-from ..specs import ActionSpec
+from ...errors import UsageError
+from ...specs import ActionSpec
 
 
 def nest(leaves: Sequence[tuple[ActionSpec, Any]], depth: int = 0) -> Any:

@@ -3,8 +3,8 @@
 import inspect
 from typing import Any
 
-from ..errors import UsageError
-from ..usercode import import_object, mismatch
+from ...errors import UsageError
+from ...system.usercode import import_object, mismatch
 
 
 def find_controller(name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from ..errors import UsageError, missing_extra, suggest
+from ...errors import UsageError, missing_extra, suggest
 
 PREFIX = "envpool/"
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .errors import UsageError, suggest
+from ..errors import UsageError, suggest
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
+_CHECKOUT = Path(__file__).resolve().parents[2]
 _PATH_LOCK = threading.RLock()  # A3C's threads all import their environment at once.
 
 

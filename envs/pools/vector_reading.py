@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from ..usercode import mismatch
+from ...system.usercode import mismatch
+from ..loading.inspection import layers_of, time_limit
+from ..spaces.reading import MASK_KEYS
 from .encoded import mask_in_info, mask_reader
-from .loading import layers_of, time_limit
-from .spaces import MASK_KEYS
 
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]  # Batched, or one for each environment.
 

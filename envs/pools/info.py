@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
-from .pool import TimeStep
+from ...errors import UsageError
+from .interface import TimeStep
 
 OWN_RETURN = "episode.r"  # From Gymnasium's RecordEpisodeStatistics, beneath any wrapper that scales rewards.
 SUCCESS = "is_success"

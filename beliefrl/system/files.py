@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import filelock
 
-from .errors import UsageError, WriteError
+from ..errors import UsageError, WriteError
 
 _TRIES_TO_REPLACE = 20
 

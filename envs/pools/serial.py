@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..errors import NonFiniteError, UsageError
-from ..specs import EnvSpec
+from ...errors import NonFiniteError, UsageError
+from ...specs import EnvSpec
 from .encoded import EncodedEnv
 from .info import InfoFilter
-from .pool import TimeStep
+from .interface import TimeStep
 
 _LARGEST_REWARD = 1e38  # Training works in float32.
 _IN_USE: MutableMapping[int, gym.Env] = weakref.WeakValueDictionary()

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from ..errors import UsageError, missing_extra
-from .spaces import MASK_KEYS, board_axes
+from ...errors import UsageError, missing_extra
+from ..spaces.reading import MASK_KEYS, board_axes
 
 ATARI_FRAME_SKIP = 4
 ATARI_MAX_FRAMES = 108_000  # Half an hour of play, the customary end of a game.

@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +13,13 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from ..errors import UsageError, missing_extra, suggest
-from ..specs import EnvSpec, tightest
-from ..startup import import_tensorflow
-from ..usercode import import_module, import_object, mismatch
+from ...errors import UsageError, missing_extra, suggest
+from ...specs import EnvSpec
+from ...system.startup import import_tensorflow
+from ...system.usercode import import_module, import_object, mismatch
+from ..spaces.reading import read_spaces, same_spaces
 from .envpool import PREFIX, EnvPoolTask
-from .spaces import read_spaces, same_spaces
+from .inspection import is_compiled, spaces_of
 from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
 
 OLD_API = (
@@ -134,39 +135,6 @@ class EnvRecipe:
             env = _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
             return FreshStickyAction(env) if "minatar" in str(source.entry_point) else env
         return gym.wrappers.TimeLimit(env, limit) if limit and not isinstance(env, VectorEnv) else env
-
-
-def spaces_of(env: Any) -> tuple[Any, Any]:
-    """Of one environment's observations and actions."""
-    prefix = "single_" if isinstance(env, VectorEnv) else ""
-    return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
-
-
-def layers_of(env: Any) -> Iterator[Any]:
-    """Its wrappers from the outside in, then the environment itself."""
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield env
-        env = env.env
-    yield env
-
-
-def time_limit(env: Any) -> int | None:
-    """The most steps that an episode is known to last."""
-    limits: list[int | None] = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        elif not type(env).step.__module__.startswith(("gymnasium.", "beliefrl.")):
-            break  # It may join several episodes into one.
-        env = env.env
-    if is_compiled(env):
-        limits.append(getattr(env, "time_limit", None))
-    return tightest(*limits)
-
-
-def is_compiled(env: Any) -> bool:
-    # Not isinstance, which would import TensorFlow into every environment subprocess.
-    return getattr(type(env), "_is_compiled", False)
 
 
 def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:

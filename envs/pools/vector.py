@@ -9,15 +9,15 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from ..console import notice
-from ..errors import UsageError
-from ..specs import EnvSpec
-from .codec import Codec
+from ...errors import UsageError
+from ...specs import EnvSpec
+from ...system.console import notice
+from ..loading.inspection import layers_of
+from ..spaces.codec import Codec
 from .encoded import StepEncoder, mask_in_info, mask_reader
-from .gym_pool import TimeSteps
 from .info import InfoFilter
-from .loading import layers_of
-from .pool import TimeStep
+from .interface import TimeStep
+from .serial import TimeSteps
 from .vector_reading import (
     VectorInfo,
     autoreset_mode,

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
-from ..specs import EnvSpec, Part
+from ...errors import UsageError
+from ...specs import EnvSpec, Part
 from .actions import ActionCodec, pick
 
 

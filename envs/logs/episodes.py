@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import UsageError, missing_extra
-from ..specs import EnvSpec
-from .actions import action_name, nest
-from .codec import Codec
-from .encoded import mask_in_info
+from ...errors import UsageError, missing_extra
+from ...specs import EnvSpec
+from ..pools.encoded import mask_in_info
+from ..spaces.actions import action_name, nest
+from ..spaces.codec import Codec
 
 
 class Episode(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from .errors import UsageError
+from ..errors import UsageError
 
 _CGROUP = Path("/sys/fs/cgroup")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..specs import EpisodeLengths
-from .actions import ActionCodec
-from .pool import Pool
+from ...specs import EpisodeLengths
+from ..spaces.actions import ActionCodec
+from .interface import Pool
 
 _EPISODES = 5
 

@@ -10,13 +10,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UsageError
-from ..specs import EnvSpec
-from ..usercode import mismatch
-from .codec import Codec
+from ...errors import UsageError
+from ...specs import EnvSpec
+from ...system.usercode import mismatch
+from ..loading.recipe import OLD_API
+from ..spaces.codec import Codec
+from ..spaces.reading import MASK_KEYS
 from .info import InfoFilter
-from .loading import OLD_API
-from .spaces import MASK_KEYS
 
 _STEP_RETURNS = (
     "step must return (observation, reward, terminated, truncated, info): "

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UsageError, suggest
-from ..specs import ActionSpec, EnvSpec, Part
-
-__all__ = ["read_spaces"]
+from ...errors import UsageError, suggest
+from ...specs import ActionSpec, EnvSpec, Part
 
 MAX_CATEGORIES = 100_000  # Each category has weights of its own.
 MAX_ONE_HOT = 1024

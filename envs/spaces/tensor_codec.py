@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..specs import ActionSpec, EnvSpec
+from ...specs import ActionSpec, EnvSpec
 from .actions import ActionCodec, nest
 
 

@@ -1,0 +1,42 @@
+"""What an environment and its wrappers show of themselves, without being stepped."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from ...specs import tightest
+
+
+def spaces_of(env: Any) -> tuple[Any, Any]:
+    """Of one environment's observations and actions."""
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Its wrappers from the outside in, then the environment itself."""
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def time_limit(env: Any) -> int | None:
+    """The most steps that an episode is known to last."""
+    limits: list[int | None] = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        elif not type(env).step.__module__.startswith(("gymnasium.", "beliefrl.")):
+            break  # It may join several episodes into one.
+        env = env.env
+    if is_compiled(env):
+        limits.append(getattr(env, "time_limit", None))
+    return tightest(*limits)
+
+
+def is_compiled(env: Any) -> bool:
+    # Not isinstance, which would import TensorFlow into every environment subprocess.
+    return getattr(type(env), "_is_compiled", False)
