@@ -1,10 +1,12 @@
-"""Agents: networks assembled, plus a loss. They know no environment and no replay."""
+"""Agents: a body, heads, and parts that explore, shape targets and add losses. They know no environment."""
 
 from .a3c import A3C
 from .base import Agent
-from .batches import Belief, Decision, Estimates, Losses, Minibatch
+from .batches import Belief, Decision, Estimates, Losses, Minibatch, Outputs, Window
 from .dqn import DQN
 from .drqn import DRQN
+from .one_pass import OnePassAgent
+from .parts import Explorer, Loss, Shaper
 from .ppo import PPO
 from .reinforce import REINFORCE
 from .sac import SAC
@@ -21,7 +23,13 @@ __all__ = [
     "Belief",
     "Decision",
     "Estimates",
+    "Explorer",
+    "Loss",
     "Losses",
     "Minibatch",
+    "OnePassAgent",
     "Optimizer",
+    "Outputs",
+    "Shaper",
+    "Window",
 ]

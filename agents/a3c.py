@@ -7,16 +7,18 @@ import tensorflow as tf
 from ..networks import FeatureNet, HiddenState, PolicyNet, RewardNet, ValueNet
 from ..networks.distributions import Distribution
 from ..networks.memory import Memory
-from ..networks.tensors import merge_time, split_time
+from ..networks.tensors import split_time
 from ..settings import Config
 from ..specs import EnvSpec
-from .base import Agent
-from .batches import Decision, Estimates, Inputs, Losses, Minibatch
+from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .configuring import make_style
-from .losses import policy_gradient_loss, reward_loss, squared_loss
+from .losses import policy_gradient_loss, squared_loss
+from .one_pass import OnePassAgent
+from .parts.imitation import BehaviourCloning
+from .parts.reward_prediction import RewardPrediction
 
 
-class A3C(Agent):
+class A3C(OnePassAgent):
     """A policy and a value network on one body.
 
     Args:
@@ -45,7 +47,10 @@ class A3C(Agent):
         super().__init__(spec, feature, memory, heads, **options)
         self.policy, self.value, self.noise_size = policy, value, policy.noise_size
         self._entropy, self._value_weight = entropy, value_weight
-        self.reward = None if reward is None else self.add_head("reward", reward)
+        self.reward = reward
+        self.add_part(BehaviourCloning())
+        if reward is not None:
+            self.add_part(RewardPrediction(reward))
         self.has_values = value is not None
         self.scores_name = {"box": "action_means", "mixed": "scores"}.get(spec.action.kind, "probabilities")
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
@@ -79,31 +84,28 @@ class A3C(Agent):
         policy = self.policy.distribution(outputs, mask)
         return Decision(policy.sample(noise), policy.summary(), values)
 
-    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        hidden, memories = self.body(inputs, memory)
+    def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         outputs, values = self._heads_over_time(hidden, inputs.first.shape[0])
         log_probs = self.policy.distribution(outputs[:-1], inputs.mask[:-1]).log_prob(actions)
-        return Estimates(values[1:], memories, values[:-1], log_probs)
+        return Estimates(values[1:], (), values[:-1], log_probs)
 
     def policy_loss(self, policy: Distribution, values: tf.Tensor, batch: Minibatch) -> tf.Tensor:
         advantages = (batch.targets - values) / self.scale.unit()
         return policy_gradient_loss(policy.log_prob(batch.actions), advantages)
 
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
-        hidden, _ = self.body(batch.inputs, memory, training=training)
+    def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
+        """The `policy`, as a distribution, and the `values`."""
         outputs, values = self._heads_over_time(hidden, batch.actions.shape[0], training)
         policy = self.policy.distribution(outputs, batch.inputs.mask)
-        td_errors, entropy = batch.targets - values, policy.entropy()
-        if batch.imitation is None:
+        return Outputs(hidden, {"policy": policy, "values": values}, training)
+
+    def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:
+        policy, values = outputs.heads["policy"], outputs.heads["values"]
+        td_errors, entropy, terms = batch.targets - values, policy.entropy(), {}
+        if batch.imitation is None:  # A policy gradient holds only on the policy's own actions.
             terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
-        else:  # A policy gradient holds only on the policy's own actions.
-            terms = {"imitation": batch.imitation * policy.imitation_loss(batch.actions)}
         if self.value is not None:
             terms["value"] = self._value_weight * squared_loss(td_errors / self.scale.unit())
             if batch.imitation is not None:  # The demonstrator's values matter less and less.
                 terms["value"] *= batch.imitation
-        if self.reward is not None:
-            predicted = self.reward(hidden, merge_time(batch.actions), training=training)
-            errors = batch.rewards - split_time(predicted, batch.actions.shape[0])
-            terms["reward"] = reward_loss(errors / self.scale.reward_unit())
-        return Losses(terms, td_errors, {"entropy": entropy}, hidden=hidden)
+        return Losses(terms, td_errors, {"entropy": entropy})

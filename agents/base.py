@@ -4,8 +4,8 @@ import abc
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
 import tensorflow as tf
 from tf_keras import layers
@@ -16,13 +16,20 @@ from ..networks.memory import Memory
 from ..networks.random import RandomStream
 from ..settings import Config
 from ..specs import EnvSpec
+from ..system.usercode import accepts
 from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Parts
 from .body import Body, make_inputs
+from .code_bits import CodeBits
 from .configuring import shared_arguments
 from .naming import prefixed, weights_by_name
+from .parts import AgentPart, Explorer, Shaper
 from .scaling import InputScaler, OutlierLimit, ValueScale
 from .target import TargetNetwork
 from .training_ops import Optimizer, TrainingOp, TrainingOps
+
+Kind = TypeVar("Kind")
+# A subclass that lists its keywords one by one may be older than these.
+_OPTIONAL_KEYWORDS = ("robust_inputs", "start_flag", "code_bits", "standardise_advantages")
 
 
 class _BuiltAfterInit(abc.ABCMeta):
@@ -40,7 +47,7 @@ class _BuiltAfterInit(abc.ABCMeta):
 
 
 class Agent(metaclass=_BuiltAfterInit):
-    """A feature network, a memory and some heads. A subclass writes `decide`, `estimate` and `losses`.
+    """A body, heads and parts. A subclass writes `decide`, `estimate` and `losses`, or see `OnePassAgent`.
 
     Args:
         spec: from `read_spaces`.
@@ -56,7 +63,11 @@ class Agent(metaclass=_BuiltAfterInit):
         scale_observations: standardise observations by running statistics.
         scale_values: measure value errors in a unit that follows the size of the targets.
         value_rescaling: predict about the square root of values (Pohlen et al., 2018).
-        robust_scaling: keep a freak reward out of the statistics.
+        robust_scaling: keep outlying rewards out of the statistics.
+        robust_inputs: do the same for each channel of the observation.
+        start_flag: tell a memory when an episode starts.
+        code_bits: also give the networks the low bits of bytes that may be codes.
+        parts: an explorer, shapers and losses, as for `add_part`.
         seed: of the random numbers that updates draw.
     """
 
@@ -68,6 +79,7 @@ class Agent(metaclass=_BuiltAfterInit):
     deterministic_by_default = True
     has_values = True  # Whether `Decision.value` means anything.
     scores_name = "scores"  # What recordings call `Decision.scores`.
+    _part_kinds: ClassVar[tuple[type[AgentPart], ...]] = (Explorer, Shaper)
 
     def __init__(
         self,
@@ -86,20 +98,28 @@ class Agent(metaclass=_BuiltAfterInit):
         scale_values: bool = True,
         value_rescaling: bool = False,
         robust_scaling: bool = True,
+        robust_inputs: bool = False,
+        start_flag: bool = True,
+        code_bits: bool = True,
+        parts: Sequence[AgentPart] = (),
         seed: int = 0,
     ) -> None:
         memory = NoBelief() if memory is None else memory
         self.spec, self.td_lambda, self.n_step, self.frame_stack = spec, td_lambda, n_step, frame_stack
         self.networks = {"feature": feature, "memory": memory, **heads}
         self._outliers = OutlierLimit() if robust_scaling else None
-        self.scaler = InputScaler(spec, frame_stack, scale_observations, self._outliers)
+        self.scaler = InputScaler(spec, frame_stack, scale_observations, self._outliers, robust_inputs)
         self.scale = ValueScale(scale_values, value_rescaling, self._outliers)
-        self.body = Body(feature, memory, self.scaler, spec.action, previous_action, previous_reward)
+        bits = CodeBits(spec, frame_stack, self.scaler, code_bits)
+        extra_inputs = (previous_action, previous_reward, start_flag)
+        self.body = Body(feature, memory, self.scaler, bits, spec.action, *extra_inputs)
         self.bodies = [self.body]
         self.steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.random = RandomStream(seed, 0)
         self._optimizers = {"default": optimizer} if isinstance(optimizer, Optimizer) else dict(optimizer)
-        self._target: TargetNetwork | None = None
+        self._target_networks: list[TargetNetwork] = []
+        self._parts: list[AgentPart] = []
+        self._given_parts = tuple(parts)
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
@@ -108,8 +128,13 @@ class Agent(metaclass=_BuiltAfterInit):
 
     @classmethod
     def from_config(cls, config: Config, spec: EnvSpec) -> Self:
+        arguments = {
+            keyword: value
+            for keyword, value in cls.arguments(config, spec).items()
+            if keyword not in _OPTIONAL_KEYWORDS or accepts(cls.__init__, keyword)
+        }
         try:
-            return cls(**cls.arguments(config, spec) | config.agent_kwargs)
+            return cls(**arguments | config.agent_kwargs)
         except TypeError as error:
             if "__init__()" in str(error):  # Keywords pass through several constructors, so no one knows all.
                 raise UsageError(
@@ -124,6 +149,22 @@ class Agent(metaclass=_BuiltAfterInit):
         self.networks[name] = head
         return head
 
+    def add_part(self, part: AgentPart) -> None:
+        """From a constructor: add an `Explorer`, a `Shaper` or a `Loss`. They run in the order added."""
+        if not isinstance(part, self._part_kinds):
+            kinds = ", ".join(kind.__name__ for kind in self._part_kinds)
+            raise UsageError(f"{type(self).__name__} takes instances of {kinds} as parts, not {part!r}.")
+        part.agent = self
+        part.build()
+        self._parts.append(part)
+
+    def parts_of(self, kind: type[Kind]) -> list[Kind]:
+        return [part for part in self._parts if isinstance(part, kind)]
+
+    def own_parts(self) -> list[AgentPart]:
+        """Those that beliefrl does not ship."""
+        return [part for part in self._parts if not part.is_shipped]
+
     def add_body(self, name: str, feature: FeatureNet, memory: HiddenState) -> Body:
         """From a constructor: a second body on the same inputs. Its belief follows the first one's."""
         self.add_head(f"{name}_feature", feature)
@@ -133,16 +174,25 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def add_target(self, names: tuple[str, ...], period: int, tau: float) -> TargetNetwork:
         """From a constructor: slow copies of these networks, which are then moved and saved."""
-        self._target = TargetNetwork({name: self.networks[name] for name in names}, period, tau)
-        return self._target
+        self._target_networks.append(
+            TargetNetwork({name: self.networks[name] for name in names}, period, tau)
+        )
+        return self._target_networks[-1]
+
+    def target_networks(self) -> dict[str, TargetNetwork]:
+        """By their names in a checkpoint. Format 2 saved only the last, which therefore has no number."""
+        numbered = [f"target_{number}" for number in range(1, len(self._target_networks))]
+        return dict(zip([*numbered, "target"], self._target_networks, strict=False))
 
     def reset_target(self) -> None:
-        """Make the target network, if there is one, an exact copy."""
-        if self._target is not None:
-            self._target.move(1.0, self.steps)
+        """Make every target network an exact copy."""
+        for target in self._target_networks:
+            target.move(1.0, self.steps)
 
     def _build(self) -> None:
         """One blank step builds the networks, and tells what the losses are called."""
+        for part in self._given_parts:
+            self.add_part(part)
         blank, belief = tf.zeros([1, 1]), self.initial_belief(1)
         inputs, actions = self._blank_inputs(), belief.action[None]
         batch = Minibatch(inputs, actions, blank, blank, blank, blank, blank, blank, inputs)
@@ -151,7 +201,7 @@ class Agent(metaclass=_BuiltAfterInit):
             raise UsageError(
                 f"A loss trains {name!r}, but there is no such network.{suggest(name, self.networks)}"
             )
-        if self._target is not None:
+        if self._target_networks:
             two_steps = tf.nest.map_structure(lambda step: tf.concat([step, step], axis=0), inputs)
             self.estimate(two_steps, belief.memory, actions)
             self.reset_target()
@@ -186,13 +236,6 @@ class Agent(metaclass=_BuiltAfterInit):
     @property
     def is_on_gpu(self) -> bool:
         return tf.DeviceSpec.from_string(self.steps.device).device_type == "GPU"
-
-    @property
-    def can_share_pass(self) -> bool:
-        """Whether one run of the body can serve targets and gradient. A user's own tape would miss it."""
-        methods = (type(self).losses, type(self).train_step)
-        is_built_in = all(method.__module__.startswith(f"{__package__}.") for method in methods)
-        return is_built_in and self.body.feature.is_same_in_training
 
     @property
     def state_sizes(self) -> tuple[int, ...]:
@@ -245,42 +288,51 @@ class Agent(metaclass=_BuiltAfterInit):
         inputs, frames = make_inputs(tuple(parts), first, mask, belief)
         hidden, memory = self.advance(inputs, belief.memory)
         decision = self.decide(hidden, inputs.mask[0], noise)
+        for explorer in self.parts_of(Explorer):
+            action = explorer(decision, tuple(part[0] for part in parts), inputs.mask[0], noise)
+            decision = decision._replace(action=action)
         return decision, Belief(memory, decision.action, belief.reward, frames)
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session's `[T, B]` steps into the schedules and the input scaling, after its update."""
         self.scaler.observe(observations, rewards, valid)
+        self.body.code_bits.observe(observations, valid)
         if self._outliers:
             self._outliers.observe(rewards, valid)
         self.steps.assign_add(tf.reduce_sum(tf.cast(valid, tf.int64)))
+        for part in self._parts:
+            part.observe(observations, rewards, valid)
 
-    def train_step(
-        self, batch: Minibatch, memory: Memory, size: tf.Tensor
-    ) -> tuple[Losses, dict[str, tf.Tensor]]:
+    def descend(
+        self, tape: tf.GradientTape, losses: Losses, batch: Minibatch, size: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
         """One step of every training op down the weighted sum of its losses, divided by `size`."""
-        with self.body.tape() as tape:
-            losses = self.losses(batch, memory)
-            grouped: dict[tuple[str, ...], list[tf.Tensor]] = {}
-            for name, term in losses.terms.items():
-                grouped.setdefault(tuple(losses.trains.get(name, self.networks)), []).append(term)
+        grouped: dict[tuple[str, ...], list[tf.Tensor]] = {}
+        for name, term in losses.terms.items():
+            grouped.setdefault(tuple(losses.trains.get(name, self.networks)), []).append(term)
+        with tape:
             objectives = {
                 networks: tf.reduce_sum(sum(terms[1:], terms[0]) * batch.weights) / size
                 for networks, terms in grouped.items()
             }
         metrics = self.training_ops.minimize(tape, objectives, self.scale.units(), self.steps)
-        if self._target is not None:
-            self._target.follow(self.steps)
-        return losses, metrics
+        steps = self.steps
+        if batch.imitation is not None:  # Before the first step of its own, those of demonstrations count.
+            steps = tf.where(steps > 0, steps, self.training_ops.updates * batch.weights.shape.num_elements())
+        for target in self._target_networks:
+            target.follow(steps)
+        return metrics
 
     def statistics(self) -> dict[str, tf.Variable]:
         """The counters and sums beside the weights."""
         return {
-            **prefixed("input_scale", self.scaler.variables()),
+            **prefixed("input_scale", self.scaler.variables() | self.body.code_bits.variables()),
             **prefixed("value_scale", self.scale.variables()),
             **({"reward_sizes": self._outliers.sessions} if self._outliers else {}),
             "steps": self.steps,
             "updates": self.training_ops.updates,
             "log2_loss_scale": self.training_ops.log2_loss_scale,
+            **{name: sums for part in self._parts for name, sums in part.statistics().items()},
         }
 
     def policy_variables(self) -> dict[str, tf.Variable]:
@@ -289,6 +341,7 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def variables(self) -> dict[str, tf.Variable]:
         """All that training needs."""
-        optimizer = prefixed("optimizer", self.training_ops.variables())
-        target = {} if self._target is None else prefixed("target", self._target.variables())
-        return self.policy_variables() | optimizer | target | {"random": self.random.counter}
+        variables = self.policy_variables() | prefixed("optimizer", self.training_ops.variables())
+        for name, target in self.target_networks().items():
+            variables |= prefixed(name, target.variables())
+        return variables | {"random": self.random.counter}

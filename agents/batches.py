@@ -1,7 +1,7 @@
 """The bundles of tensors that pass between an agent and the code that trains it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -33,6 +33,14 @@ class Decision(NamedTuple):
     value: tf.Tensor
 
 
+class Window(NamedTuple):
+    """The `[T, B]` steps that one update is given, burn-in and lookahead included."""
+
+    inputs: Inputs  # `[T + 1, B]`: the last row is what the last step led to.
+    actions: tf.Tensor
+    valid: tf.Tensor  # False on reset rows and padding.
+
+
 class Estimates(NamedTuple):
     """What the networks make of `[T, B]` transitions before an update changes them."""
 
@@ -40,7 +48,7 @@ class Estimates(NamedTuple):
     memories: tuple[tf.Tensor, ...]  # The memory after each step; empty if it is too large to stack.
     values: tf.Tensor
     log_probs: tf.Tensor
-    extras: Mapping[str, tf.Tensor] = {}  # For the agent's own `targets`.
+    extras: Mapping[str, tf.Tensor] = {}  # For the agent's own `targets`, and its shapers.
 
 
 class Minibatch(NamedTuple):
@@ -56,6 +64,20 @@ class Minibatch(NamedTuple):
     discounts: tf.Tensor = None  # Zero where an episode terminated.
     next_inputs: Inputs | None = None
     imitation: tf.Tensor = None  # Only on demonstrations: the weight of the loss that copies their actions.
+
+    @property
+    def has_next(self) -> tf.Tensor:
+        """False where an episode's last observation was lost, so that `next_inputs` starts another."""
+        assert self.next_inputs is not None
+        return ~self.next_inputs.first
+
+
+class Outputs(NamedTuple):
+    """What the networks make of a minibatch. Every loss gets the same ones."""
+
+    hidden: tf.Tensor  # The first body's, `[T * B, size]`.
+    heads: Mapping[str, Any]  # `[T, B, ...]` by name; each agent's `run_heads` lists its own.
+    training: bool  # For a head with dropout.
 
 
 class Losses(NamedTuple):

@@ -1,21 +1,18 @@
 """The part of an agent below its heads: scaled inputs, features, memory."""
 
-import contextlib
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
 from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
-from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import merge_time, nest_map, split_time, where
 from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
+from .code_bits import CodeBits
 from .scaling import InputScaler
-from .shared_pass import Outputs, SharedPass
 
 
 def make_inputs(
@@ -53,10 +50,11 @@ class Body:
     feature: FeatureNet
     memory: HiddenState
     scaler: InputScaler
+    code_bits: CodeBits
     action: ActionSpec
     previous_action: bool
     previous_reward: bool
-    _shared: list[SharedPass] = field(default_factory=list, init=False, compare=False)  # None or one.
+    start_flag: bool
 
     def __call__(
         self, inputs: Inputs, memory: Memory, *, training: bool = False, skip: int = 0
@@ -67,42 +65,24 @@ class Body:
         """
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
-        run = functools.partial(self._run, inputs, memory, training)
-        hidden, memories = self._shared[-1].outputs(inputs, memory, run) if self._shared else run()
-        return hidden[skip * inputs.first.shape[1] :] if skip else hidden, memories
-
-    def _run(self, inputs: Inputs, memory: Memory, training: bool) -> Outputs:
-        features = self.features(inputs, training)
+        arguments = self._memory_arguments(inputs, memory, training)
         if isinstance(self.memory, LargeBelief):
-            return merge_time(self._remember(features, inputs, memory)[0]), ()
-        if not self.memory.built:
-            self.memory(features, inputs.first, memory)
-        hidden, memories = self.memory.unroll(features, inputs.first, memory)
-        return merge_time(hidden), tuple(memories)
-
-    @contextlib.contextmanager
-    def sharing(self, shared: SharedPass | None) -> Iterator[None]:
-        """Inside the block, runs on the inputs that `shared` knows are made only once."""
-        if shared is not None:
-            self._shared.append(shared)
-        try:
-            yield
-        finally:
-            self._shared.clear()
-
-    def tape(self) -> tf.GradientTape:
-        """For a training step."""
-        return self._shared[-1].tape if self._shared else tf.GradientTape(persistent=True)
+            hidden, memories = self.memory(*arguments)[0], ()
+        else:
+            if not self.memory.built:
+                self.memory(*arguments)
+            hidden, memories = self.memory.unroll(*arguments)
+        hidden = merge_time(hidden)
+        return hidden[skip * inputs.first.shape[1] :] if skip else hidden, tuple(memories)
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """Hidden vectors `[T * B, size]`, and the memory after the last step."""
-        hidden, memory = self._remember(self.features(inputs), inputs, memory)
+        hidden, memory = self.memory(*self._memory_arguments(inputs, memory, training=False))
         return merge_time(hidden), tuple(memory)
 
-    def _remember(self, features: tf.Tensor, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
-        if isinstance(self.memory, ActionRecall):
-            return self.memory(features, inputs.first, memory, inputs.previous_action)
-        return self.memory(features, inputs.first, memory)
+    def _memory_arguments(self, inputs: Inputs, memory: Memory, training: bool) -> tuple[Any, ...]:
+        actions = [inputs.previous_action] if self.memory.takes_previous_action else []
+        return self.features(inputs, training), inputs.first, memory, *actions
 
     def features(self, inputs: Inputs, training: bool = False) -> tf.Tensor:
         """What the memory gets, `[T, B, width]`."""
@@ -113,10 +93,10 @@ class Body:
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
         extras = [where(flat.first, 0.0, extra) for extra in extras]
-        if self.memory.state_sizes:  # Without being told, a memory is slow to learn that a cue comes first.
+        if self.start_flag and self.memory.state_sizes:
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
         if not self.feature.has_own_encoder:  # That alone decides what the agent sees of an observation.
-            extras += self.scaler.low_bits(flat.observation)
+            extras += self.code_bits(flat.observation)
         features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
         if self.memory.state_sizes:  # A user's memory may stay in float32 under mixed precision.
             features = tf.cast(features, self.memory.compute_dtype)

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import UsageError
 from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
 from ..settings import Config
-from ..settings.registry import MEMORIES, import_class, memory_family
+from ..settings.classes import memory_class, needs_of
 from ..specs import EnvSpec
 from ..system.usercode import import_object, mismatch
 from .training_ops import Optimizer
@@ -26,19 +26,15 @@ def make_feature(config: Config, spec: EnvSpec) -> FeatureNet:
 def make_memory(config: Config) -> HiddenState:
     if config.memory == "none":
         return NoBelief()
-    reference = MEMORIES[config.memory].reference if config.memory in MEMORIES else config.memory
-    memory_class = import_class(reference, HiddenState, "--memory")
-    constructor = functools.partial(memory_class.__init__, None)  # Keras's __new__ hides its signature.
-    keywords = {}
-    # A subclass in a run without a span was saved when it got none of these flags.
-    if (entry := MEMORIES.get(memory_family(config.memory))) and config.memory_span:
-        keywords = {keyword: getattr(config, setting) for keyword, setting in entry.keywords.items()}
+    own = memory_class(config.memory)
+    constructor = functools.partial(own.__init__, None)  # Keras's __new__ hides its signature.
+    keywords = {keyword: getattr(config, name) for keyword, name in needs_of(config.memory).keywords.items()}
     if "style" in inspect.signature(constructor).parameters:
         keywords["style"] = make_style(config)
     keywords |= config.memory_kwargs
     if problem := mismatch(constructor, config.memory_size, **keywords):
         raise UsageError(f"{config.memory} is made from --memory-size and --memory-kwargs: {problem}.")
-    memory = memory_class(config.memory_size, **keywords)
+    memory = own(config.memory_size, **keywords)
     if not memory.state_sizes:
         raise UsageError(f"{config.memory} must set state_sizes in its constructor.")
     return memory
@@ -81,4 +77,7 @@ def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
         "value_rescaling": config.value_rescaling,
         "robust_scaling": config.robust_scaling,
         "seed": config.seed,
+        "robust_inputs": config.robust_inputs,
+        "start_flag": config.start_flag,
+        "code_bits": config.code_bits,
     }

@@ -13,29 +13,24 @@ from ..networks.memory.recall import ActionRecall
 from ..networks.qvalue import JointActions
 from ..networks.tensors import split_time
 from ..settings import Config
+from ..settings.parts import RECALLED_ACTIONS
 from ..specs import EnvSpec
-from .base import Agent
-from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Parts
+from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .configuring import make_style
-from .losses import (
-    best_legal,
-    double_q_value,
-    gap_penalty,
-    huber_loss,
-    large_margin_loss,
-    reward_loss,
-    squared_loss,
-)
-from .rarity import Rarity
+from .exploration import explores, random_choice
+from .losses import best_legal, double_q_value, huber_loss, squared_loss
+from .one_pass import OnePassAgent
+from .parts import Shaper
+from .parts.gap_boost import GapBoost
+from .parts.imitation import LargeMargin
+from .parts.rare_epsilon import RareEpsilon
+from .parts.reward_prediction import RewardPrediction
 from .training_ops import anneal
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
-_MARGIN = 0.1  # In value units: how far a demonstrated action should lie above the others.
-_RECALLED_ACTIONS = range(9, 1025)  # Fewer are easily learned one by one; more would cost too much.
-_ALWAYS_EXPLORES = 2.0  # A coin beyond both tails; see `_explores`.
 
 
-class DQN(Agent):
+class DQN(OnePassAgent):
     """Learns Q-values from targets that a slow copy of its networks gives, and acts epsilon-greedily.
 
     Args:
@@ -77,15 +72,20 @@ class DQN(Agent):
         self._error_loss = _ERROR_LOSSES[loss]
         self.noise_size = qvalue.actions.count + 1
         self._epsilon_schedule = (epsilon_start, epsilon_end, epsilon_steps)
-        self._rarity = Rarity(self.scaler.flat(self.blank_observation(1)).shape[1]) if explore_rare else None
-        self._gap_boost = gap_boost
         self.target = target = self.add_target(("feature", "memory", "qvalue"), target_period, target_tau)
         self._target_body = dataclasses.replace(self.body, feature=target["feature"], memory=target["memory"])
+        self.add_part(LargeMargin())
+        if qvalue.reward_readout is not None:
+            self.add_part(RewardPrediction())
+        if explore_rare:
+            self.add_part(RareEpsilon())
+        if gap_boost:
+            self.add_part(GapBoost(gap_boost))
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
         arguments, actions = super().arguments(config, spec), JointActions(spec.action)
-        recall_size = config.recall_size if actions.count in _RECALLED_ACTIONS else 0
+        recall_size = config.recall_size if actions.count in RECALLED_ACTIONS else 0
         if recall_size:
             arguments["memory"] = ActionRecall(arguments["memory"], actions, recall_size)
         qvalue = QValueNet(
@@ -117,84 +117,54 @@ class DQN(Agent):
         values = self.scale.from_output(outputs)
         return values if rewards is None else rewards + values
 
-    def act(
-        self, observation: Parts, first: tf.Tensor, mask: tf.Tensor, belief: Belief, noise: tf.Tensor
-    ) -> tuple[Decision, Belief]:
-        if self._rarity:
-            epsilon = self._rarity.epsilon(self.scaler.flat(observation), self.epsilon())
-            coin = tf.where(_explores(noise, epsilon[:, None]), _ALWAYS_EXPLORES, noise[:, :1])
-            noise = tf.concat([coin, noise[:, 1:]], axis=1)
-        return super().act(observation, first, mask, belief, noise)
+    def _plain(self, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+        for shaper in reversed(self.parts_of(Shaper)):
+            q = shaper.plain_qvalues(q, legal)
+        return q
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         q, legal = self._whole_q(*self.qvalue.parts(hidden)), self.qvalue.actions.legal(mask)
         best = best_legal(q, legal)
-        candidates = legal & (_explores(noise, self.epsilon()) | (q >= best[:, None]))
-        choice = tf.argmax(tf.where(candidates, noise[:, 1:], -1.0), axis=-1)  # Ties break at random, too.
-        scores = q + gap_penalty(q, best[:, None], self._gap_boost) if self._gap_boost else q
-        return Decision(self.qvalue.actions.action(choice), scores, best)
+        allowed = legal & (explores(noise, self.epsilon()) | (q >= best[:, None]))  # Ties break at random.
+        return Decision(
+            self.qvalue.actions.action(random_choice(allowed, noise)), self._plain(q, legal), best
+        )
 
-    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        length, legal = actions.shape[0], self.qvalue.actions.legal(inputs.mask)
-        skip = 0 if self._gap_boost else 1  # Only gaps need the first step's values.
+    def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
+        """Shapers get the target network's values of each step as `extras["target_qvalues"]`."""
+        (length, batch), legal = actions.shape[:2], self.qvalue.actions.legal(inputs.mask[1:])
+        skip = 0 if self.parts_of(Shaper) else 1  # No one else needs the first step's values.
         target_hidden, _ = self._target_body(inputs, memory, skip=skip)
         target_q = split_time(self._whole_q(*self.target["qvalue"].parts(target_hidden)), length + 1 - skip)
-        next_q = target_q[-length:]
-        hidden, memories = self.body(inputs, memory, skip=1)
-        picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden)), length) if self.double else next_q
-        next_values = double_q_value(next_q, picking_q, legal[1:])
-        extras = {}
-        if self._gap_boost:
-            taken = select(target_q[:-1], self.qvalue.actions.number(actions))
-            extras["penalty"] = gap_penalty(taken, best_legal(target_q[:-1], legal[:-1]), self._gap_boost)
+        scoring_q = picking_q = self._plain(target_q[-length:], legal)
+        if self.double:
+            picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden[batch:])), length)
+        next_values = double_q_value(scoring_q, picking_q, legal)
         unused = tf.zeros_like(next_values)
-        return Estimates(next_values, memories, unused, unused, extras)
+        return Estimates(next_values, (), unused, unused, {} if skip else {"target_qvalues": target_q[:-1]})
 
-    def targets(
-        self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
-    ) -> tf.Tensor:
-        return returns(rewards) - estimates.extras.get("penalty", 0.0)
-
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
+    def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
+        """`qvalues` of all actions. Of the one taken: `taken`, and the head's `output` and `rewards`."""
         length, numbers = batch.actions.shape[0], self.qvalue.actions.number(batch.actions)
-        hidden, _ = self.body(batch.inputs, memory, training=training)
         rewards, outputs = self.qvalue.parts(hidden, training)
-
-        def taken(values: tf.Tensor) -> tf.Tensor:
-            return select(split_time(values, length), numbers)
-
-        # With a reward head, the other output learns only what follows the reward.
-        targets = batch.targets if rewards is None else batch.targets - batch.rewards
-        terms = {"q": self._error_loss((self.scale.to_output(targets) - taken(outputs)) / self.scale.unit())}
+        q = split_time(self._whole_q(rewards, outputs), length)
+        heads = {
+            "qvalues": q,
+            "taken": select(q, numbers),
+            "output": select(split_time(outputs, length), numbers),
+        }
         if rewards is not None:
-            terms["reward"] = reward_loss((batch.rewards - taken(rewards)) / self.scale.reward_unit())
-        q = self._whole_q(rewards, outputs)
-        if batch.imitation is not None:
-            in_units, legal = (
-                split_time(q, length) / self.scale.unit(),
-                self.qvalue.actions.legal(batch.inputs.mask),
-            )
-            terms["imitation"] = batch.imitation * large_margin_loss(in_units, legal, numbers, _MARGIN)
+            heads["rewards"] = select(split_time(rewards, length), numbers)
+        return Outputs(hidden, heads, training)
+
+    def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:
+        heads, q = outputs.heads, outputs.heads["qvalues"]
+        # With a reward head, the other output learns only what follows the reward.
+        targets = batch.targets - batch.rewards if "rewards" in heads else batch.targets
+        errors = (self.scale.to_output(targets) - heads["output"]) / self.scale.unit()
         diagnostics = {
-            "q_mean": split_time(tf.reduce_mean(q, axis=-1), length),
-            "q_spread": split_time(tf.reduce_max(q, axis=-1) - tf.reduce_min(q, axis=-1), length),
+            "q_mean": tf.reduce_mean(q, axis=-1),
+            "q_spread": tf.reduce_max(q, axis=-1) - tf.reduce_min(q, axis=-1),
             "epsilon": self.epsilon() + tf.zeros_like(batch.targets),
         }
-        return Losses(terms, batch.targets - taken(q), diagnostics, hidden=hidden)
-
-    def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
-        super().observe(observations, rewards, valid)
-        if self._rarity:
-            frames = (
-                tf.reshape(x, [-1, *part.shape])
-                for x, part in zip(observations, self.spec.parts, strict=True)
-            )
-            self._rarity.observe(self.scaler.flat(tuple(frames)), tf.reshape(valid, [-1]))
-
-    def statistics(self) -> dict[str, tf.Variable]:
-        return super().statistics() | ({"rarity": self._rarity.counts} if self._rarity else {})
-
-
-def _explores(noise: tf.Tensor, epsilon: tf.Tensor) -> tf.Tensor:
-    """The first number of the noise is a coin. It explores in both tails, and so never at 0.5."""
-    return tf.abs(2 * noise[:, :1] - 1) > 1 - epsilon
+        return Losses({"q": self._error_loss(errors)}, batch.targets - heads["taken"], diagnostics)

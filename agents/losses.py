@@ -54,7 +54,7 @@ def double_q_value(scoring_q: tf.Tensor, picking_q: tf.Tensor, legal: tf.Tensor)
 
 
 def reward_loss(errors: tf.Tensor) -> tf.Tensor:
-    """e², for errors in reward units. It turns linear at 10, so that one freak reward teaches little."""
+    """e², for errors in reward units. It turns linear at 10, so that one outlier teaches little."""
     return 2 * huber_loss(errors, limit=10.0)
 
 

@@ -22,6 +22,7 @@ class PPO(A3C):
     Args:
         spec, feature, policy, value, memory, td_lambda: as for `A3C` and `Agent`.
         clip_range: how far a probability ratio may move from 1 and still gain.
+        standardise_advantages: in each minibatch.
         options: their other keywords.
     """
 
@@ -34,18 +35,21 @@ class PPO(A3C):
         memory: HiddenState | None = None,
         *,
         clip_range: float = 0.2,
+        standardise_advantages: bool = True,
         td_lambda: float = 0.9,
         **options: Any,
     ) -> None:
         super().__init__(spec, feature, policy, value, memory, td_lambda=td_lambda, **options)
-        self._clip_range = clip_range
+        self._clip_range, self._standardises = clip_range, standardise_advantages
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
-        return super().arguments(config, spec) | {"clip_range": config.clip_range}
+        own = {"clip_range": config.clip_range, "standardise_advantages": config.standardise_advantages}
+        return super().arguments(config, spec) | own
 
     def policy_loss(self, policy: Distribution, values: tf.Tensor, batch: Minibatch) -> tf.Tensor:
         advantages = (batch.targets - batch.values) / self.scale.unit()
-        advantages = standardised(advantages, batch.weights, _LEAST_SPREAD)
+        if self._standardises:
+            advantages = standardised(advantages, batch.weights, _LEAST_SPREAD)
         log_probs = policy.log_prob(batch.actions)
         return clipped_surrogate_loss(log_probs, batch.log_probs, advantages, self._clip_range)

@@ -8,7 +8,7 @@ from ..networks import FeatureNet, HiddenState, PolicyNet, ValueNet
 from ..networks.memory import Memory
 from ..specs import EnvSpec
 from .a3c import A3C
-from .batches import Estimates, Inputs, Losses, Minibatch
+from .batches import Estimates, Inputs, Losses, Minibatch, Outputs
 
 
 class REINFORCE(A3C):
@@ -31,12 +31,12 @@ class REINFORCE(A3C):
     ) -> None:
         super().__init__(spec, feature, policy, value, memory, **options)
 
-    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
+    def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         never_bootstraps = tf.zeros(actions.shape[:2])
-        return super().estimate(inputs, memory, actions)._replace(next_values=never_bootstraps)
+        return super().bootstrap(hidden, inputs, memory, actions)._replace(next_values=never_bootstraps)
 
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
-        losses = super().losses(batch, memory, training)
+    def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:
+        losses = super().main_losses(outputs, batch)
         if batch.imitation is not None:  # Demonstrations come in windows, whose returns are cut short.
             losses.terms.pop("value", None)
         return losses

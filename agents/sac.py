@@ -12,15 +12,16 @@ from ..networks.memory import Memory
 from ..networks.tensors import merge_time, nest_map, split_time
 from ..settings import Config
 from ..specs import EnvSpec
-from .base import Agent
-from .batches import Decision, Estimates, Inputs, Losses, Minibatch
+from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .configuring import make_feature, make_memory, make_style
 from .losses import huber_loss, soft_value, temperature_loss
+from .one_pass import OnePassAgent
+from .parts.imitation import BehaviourCloning
 
 _ACTOR, _CRITIC = ("feature", "memory", "policy"), ("critic_feature", "critic_memory", "qvalue")
 
 
-class SAC(Agent):
+class SAC(OnePassAgent):
     """Actor and critics have a body each, so that neither's gradients upset the other (Ni et al., 2022).
 
     Args:
@@ -63,12 +64,13 @@ class SAC(Agent):
         self._target_body = dataclasses.replace(
             self.body, feature=target["critic_feature"], memory=target["critic_memory"]
         )
+        self.add_part(BehaviourCloning(trains=_ACTOR))
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
         return super().arguments(config, spec) | {
             "policy": SquashedPolicyNet(spec.action, config.head_hidden, style=make_style(config)),
-            "qvalue": TwinQNet(config.head_hidden, style=make_style(config)),
+            "qvalue": TwinQNet(config.head_hidden, emphasis=config.action_emphasis, style=make_style(config)),
             "critic_feature": make_feature(config, spec),
             "critic_memory": make_memory(config),
             "target_entropy": config.target_entropy,
@@ -81,28 +83,31 @@ class SAC(Agent):
         """In the rewards' own units, so that those do not matter."""
         return tf.exp(self._temperature.logarithm) * self.scale.reward_size()
 
+    def _split_hidden(self, hidden: tf.Tensor) -> list[tf.Tensor]:
+        """The actor's and the critics'."""
+        return tf.split(hidden, 2, axis=-1)
+
     def _draw(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         noise = self.random.uniform([outputs.shape[0], self.noise_size])
         return self.policy.distribution(outputs).sample_with_log_prob(noise)
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
-        actor_hidden, critic_hidden = tf.split(hidden, 2, axis=-1)
+        actor_hidden, critic_hidden = self._split_hidden(hidden)
         policy = self.policy.distribution(self.policy(actor_hidden))
         value = tf.reduce_min(self.qvalue(critic_hidden, policy.summary()), axis=-1)
         return Decision(policy.sample_with_log_prob(noise)[0], policy.summary(), value)
 
-    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        length, (actor_memory, critic_memory) = actions.shape[0], self.split_memory(memory)
-        actor_hidden, actor_memories = self.body(inputs, actor_memory, skip=1)
+    def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
+        (length, batch), (_, critic_memory) = actions.shape[:2], self.split_memory(memory)
+        actor_hidden, _ = self._split_hidden(hidden[batch:])
         next_actions, log_probs = self._draw(self.policy(actor_hidden))
         next_q = self.target["qvalue"](self._target_body(inputs, critic_memory, skip=1)[0], next_actions)
         next_values = split_time(soft_value(next_q, log_probs, self.temperature()), length)
         # A return that looks past a step must earn that step's entropy bonus too.
         later_bonuses = split_time(-self.temperature() * log_probs, length)[:-1]
         bonuses = tf.concat([tf.zeros_like(next_values[:1]), later_bonuses], axis=0)
-        memories = (*actor_memories, *self.critic_body(inputs, critic_memory)[1]) if memory else ()
         unused = tf.zeros_like(next_values)
-        return Estimates(next_values, memories, unused, unused, {"bonuses": bonuses})
+        return Estimates(next_values, (), unused, unused, {"bonuses": bonuses})
 
     def targets(
         self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
@@ -110,28 +115,31 @@ class SAC(Agent):
         bonuses = estimates.extras["bonuses"]
         return returns(rewards + bonuses) - bonuses
 
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
-        (actor_memory, critic_memory), unit = self.split_memory(memory), self.scale.unit()
-        actor_hidden, _ = self.body(batch.inputs, actor_memory, training=training)
-        critic_hidden, _ = self.critic_body(batch.inputs, critic_memory, training=training)
-        taken, outputs = merge_time(batch.actions), self.policy(actor_hidden, training=training)
-        q = self.qvalue(critic_hidden, taken, training=training)
-        errors = merge_time(batch.targets)[:, None] - q
+    def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
+        """The `policy`; the twins' values of the action `taken`, and of one `drawn` with `log_probs`."""
+        actor_hidden, critic_hidden = self._split_hidden(hidden)
+        outputs = self.policy(actor_hidden, training=training)
+        taken = self.qvalue(critic_hidden, merge_time(batch.actions), training=training)
         actions, log_probs = self._draw(outputs)
+        heads = {"taken": taken, "drawn": self.qvalue(critic_hidden, actions), "log_probs": log_probs}
+        heads, outputs = nest_map(lambda x: split_time(x, batch.actions.shape[0]), (heads, outputs))
+        return Outputs(actor_hidden, heads | {"policy": self.policy.distribution(outputs)}, training)
+
+    def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:
+        q, log_probs, unit = outputs.heads["taken"], outputs.heads["log_probs"], self.scale.unit()
+        errors = batch.targets[..., None] - q
+        # Until there is a reward, entropy has no price, and nothing would stop log α from falling.
+        is_priced = tf.cast(self.scale.reward_size() > 0, tf.float32)
+        tuning = temperature_loss(self._temperature.logarithm, log_probs, self._target_entropy)
         terms = {
             "q": tf.reduce_sum(huber_loss(errors / unit), axis=-1),
-            "policy": -soft_value(self.qvalue(critic_hidden, actions), log_probs, self.temperature()) / unit,
-            "temperature": temperature_loss(self._temperature.logarithm, log_probs, self._target_entropy),
+            "policy": -soft_value(outputs.heads["drawn"], log_probs, self.temperature()) / unit,
+            "temperature": is_priced * tuning,
         }
-        if batch.imitation is not None:  # As in TD3+BC (Fujimoto and Gu, 2021).
-            misses = tf.square(self.policy.distribution(outputs).summary() - taken)
-            terms["imitation"] = merge_time(batch.imitation) * tf.reduce_mean(misses, axis=-1)
         diagnostics = {
-            "q_mean": q[:, 0],
+            "q_mean": q[..., 0],
             "entropy": -log_probs,
             "temperature": self.temperature() + tf.zeros_like(log_probs),
         }
-        flat = (terms, errors[:, 0], diagnostics)
-        terms, td_errors, diagnostics = nest_map(lambda x: split_time(x, batch.actions.shape[0]), flat)
-        trains = {"q": _CRITIC, "policy": _ACTOR, "imitation": _ACTOR, "temperature": ("temperature",)}
-        return Losses(terms, td_errors, diagnostics, trains, actor_hidden)
+        trains = {"q": _CRITIC, "policy": _ACTOR, "temperature": ("temperature",)}
+        return Losses(terms, errors[..., 0], diagnostics, trains)

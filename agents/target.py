@@ -36,7 +36,7 @@ class TargetNetwork(Mapping[str, layers.Layer]):
     def follow(self, steps: tf.Tensor) -> None:
         """Move, if it is time to."""
         if self._period:
-            is_due = steps // self._period > self._moved_at // self._period
+            is_due = steps // self._period != self._moved_at // self._period
             when(is_due, lambda: self.move(self._tau, steps))
         else:
             self.move(self._tau, steps)

@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
 from .errors import UsageError, missing_extra
-from .results import CompareResult, EvalResult, ExplainResult, ExportResult, TrainResult, TuneResult
-from .system.console import notice
+from .results import (
+    CompareResult,
+    DescribeResult,
+    EvalResult,
+    ExplainResult,
+    ExportResult,
+    TrainResult,
+    TuneResult,
+)
 from .system.startup import import_tensorflow
 
 if TYPE_CHECKING:
@@ -28,6 +35,12 @@ def _with_file(
     own_keys = [name for name in named if name not in (*_settings.FIELDS, "out")]
     from_file = _settings.read_file(config, own_keys) if config else {}
     return from_file | {name: value for name, value in named.items() if value is not None} | dict(settings)
+
+
+def _only_in_file(
+    given: Mapping[str, Any], named: Mapping[str, Any], settings: Mapping[str, Any]
+) -> list[str]:
+    return [name for name in given if named.get(name) is None and name not in settings]
 
 
 def _names(given: dict[str, Any], key: str) -> list[str]:
@@ -60,38 +73,55 @@ def train(
 
     `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
     """
-    from .commands import run_env
-    from .envs.pools.info import reductions
-    from .envs.source import EnvSource
+    from .commands.planning import Plan
     from .training.storage import rundir
 
-    given = _with_file(config, {"agent": agent, "env": env, "out": out}, settings)
-    env, out, importable = given.get("env"), given.pop("out", None), True
-    if env:
-        given["env"], importable = run_env.name_of(env)
-    if given.get("device") == "cpu":
-        import_tensorflow("cpu")  # Before an environment can start TensorFlow on a GPU.
-    chosen, parent = run_env.choose_with_parent(given)
-    path = Path(out) if out else rundir.unused_path(rundir.slug(f"{chosen['agent']}-{chosen['env']}"))
+    named = {"agent": agent, "env": env, "out": out}
+    given = _with_file(config, named, settings)
+    out = given.pop("out", None)
+    plan = Plan(given, _only_in_file(given, named, settings))
+    path = (
+        Path(out) if out else rundir.unused_path(rundir.slug(f"{plan.chosen['agent']}-{plan.chosen['env']}"))
+    )
     rundir.require_unused(path)
-    reductions(chosen.get("info", ()))
-    with EnvSource(
-        run_env.recipe_for(_settings.resolve(chosen), env), parent.spec if parent else None
-    ) as source:
-        if source.fixed_size:
-            if chosen.get("n_envs", source.fixed_size) != source.fixed_size:
-                notice(
-                    f"--n-envs: not used, because the vector environment has {source.fixed_size} of its own."
-                )
-            chosen["n_envs"] = source.fixed_size
-        kind = source.spec.observation_kind
-        cap = _settings.probe_cap(chosen, kind)
-        resolved = _settings.resolve(chosen, kind, source.probe(cap) if cap else None)
-        run = rundir.Run(path, resolved, source.spec, importable)
+    with plan.opened(path) as (run, source):
         import_tensorflow()
         from .commands.train import train_run
 
         return train_run(run, source, is_new=True, callback=callback, quiet=quiet)
+
+
+def describe(
+    run: PathLike | None = None,
+    *,
+    agent: str | None = None,
+    env: EnvLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> DescribeResult:
+    """What a saved run is made of; or the run that `train` would start with these settings.
+
+    Without `env`, it is for a vector of floats, and for episodes of unknown length.
+    """
+    from .commands import describe, run_env
+    from .commands.planning import Plan
+    from .training.storage.rundir import Run
+
+    named = {"agent": agent, "env": env}
+    given = _with_file(config, named, settings)
+    for name in ("out", "quiet"):  # So that a command of `train` can be described as it is.
+        given.pop(name, None)
+    if run is not None:
+        if given:
+            raise UsageError("describe takes a run directory or the flags of train, but not both.")
+        saved = Run.open(run)
+        run_env.mention_imports(saved.config, env="")
+        return describe.describe(saved.resolved(), saved.spec)
+    from_file = _only_in_file(given, named, settings)
+    if not given.get("env") and not given.get("init"):
+        return describe.describe(Plan(given | {"env": "unknown"}, from_file).without_env(), None)
+    with Plan(given, from_file).opened(Path()) as (planned, _):
+        return describe.describe(planned.resolved(), planned.spec)
 
 
 def resume(
@@ -115,7 +145,7 @@ def resume(
         raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
     given = {"steps": steps, "device": device, "ray": ray}
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
-    saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **changes))
+    saved = saved.with_settings(**changes)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(saved.config.device)
     with EnvSource(run_env.recipe_for(saved.config, env), saved.spec) as source:
@@ -303,7 +333,7 @@ def explain(
         "device": device,
         "eval_max_steps": eval_max_steps or saved.config.eval_max_steps,
     }
-    saved = dataclasses.replace(saved, config=dataclasses.replace(saved.config, **_settings.check(changes)))
+    saved = saved.with_settings(**_settings.check(changes))
     episodes = _settings.to_number("episodes", episodes, int, low=4, high=10_000)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(device)

@@ -9,9 +9,12 @@ from .display import table_html
 __all__ = [
     "AgentSummary",
     "CompareResult",
+    "DescribeResult",
     "EvalResult",
     "ExplainResult",
     "ExportResult",
+    "PartDescription",
+    "SettingDescription",
     "TrainResult",
     "TuneResult",
 ]
@@ -118,6 +121,41 @@ class ExportResult(_Result):
     tflite: str
     signature: str
     onnx: str | None = None
+
+
+@dataclass(frozen=True)
+class PartDescription:
+    """One departure from the agent's paper."""
+
+    name: str
+    paper: str
+    off: str  # The flags that remove it.
+    summary: str
+
+
+@dataclass(frozen=True)
+class SettingDescription:
+    value: Any
+    source: str  # default, agent, memory, observation, episodes, preset, file, run or flag.
+
+
+@dataclass(frozen=True)
+class DescribeResult:
+    agent: str
+    paper: str
+    parts: list[PartDescription]
+    settings: dict[str, SettingDescription]  # Those that have an effect.
+
+    def tables(self) -> list[list[list[Any]]]:
+        parts = [[part.name, part.summary, part.paper, part.off] for part in self.parts]
+        settings = [[name, each.value, each.source] for name, each in self.settings.items()]
+        return [
+            [["part", "what it does", "from", "to turn it off"], *parts],
+            [["setting", "value", "source"], *settings],
+        ]
+
+    def _repr_html_(self) -> str:
+        return "".join(table_html(rows, None) for rows in self.tables())
 
 
 def info_text(info: dict[str, float]) -> str:

@@ -86,6 +86,11 @@ class ActionSpec:
         return "float32" if self.kind in ("box", "mixed") else "int64"
 
     @property
+    def combinations(self) -> int:
+        """Of all its choices."""
+        return math.prod(self.sizes)
+
+    @property
     def mask_size(self) -> int:
         """One flag for each choice; without masks, a single true flag that broadcasts."""
         return sum(self.sizes) if self.masked else 1
@@ -131,8 +136,8 @@ class EnvSpec:
 class EpisodeLengths:
     """What random play showed of an environment's episodes."""
 
-    longest: int
-    is_bounded: bool  # No episode will be longer: all were of one length, or this is the time limit.
+    longest: int  # Of those played. The last may have been given up before its end.
+    is_bounded: bool  # None seems to be longer: all were of one length, or this is the time limit.
     is_sparse: bool = False  # There were no more rewards than episodes.
 
 

@@ -10,7 +10,9 @@ from .memory import (
     HiddenState,
     LargeBelief,
     LSTMBelief,
+    MemoryNeeds,
     NoBelief,
+    TransformerBelief,
     check_memory,
 )
 from .policy import PolicyNet
@@ -27,11 +29,13 @@ __all__ = [
     "LSTMBelief",
     "LargeBelief",
     "LayerStyle",
+    "MemoryNeeds",
     "NoBelief",
     "PolicyNet",
     "QValueNet",
     "RewardNet",
     "SquashedPolicyNet",
+    "TransformerBelief",
     "TwinQNet",
     "ValueNet",
     "check_memory",

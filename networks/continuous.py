@@ -51,24 +51,27 @@ class TwinQNet(Head):
 
     Args:
         hidden: the sizes of each twin's dense layers.
+        emphasis: scale the actions up, since beside a wide hidden vector a few would hardly count.
         style: how those are made.
     """
 
-    def __init__(self, hidden: Sequence[int] = (64, 64), *, style: LayerStyle | None = None) -> None:
+    def __init__(
+        self, hidden: Sequence[int] = (64, 64), *, emphasis: bool = True, style: LayerStyle | None = None
+    ) -> None:
         if not hidden:
             raise UsageError(
                 "sac's critics need a layer that mixes state and action. Give --head-hidden a size."
             )
         super().__init__(hidden, 1, style)
-        self.twin = Head(hidden, 1, style)
+        self.twin, self._has_emphasis = Head(hidden, 1, style), emphasis
 
     def weights_in_units(self) -> dict[str, list[tf.Variable]]:
         return {"value": [*self.readout.weights, *self.twin.readout.weights]}
 
     def call(self, hidden: tf.Tensor, actions: tf.Tensor, training: bool = False) -> tf.Tensor:
-        # Beside a wide hidden vector, a few actions would hardly count.
-        emphasis = max(1.0, math.sqrt(hidden.shape[-1] / actions.shape[-1]) / 3)
-        inputs = tf.concat([hidden, tf.cast(emphasis * actions, hidden.dtype)], axis=-1)
+        if self._has_emphasis:
+            actions *= max(1.0, math.sqrt(hidden.shape[-1] / actions.shape[-1]) / 3)
+        inputs = tf.concat([hidden, tf.cast(actions, hidden.dtype)], axis=-1)
         return tf.concat(
             [net.readout(net.hidden(inputs, training=training)) for net in (self, self.twin)], axis=-1
         )

@@ -112,10 +112,12 @@ class SquashedGaussian:
     def sample_with_log_prob(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Gradients flow through both."""
         inner = self._inner.sample(noise)
-        log_slopes = 2 * (
-            math.log(2) - inner - tf.nn.softplus(-2 * inner)
-        )  # log(1 - tanh²), without cancelling.
+        # log(1 - tanh²), without cancelling.
+        log_slopes = 2 * (math.log(2) - inner - tf.nn.softplus(-2 * inner))
         return tf.tanh(inner), self._inner.log_prob(inner) - tf.reduce_sum(log_slopes, axis=-1)
+
+    def imitation_loss(self, actions: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(tf.square(self.summary() - actions), axis=-1)
 
     def summary(self) -> tf.Tensor:
         return tf.tanh(self._inner.summary())

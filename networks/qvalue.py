@@ -77,7 +77,7 @@ class QValueNet(Head):
         super().__init__(hidden, joint.count + 1 if dueling else joint.count, style)
         self.actions, self.dueling = joint, dueling
         self.reward_readout = output_layer(joint.count) if reward_head else None
-        # Each gives the weights with which the notes on an action add to its value.
+        # Each gives the weights with which an action's slot adds to its value.
         self._recall_size = recall_size
         self.query = output_layer(recall_size) if recall_size else None
         self.reward_query = output_layer(recall_size) if recall_size and reward_head else None
@@ -95,23 +95,23 @@ class QValueNet(Head):
 
     def parts(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor | None, tf.Tensor]:
         """R and F; or None and Q, without a reward head."""
-        notes = None
+        slots = None
         if self._recall_size:
             shape = [self._recall_size, self.actions.count]
-            hidden, notes = hidden[:, : -math.prod(shape)], hidden[:, -math.prod(shape) :]
-            notes = tf.reshape(tf.cast(notes, tf.float32), [-1, *shape])
+            hidden, slots = hidden[:, : -math.prod(shape)], hidden[:, -math.prod(shape) :]
+            slots = tf.reshape(tf.cast(slots, tf.float32), [-1, *shape])
         hidden = self.hidden(hidden, training=training)
 
-        def with_notes(values: tf.Tensor, query: Any) -> tf.Tensor:
+        def with_slots(values: tf.Tensor, query: Any) -> tf.Tensor:
             return (
-                values if notes is None else values + tf.reduce_sum(query(hidden)[..., None] * notes, axis=1)
+                values if slots is None else values + tf.reduce_sum(query(hidden)[..., None] * slots, axis=1)
             )
 
         rewards = None
         if self.reward_readout is not None:
-            rewards = with_notes(self.reward_readout(hidden), self.reward_query)
+            rewards = with_slots(self.reward_readout(hidden), self.reward_query)
         outputs = self.readout(hidden)
         if not self.dueling:
-            return rewards, with_notes(outputs, self.query)
-        value, advantages = outputs[:, :1], with_notes(outputs[:, 1:], self.query)
+            return rewards, with_slots(outputs, self.query)
+        value, advantages = outputs[:, :1], with_slots(outputs[:, 1:], self.query)
         return rewards, value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)

@@ -12,7 +12,7 @@ from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..settings import Config, entry_for
-from ..settings.registry import agent_class
+from ..settings.classes import agent_class
 from ..specs import EnvSpec
 from ..system.machine import require_memory
 from .backend.device import Compiler
@@ -20,7 +20,7 @@ from .collect import CompiledCollector, HostCollector
 from .experience.demonstrations import Demonstrations
 from .experience.episodes import WholeEpisodes
 from .experience.latest import Experience
-from .experience.replay import PrioritizedReplay, Replay, window_stride
+from .experience.replay import PrioritizedReplay, Replay, memory_stride
 from .experience.ring import size_in_bytes
 from .experience.rows import Row
 from .footprint import require_room_for_update
@@ -90,7 +90,8 @@ def make_collector(
 ) -> CompiledCollector | HostCollector:
     """`stream` tells the collectors of one run apart."""
     seed = (config.seed, 1, *stream)
-    stride = config.t_max if config.replay == "none" or not agent.state_sizes else window_stride(config)
+    stores_memories = config.replay != "none" and config.stored_state and agent.state_sizes
+    stride = memory_stride(config) if stores_memories else config.t_max
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed)
     return HostCollector(

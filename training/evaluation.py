@@ -1,6 +1,5 @@
 """Playing whole episodes without learning."""
 
-import random
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -29,12 +28,6 @@ def selection_seeds(seed: int, steps: int, episodes: int) -> list[int]:
 def step_cap(config: Config, time_limit: int | None) -> int:
     """Where evaluation cuts an episode off."""
     return config.eval_max_steps or time_limit or _CAP_WITHOUT_TIME_LIMIT
-
-
-def seed_global_generators(seed: int) -> None:
-    """Many environments draw from these, and not from their own."""
-    random.seed(seed)
-    np.random.seed(seed)
 
 
 class Scores(NamedTuple):

@@ -4,11 +4,10 @@ import math
 
 from ..agents import Agent
 from ..settings import Config
-from ..settings.registry import attends
 from ..system.machine import require_memory
 
 # Float copies that an update holds at once: cast, scaled and stacked inputs; activations and their gradients.
-_INPUT_COPIES, _ACTIVATION_COPIES, _SCORE_COPIES = 4, 10, 4
+_INPUT_COPIES, _ACTIVATION_COPIES = 4, 10
 
 
 def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
@@ -19,11 +18,7 @@ def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
     outputs = sum(agent.spec.action.sizes) + len(agent.spec.action.low)
     units = sum(config.hidden) + sum(config.head_hidden) + (config.memory_size if agent.state_sizes else 0)
     floats = _INPUT_COPIES * (inputs * config.frame_stack + outputs) + _ACTIVATION_COPIES * units
-    if attends(config.memory):
-        floats += (
-            _SCORE_COPIES * config.memory_heads * config.memory_layers * (length + (config.memory_span or 0))
-        )
-    return floats * len(agent.bodies)
+    return (floats + agent.body.memory.extra_floats(length)) * len(agent.bodies)
 
 
 def require_room_for_update(agent: Agent, config: Config, columns: int, episode_cap: int | None) -> None:
@@ -39,6 +34,11 @@ def require_room_for_update(agent: Agent, config: Config, columns: int, episode_
             max(1, (config.batch_size or trained) // trained),
             "Lower --batch-size or --sequence-length.",
         )
+    if (
+        config.memory_span or 0
+    ) > length / 2:  # Shorter sequences would only put more spans into a minibatch.
+        sizes = "--batch-size" if config.replay != "none" else "--n-envs"
+        fix = f"Lower --memory-span, --memory-heads or {sizes}."
     copies = 1 if config.ray else config.workers
     needed = 4 * _floats_per_step(agent, config, length) * length * sequences * copies
     require_memory(needed, f"An update on {length * sequences:,} steps", fix, on_gpu=agent.is_on_gpu)

@@ -88,6 +88,7 @@ class Learner:
         if demonstrations:
             self.meters["imitation"] = self._imitation = Meter(["loss/imitation"])
         self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
+        self._longest = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # The first fault, and its step.
 
     def tallies(self) -> dict[str, tf.Variable]:
@@ -100,6 +101,10 @@ class Learner:
         experience = prefixed("experience", self.experience.variables())
         tallies = {name: sums for name, sums in self.tallies().items() if sums is not self._info.sums}
         return self.agent.variables() | tallies | experience | {"episode_so_far": self._so_far}
+
+    def longest_episode(self) -> int:
+        """In steps, since this process started."""
+        return int(self._longest.numpy())
 
     def status(self) -> tf.Tensor:
         """The steps taken, then the first fault and its step. `steps_of` reads it."""
@@ -144,15 +149,16 @@ class Learner:
 
     def _count_episodes(self, data: Transitions) -> None:
         def step(carry: Any, row: Any) -> Any:
-            (so_far, finished), (first, gained, ended) = carry, row
+            (so_far, finished, longest), (first, gained, ended) = carry, row
             so_far = tf.where(first, tf.zeros_like(so_far), so_far) + gained
-            return (so_far, finished + so_far * ended), ()
+            return (so_far, finished + so_far * ended, tf.maximum(longest, so_far[1])), ()
 
         gains = tf.cast(tf.stack([data.rewards, tf.cast(data.valid, tf.float32)], axis=1), tf.float64)
         ends = tf.cast(data.terminated | data.truncated, tf.float64)
-        start = (self._so_far.read_value(), tf.zeros_like(self._so_far))
-        (so_far, finished), _ = scan(step, start, (data.first[:-1], gains, ends), ())
+        start = (self._so_far.read_value(), tf.zeros_like(self._so_far), tf.zeros_like(self._so_far[1]))
+        (so_far, finished, longest), _ = scan(step, start, (data.first[:-1], gains, ends), ())
         self._so_far.assign(so_far)
+        self._longest.assign(tf.maximum(self._longest, tf.reduce_max(longest)))
         returns, lengths = tf.unstack(tf.reduce_sum(finished, axis=1))
         self._episodes.add({"episode_return": returns, "episode_length": lengths}, tf.reduce_sum(ends))
 

@@ -16,7 +16,7 @@ from .storage.rundir import Run
 # The highest of twenty equal scores lies about two standard errors above their mean, and the last can lie
 # two below it.
 _STANDARD_ERRORS_OF_LUCK = 4
-_FEWEST_IN_A_REMATCH = 4
+_FEWEST_IN_A_TIEBREAK = 4
 
 
 class Selection:
@@ -33,9 +33,8 @@ class Selection:
         self._budget, self._is_paired = budget, run.config.eval_share is not None
         self._best: list[float] = []  # The returns of the best checkpoint, or only their mean.
         self._labels = checkpoints.labels_of(agent)
-        self.narrow_loss: list[float] | None = (
-            None  # The last evaluation's returns, if it may have lost by chance.
-        )
+        # The last evaluation's returns, if it may have lost by chance.
+        self.narrow_loss: list[float] | None = None
 
     def restore(self, narrow_loss: list[float] | float | None, score_again: bool) -> None:
         """With `score_again`, the agent is left with the best weights."""
@@ -44,17 +43,15 @@ class Selection:
             return
         if score_again:
             self._load("best")
-            scores = self._play_within(
-                Allowance(self._config.eval_episodes), skipped=0
-            )  # Whatever the budget.
+            whatever_the_budget = Allowance(self._config.eval_episodes)
+            scores = self._play_within(whatever_the_budget, skipped=0)
             assert scores
             self._save(scores.returns)
         else:
-            notes = checkpoints.read_notes(best)
-            self._best = notes.get("returns", [notes["eval_return"]])
-            self.narrow_loss = (
-                [narrow_loss] if isinstance(narrow_loss, float) else narrow_loss
-            )  # As in format 1.
+            record = checkpoints.read_record(best)
+            self._best = record.get("returns", [record["eval_return"]])
+            # Format 1 kept only the mean.
+            self.narrow_loss = [narrow_loss] if isinstance(narrow_loss, float) else narrow_loss
 
     def evaluate(self, is_last: bool = False) -> Scores | None:
         """None if the budget had no room for it."""
@@ -84,7 +81,7 @@ class Selection:
         """
         wanted = self._config.final_episodes
         allowance = self._budget.allowance(self._steps, wanted, is_last=True, rounds=2)
-        if self.narrow_loss is not None and allowance.episodes < min(wanted, _FEWEST_IN_A_REMATCH):
+        if self.narrow_loss is not None and allowance.episodes < min(wanted, _FEWEST_IN_A_TIEBREAK):
             if _is_level(self.narrow_loss, self._best):
                 self._save(self.narrow_loss)
             self.narrow_loss = None
@@ -118,12 +115,12 @@ class Selection:
 
     def _save(self, returns: list[float]) -> None:
         self._best = returns
-        notes: dict[str, Any] = {
+        record: dict[str, Any] = {
             "eval_return": float(np.mean(returns)),
             "returns": returns,
             "labels": self._labels,
         }
-        checkpoints.save(self._run.path / "checkpoints" / "best.npz", self._agent.policy_variables(), notes)
+        checkpoints.save(self._run.path / "checkpoints" / "best.npz", self._agent.policy_variables(), record)
 
 
 def _is_level(returns: list[float], rivals: list[float]) -> bool:

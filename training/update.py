@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..agents import Agent
-from ..agents.batches import Inputs, Minibatch
+from ..agents import Agent, OnePassAgent, Shaper
+from ..agents.batches import Estimates, Inputs, Losses, Minibatch, Window
 from ..agents.body import make_inputs
-from ..agents.shared_pass import SharedPass
 from ..networks.memory import Memory
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
@@ -72,6 +71,7 @@ def update(
     weights: tf.Tensor | None = None,
     clip_rewards: bool = False,
     imitation: tf.Tensor | float | None = None,
+    trained_steps: tf.Tensor | None = None,
 ) -> UpdateResult:
     """Train `agent` on `transitions`. It runs eagerly, and many times faster in a `tf.function`.
 
@@ -87,6 +87,7 @@ def update(
         lookahead: trailing steps that only complete the returns of earlier ones.
         weights: `[B]` importance weights.
         imitation: for demonstrations, which make one minibatch: the weight of copying their actions.
+        trained_steps: flags shaped like the rewards. Other steps only feed the memory and the returns.
     """
     data = checked(agent, transitions, time_major)
     total, batch = data.rewards.shape
@@ -94,62 +95,107 @@ def update(
         raise ValueError(
             f"A burn-in of {burn_in} and a lookahead of {lookahead} leave none of {total} steps."
         )
+    if imitation is not None and (batch_size or updates):
+        raise ValueError("With imitation, update takes no batch_size and no updates.")
     assert data.belief is not None
+    memory, trained = data.belief.memory, slice(burn_in, total - lookahead)
+    count = trained.stop - trained.start
+    length = min(sequence_length or count, count) if memory else 1
     inputs, _ = make_inputs(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
-    trained = slice(burn_in, total - lookahead)
-    count = trained.stop - trained.start
-    length = min(sequence_length or count, count) if data.belief.memory else 1
-    is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * batch
-    is_uncut = not burn_in and (length == count or not data.belief.memory)
-    has_short_tail = count >= 4 * (lookahead + 1)  # A shared pass sends the gradient through that too.
-    shared = None
-    if is_one_minibatch and is_uncut and has_short_tail and agent.can_share_pass:
-        shared = SharedPass(inputs, data.belief.memory)
-    with agent.body.sharing(shared):
-        estimates = agent.estimate(inputs, data.belief.memory, data.actions)
-
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
-    valid = data.valid & (data.terminated | ~data.first[1:])
-    goes_on = tf.concat([valid[1:], tf.zeros_like(valid[:1])], axis=0) & ~data.truncated
+    window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]))
+    counted = window.valid
+    if trained_steps is not None:
+        counted &= trained_steps if time_major else tf.transpose(trained_steps)
     rewards = tf.clip_by_value(data.rewards, -1.0, 1.0) if clip_rewards else data.rewards
     rewards *= 1.0 if reward_norm is None else reward_norm
     discounts = tf.where(data.terminated, 0.0, discount_factor)
+    step_weights = tf.cast(counted, tf.float32) * (1.0 if weights is None else weights)
+    # Losses are divided by this. If it left out the other steps, a window with few would weigh more.
+    size = tf.reduce_sum(
+        tf.cast(window.valid[trained] & (True if weights is None else weights > 0), tf.float32)
+    )
+
+    def with_targets(estimates: Estimates) -> Minibatch:
+        shaped, targets = _targets(agent, window, estimates, rewards, discounts, data.truncated)
+        agent.scale.observe(targets[trained], rewards[trained], counted[trained])
+        steps = Minibatch(
+            inputs,
+            data.actions,
+            targets,
+            estimates.values,
+            estimates.log_probs,
+            step_weights,
+            rewards=shaped,
+            discounts=discounts,
+            next_inputs=nest_map(lambda x: x[1:], inputs),
+            imitation=None if imitation is None else imitation * tf.ones_like(step_weights),
+        )
+        return map_present(lambda x: x[trained], steps)
+
+    is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * batch
+    is_uncut = length == count or not memory
+    if is_one_minibatch and is_uncut and isinstance(agent, OnePassAgent) and agent.needs_only_one_pass:
+        tape = tf.GradientTape(persistent=True)
+        hidden, trained_hidden = _unroll_once(agent, inputs, memory, trained, tape)
+        steps = with_targets(agent.bootstrap(hidden, inputs, memory, data.actions))
+        with tape:
+            losses = agent.all_losses(trained_hidden, steps)
+        td_errors, sums = _descend(agent, tape, losses, steps, tf.maximum(size, 1.0))
+    else:
+        estimates = agent.estimate(inputs, memory, data.actions)
+        sequences = minibatches.cut(with_targets(estimates), length)
+        starts = range(trained.start, trained.stop, length)
+        memories = _memories_before(starts, agent, inputs, memory, estimates.memories)
+        td_errors, sums = _train_in_minibatches(agent, sequences, memories, size, batch_size, updates)
+        td_errors = minibatches.join(td_errors, count, batch)
+    td_errors = tf.pad(td_errors, [[burn_in, lookahead], [0, 0]])
+    means, metrics = nest_map(lambda x: x / tf.maximum(sums.steps, 1.0), (sums.losses, sums.metrics))
+    return UpdateResult(means, td_errors if time_major else tf.transpose(td_errors), metrics)
+
+
+def _unroll_once(
+    agent: OnePassAgent, inputs: Inputs, memory: Memory, trained: slice, tape: tf.GradientTape
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The hidden vectors of all steps, and of the trained ones. The burn-in stays off the tape."""
+    rows, batch = inputs.first.shape
+    # Without a memory the lookahead can stay off it too. With one, a second unroll would cost more.
+    stop = rows if memory else trained.stop
+    pieces = []
+    if trained.start:
+        hidden, memory = agent.advance(nest_map(lambda x: x[: trained.start], inputs), memory)
+        pieces.append(hidden)
+    with tape:
+        pieces.append(agent.unroll(nest_map(lambda x: x[trained.start : stop], inputs), memory)[0])
+        trained_hidden = pieces[-1][: (trained.stop - trained.start) * batch]
+    if stop < rows:
+        pieces.append(agent.unroll(nest_map(lambda x: x[stop:], inputs), memory)[0])
+    return tf.concat(pieces, axis=0), trained_hidden
+
+
+def _targets(
+    agent: Agent,
+    window: Window,
+    estimates: Estimates,
+    rewards: tf.Tensor,
+    discounts: tf.Tensor,
+    truncated: tf.Tensor,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The rewards as the shapers leave them, and the targets."""
+    goes_on = tf.concat([window.valid[1:], tf.zeros_like(window.valid[:1])], axis=0) & ~truncated
     lambdas = tf.where(goes_on, agent.td_lambda, 0.0)
 
     def returns(rewards: tf.Tensor) -> tf.Tensor:
         return compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)
 
-    targets = tf.stop_gradient(tf.where(valid, agent.targets(rewards, returns, estimates), 0.0))
-
-    agent.scale.observe(targets[trained], rewards[trained], valid[trained])
-    step_weights = tf.cast(valid, tf.float32) * (1.0 if weights is None else weights)
-    steps = Minibatch(
-        inputs,
-        data.actions,
-        targets,
-        estimates.values,
-        estimates.log_probs,
-        step_weights,
-        rewards=rewards,
-        discounts=discounts,
-        next_inputs=nest_map(lambda x: x[1:], inputs),
-    )
-
-    sequences = minibatches.cut(map_present(lambda x: x[trained], steps), length)
-    if imitation is not None:
-        if batch_size or updates:
-            raise ValueError("With imitation, update takes no batch_size and no updates.")
-        sequences = sequences._replace(imitation=imitation * tf.ones_like(sequences.weights))
-    starts = range(trained.start, trained.stop, length)
-    memories = _memories_before(starts, agent, inputs, data.belief.memory, estimates.memories)
-    if shared:
-        shared.trained = sequences.inputs
-    with agent.body.sharing(shared):
-        result = _train(agent, sequences, memories, batch_size, updates)
-    td_errors = tf.pad(minibatches.join(result.td_errors, count, batch), [[burn_in, lookahead], [0, 0]])
-    return result._replace(td_errors=td_errors if time_major else tf.transpose(td_errors))
+    for shaper in agent.parts_of(Shaper):
+        rewards = shaper.rewards(rewards, window)
+    targets = agent.targets(rewards, returns, estimates)
+    for shaper in agent.parts_of(Shaper):
+        targets = shaper.targets(targets, window, estimates)
+    return rewards, tf.stop_gradient(tf.where(window.valid, targets, 0.0))
 
 
 def _memories_before(starts: range, agent: Agent, inputs: Inputs, memory: Memory, stacked: Memory) -> Memory:
@@ -178,27 +224,41 @@ class _Sums(NamedTuple):
     metrics: dict[str, tf.Tensor]
 
 
-def _train(
-    agent: Agent, sequences: Minibatch, memories: Any, batch_size: int | None, updates: int | None
-) -> UpdateResult:
-    """Iterate minibatches of the `[length, count]` sequences through the agent's training ops."""
+def _descend(
+    agent: Agent, tape: tf.GradientTape, losses: Losses, batch: Minibatch, size: tf.Tensor
+) -> tuple[tf.Tensor, _Sums]:
+    """One step of the agent's training ops. Gives the TD errors, and what to log."""
+    metrics = agent.descend(tape, losses, batch, size)
+    used = tf.cast(batch.weights > 0, tf.float32)
+    diagnostics = {**losses.diagnostics, "td_error": tf.abs(losses.td_errors)}
+    steps = tf.reduce_sum(used)
+    return losses.td_errors * used, _Sums(
+        steps,
+        {name: tf.reduce_sum(term * batch.weights) for name, term in losses.terms.items()},
+        {name: tf.reduce_sum(values * used) for name, values in diagnostics.items()}
+        | {name: value * steps for name, value in metrics.items()},
+    )
+
+
+def _train_in_minibatches(
+    agent: Agent,
+    sequences: Minibatch,
+    memories: Memory,
+    steps: tf.Tensor,
+    batch_size: int | None,
+    updates: int | None,
+) -> tuple[tf.Tensor, _Sums]:
+    """Deal out the `[length, count]` sequences, and run the body again on each minibatch."""
     length, count = sequences.weights.shape
     size = min(count, max(1, batch_size // length)) if batch_size else count
     updates = updates or math.ceil(count / size)
     # Every minibatch divides by the steps of a full one, so that a short one weighs less.
-    full = tf.maximum(tf.reduce_sum(tf.cast(sequences.weights > 0, tf.float32)), 1.0) * (size / count)
+    full = tf.maximum(steps, 1.0) * (size / count)
 
-    def train(batch: Minibatch, memory: Any) -> tuple[tf.Tensor, Any]:
-        losses, metrics = agent.train_step(batch, memory, full)
-        used = tf.cast(batch.weights > 0, tf.float32)
-        diagnostics = {**losses.diagnostics, "td_error": tf.abs(losses.td_errors)}
-        steps = tf.reduce_sum(used)
-        return losses.td_errors * used, _Sums(
-            steps,
-            {name: tf.reduce_sum(term * batch.weights) for name, term in losses.terms.items()},
-            {name: tf.reduce_sum(values * used) for name, values in diagnostics.items()}
-            | {name: value * steps for name, value in metrics.items()},
-        )
+    def train(batch: Minibatch, memory: Memory) -> tuple[tf.Tensor, _Sums]:
+        with tf.GradientTape(persistent=True) as tape:
+            losses = agent.losses(batch, memory)
+        return _descend(agent, tape, losses, batch, full)
 
     def train_on(td_errors: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Any]:
         rows = tf.minimum(indices, count - 1)
@@ -208,12 +268,9 @@ def _train(
         return tf.tensor_scatter_nd_update(td_errors, indices[:, None], tf.transpose(errors)), sums
 
     if size == count and updates == 1:
-        td_errors, sums = train(sequences, memories)
-    else:
-        zero = tf.zeros([])
-        like = _Sums(zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
-        dealt = minibatches.deal(count, size, updates, agent.random)
-        td_errors, sums = scan(train_on, tf.zeros([count + 1, length]), dealt, like)
-        td_errors, sums = tf.transpose(td_errors[:-1]), nest_map(tf.reduce_sum, sums)
-    losses, metrics = nest_map(lambda total: total / tf.maximum(sums.steps, 1.0), (sums.losses, sums.metrics))
-    return UpdateResult(losses, td_errors, metrics)
+        return train(sequences, memories)
+    zero = tf.zeros([])
+    like = _Sums(zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
+    dealt = minibatches.deal(count, size, updates, agent.random)
+    td_errors, sums = scan(train_on, tf.zeros([count + 1, length]), dealt, like)
+    return tf.transpose(td_errors[:-1]), nest_map(tf.reduce_sum, sums)

@@ -11,6 +11,7 @@ from ..errors import UsageError, suggest
 from ..settings import FIELDS, flag, kind_of
 from ..settings.registry import AGENTS
 from ..settings.schema import GROUPS, PREPROCESSING
+from .short_help import SHORT_HELP, ShortHelp
 
 
 class _Parser(argparse.ArgumentParser):
@@ -81,18 +82,20 @@ SUMMARIES = {
     "train": "Train an agent. This is the default command.",
     "eval": "Play fresh episodes with a saved agent or a controller, and record them.",
     "resume": "Go on with a run from its latest checkpoint.",
+    "describe": "Say what a run is made of, or what these flags would train.",
     "compare": "Train agents and settings on environments and seeds, and write one report.",
     "tune": "Search for better settings, and check them on fresh seeds.",
     "explain": "Write a page on what a saved agent remembers.",
     "export": "Write a saved agent as a SavedModel, a LiteRT file and, if asked, ONNX.",
     "list": "Show the agents, memories, environments and presets.",
 }
-TRAINING_COMMANDS = ("train", "compare", "tune")
+TRAINING_COMMANDS = ("train", "describe", "compare", "tune")
 _USAGES = {
     "train": "[train] --agent AGENT --env ENV [flags]",
     "eval": "eval RUN [flags] | eval --controller NAME --env ENV [flags]",
     "compare": "compare [RUN ...] [--agents AGENT ... --envs ENV ...] [flags]",
     "tune": "tune --agent AGENT --env ENV [--trials N] [--steps N] [flags]",
+    "describe": "describe RUN | describe [the flags of train]",
     "list": "list",
 }
 
@@ -131,6 +134,11 @@ def _train(parser: _Parser) -> None:
     _add_quiet(parser)
     parser.add_argument("--out", metavar="RUN", help="the new run directory (default: under runs/)")
     _add_settings(parser)
+
+
+def _describe(parser: _Parser) -> None:
+    parser.add_argument("run", metavar="RUN", nargs="?", help="a run directory")
+    _train(parser)
 
 
 def _resume(parser: _Parser) -> None:
@@ -191,6 +199,7 @@ def _export(parser: _Parser) -> None:
 _GRAMMARS = {
     "train": _train,
     "resume": _resume,
+    "describe": _describe,
     "eval": _eval,
     "compare": _compare,
     "tune": _tune,
@@ -207,7 +216,13 @@ def make_parser(command: str) -> _Parser:
         if command == "train"
         else SUMMARIES[command],
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
+    if command in SHORT_HELP:
+        parser.add_argument("-h", "--help", action=ShortHelp, const=command, nargs=0, help="the common flags")
+    else:
+        parser.add_argument("-h", "--help", action="help", help="every flag")
+    parser.add_argument("--help-all", action="help", help="every flag")
     parser.add_argument("--version", action="version", version=f"beliefrl {__version__}")
     parser.add_argument(
         "--json", action="store_true", help="print the result on standard output, as one JSON object"

@@ -11,8 +11,17 @@ from typing import Any
 from .. import api
 from ..display import cell_text
 from ..errors import TrainingError, UsageError, WriteError
-from ..results import CompareResult, EvalResult, ExplainResult, ExportResult, TuneResult, info_text
-from ..settings.registry import AGENTS, MEMORIES, PRESETS
+from ..results import (
+    CompareResult,
+    DescribeResult,
+    EvalResult,
+    ExplainResult,
+    ExportResult,
+    TuneResult,
+    info_text,
+)
+from ..settings.presets import PRESETS
+from ..settings.registry import AGENTS, MEMORIES
 from ..system import process
 from ..system.console import command, redirected, say
 from . import flags
@@ -38,6 +47,7 @@ def _catalog() -> dict[str, Any]:
 _COMMANDS: dict[str, Callable[..., Any]] = {
     "train": api.train,
     "resume": api.resume,
+    "describe": api.describe,
     "eval": api.evaluate,
     "compare": api.compare,
     "tune": api.tune,
@@ -52,6 +62,14 @@ def _columns(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def _markdown(rows: list[list[Any]]) -> list[str]:
+    """Aligned, so that it reads in a terminal too."""
+    cells = [[flags.show(cell).replace("|", "\\|") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells]
+
+
 def _as_text(result: Any) -> list[str]:
     if isinstance(result, EvalResult):
         mean_length = sum(result.lengths) / len(result.lengths)
@@ -62,6 +80,13 @@ def _as_text(result: Any) -> list[str]:
             f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
             f"{info_text(result.info)}",
         ]
+    if isinstance(result, DescribeResult):
+        parts, settings = (_markdown(rows) for rows in result.tables())
+        title = f"{result.agent} ({result.paper})" if result.paper else result.agent
+        departures = (
+            [f"{title}, with these parts:", "", *parts] if result.parts else [f"{title}, with no parts."]
+        )
+        return [*departures, "", *settings]
     if isinstance(result, ExportResult):
         return [path for path in dataclasses.astuple(result) if path]
     if isinstance(result, CompareResult):

@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import settings
 from ..settings import Config
-from ..settings.registry import AGENTS, MEMORIES, PRESETS
-from ..settings.resolving import ATTENTION_ONLY
+from ..settings.presets import PRESETS
+from ..settings.registry import AGENTS, MEMORIES
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -26,7 +26,7 @@ def _setting_row(field: dataclasses.Field[Any]) -> list[str]:
     words = {"low": "from", "above": "above", "high": "to"}
     bounds = [f"{word} {limits[key]:,.10g}" for key, word in words.items() if limits[key] not in (None, 1e15)]
     agents = [name for name, entry in AGENTS.items() if needs & entry.traits]
-    if field.name in ATTENTION_ONLY:
+    if field.name == "recall_size":
         agents = [name for name in agents if "recurrent" in AGENTS[name].traits]
     return [
         f"`{settings.flag(field.name)}`",
@@ -76,7 +76,7 @@ def reference() -> str:
                 " ".join(needs.split()[1:]) or "any",
                 f"`{' '.join(settings.as_words(values))}`",
             ]
-            for needs, values in entry.defaults.items()
+            for needs, values in entry.needs.defaults.items()
         ]
         if rows:
             sections += [f"With `--memory {memory}`:", _table(["agents", "observation", "flags"], *rows)]
@@ -84,7 +84,7 @@ def reference() -> str:
         "Sequences and minibatches then grow to [hold an episode](memory.md#sequences-follow-episodes)."
     )
     presets = [
-        [f"`{name}`", text, f"`{' '.join(settings.as_words(values))}`"]
+        [f"`{name}`", text, f"`{' '.join(settings.as_words(values))}`" if values else "see [Parts](parts.md)"]
         for name, (text, values) in PRESETS.items()
     ]
     sections += ["## Presets", _table(["preset", "for", "flags"], *presets), "## Commands"]
@@ -94,7 +94,7 @@ def reference() -> str:
             [f"`{action.option_strings[0]}`", action.help or ""]
             for action in flags.make_parser(command)._actions
             if action.option_strings
-            and action.dest not in ("help", "version")
+            and action.dest not in ("help", "help_all", "version")
             and not (is_training and action.dest in settings.FIELDS)
         ]
         also = " It takes the settings above too." if is_training else ""

@@ -217,6 +217,6 @@ def _commands(
         texts = [str(value[0] if isinstance(value, tuple) and len(value) == 1 else value) for value in values]
         if not any("," in text or text.startswith(("(", "{")) for text in texts):  # Those need a config file.
             words += ["--vary", f"{name}={','.join(texts)}"]
-    behind = {run.path: settings.choices_behind(run.config, run.spec.observation_kind) for run in existing}
+    behind = {run.path: settings.choices_behind(run.resolved()) for run in existing}
     each = [command(*train_words(choices, path)) for path, choices in {**planned, **behind}.items()]
     return [command("compare", *words, "--out", out), "", *each]

@@ -16,9 +16,10 @@ from ..results import EvalResult
 from ..settings import Config
 from ..system.console import notice
 from ..system.interrupts import interruptible
+from ..system.seeding import seed_global_generators
 from ..training.assemble import open_evaluation_pool
 from ..training.backend.device import Compiler
-from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap
+from ..training.evaluation import Evaluator, fresh_seeds, step_cap
 from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
 from ..training.storage.rundir import Run

@@ -15,7 +15,6 @@ from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import TimeStep
 from ..envs.source import EnvSource
-from ..networks import AttentionBelief
 from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import nest_map, split_time
 from ..reports.belief_picture import draw_episode
@@ -26,8 +25,9 @@ from ..reports.trajectory import Trajectories, Trajectory
 from ..results import ExplainResult
 from ..system.console import say
 from ..system.files import make_folder
+from ..system.seeding import seed_global_generators
 from ..training.backend.device import Compiler
-from ..training.evaluation import Evaluator, fresh_seeds, seed_global_generators, step_cap
+from ..training.evaluation import Evaluator, fresh_seeds, step_cap
 from ..training.players import AgentPlayer
 from ..training.policy import load_agent
 from ..training.short_memory import ShortMemoryPlayer
@@ -174,7 +174,7 @@ def _attention(agent: Agent, inputs: Inputs) -> Any:
     memory = agent.body.memory
     if isinstance(memory, ActionRecall):
         memory = memory.inner
-    if not isinstance(memory, AttentionBelief):
+    if not hasattr(memory, "looks"):
         return None
     inputs = nest_map(lambda steps: steps[:_STEPS_OF_ATTENTION], inputs)
     weights = memory.looks(agent.body.features(inputs), inputs.first, memory.initial_belief(1))

@@ -49,18 +49,18 @@ def name_of(env: EnvLike) -> tuple[str, bool]:
 
 def with_env(run: Run, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str | None) -> Run:
     """The run on an environment that has moved, or with some keywords changed."""
-    config, importable = run.config, run.env_is_importable
+    importable = run.env_is_importable
     if env is not None:
         name, importable = name_of(env)
-        config = dataclasses.replace(config, env=name)
+        run = run.with_settings(env=name)
     elif not importable:
         raise UsageError(
-            f"{run.path} was trained on the function {config.env}. Name the environment with --env."
+            f"{run.path} was trained on the function {run.config.env}. Name the environment with --env."
         )
     if env_kwargs is not None:
         changed = check({"env_kwargs": env_kwargs})["env_kwargs"]
-        config = dataclasses.replace(config, env_kwargs=changed if env else config.env_kwargs | changed)
-    return dataclasses.replace(run, config=config, env_is_importable=importable)
+        run = run.with_settings(env_kwargs=changed if env else run.config.env_kwargs | changed)
+    return dataclasses.replace(run, env_is_importable=importable)
 
 
 def mention_imports(config: Config, env: EnvLike | None) -> None:

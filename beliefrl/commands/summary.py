@@ -8,6 +8,7 @@ from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
 from ..training.storage.rundir import Run
 from ..training.trainers.local import Trainer
+from .describe import describe_parts
 
 
 def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
@@ -20,8 +21,10 @@ def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
         ("inputs", _inputs(config)),
         ("actions", str(run.spec.action)),
         ("networks", _networks(config, trainer)),
+        ("parts", ", ".join(part.name for part in describe_parts(run.resolved(), run.spec, agent)) or "none"),
         ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
         ("path", trainer.path),
+        ("pool", f"{config.workers * config.n_envs} environments, for {config.t_max} steps a session"),
     ]
     if agent.state_sizes and not episode_cap(config, source):
         lines.append(("sequences", _sequences(config)))
@@ -45,7 +48,7 @@ def _inputs(config: Config) -> str:
         inputs.append("the previous action")
     if config.previous_reward:
         inputs.append("the previous reward (which a deployed agent then needs too; see --no-previous-reward)")
-    if config.memory != "none":
+    if config.memory != "none" and config.start_flag:
         inputs.append("whether an episode starts")
     return ", ".join(inputs)
 
@@ -66,6 +69,8 @@ def _sequences(config: Config) -> str:
     text = f"{config.sequence_length or config.t_max} steps"
     if config.align_sequences and config.replay != "none":
         text += ", from the starts of episodes"
+    if not config.stored_state and config.replay != "none":
+        text += ", from a zero state"
     return f"{text}, after a burn-in of {config.burn_in}" if config.burn_in else text
 
 

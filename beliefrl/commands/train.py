@@ -64,12 +64,12 @@ def train_run(
         stack.callback(trainer.close)
         loop = TrainingLoop(run, trainer, source, callback)
         if is_new:
-            loop.create()
+            loop.saver.create()
         stack.enter_context(run.locked())
         if not is_new:
             before = Run.open(run.path).config
             _check_steps_left(run, before)
-            loop.restore(before)
+            loop.saver.restore(before)
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:

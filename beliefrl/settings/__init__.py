@@ -1,18 +1,29 @@
 """The settings of a run: their schema, their defaults, and how a user's choices are resolved."""
 
 from .checking import FIELDS, as_words, check, flag, imported_names, kind_of, read_file, to_number
-from .own_agents import entry_for
-from .resolving import DERIVED, choices_behind, choose, probe_cap, resolve
+from .classes import entry_for
+from .resolving import (
+    DERIVED,
+    Resolved,
+    choices_behind,
+    choose,
+    effects_in,
+    probe_cap,
+    resolve,
+    resolve_with_sources,
+)
 from .schema import Config
 
 __all__ = [
     "DERIVED",
     "FIELDS",
     "Config",
+    "Resolved",
     "as_words",
     "check",
     "choices_behind",
     "choose",
+    "effects_in",
     "entry_for",
     "flag",
     "imported_names",
@@ -20,5 +31,6 @@ __all__ = [
     "probe_cap",
     "read_file",
     "resolve",
+    "resolve_with_sources",
     "to_number",
 ]

@@ -13,7 +13,8 @@ from types import NoneType, UnionType
 from typing import Any
 
 from ..errors import UsageError, suggest
-from .registry import AGENTS, MEMORIES, PRESETS
+from .presets import PRESETS
+from .registry import AGENTS, MEMORIES
 from .schema import CODE_SETTINGS, ENCODERS, Config
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}

@@ -3,16 +3,11 @@
 A short name stands for a class's `module:name`, so they are made in the same way as a user's own.
 """
 
-import contextlib
-import inspect
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import UsageError
-from ..system.startup import import_tensorflow
-from ..system.usercode import import_object
+from ..memory_needs import ATTENTION_NEEDS, GATED_NEEDS, TRANSFORMER_NEEDS, MemoryNeeds
 
 
 @dataclass(frozen=True)
@@ -24,36 +19,30 @@ class AgentEntry:
     summary: str
     traits: frozenset[str]
     defaults: Mapping[str, Mapping[str, Any]]
-    own_defaults: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # Of a user's class; they win over all others.
+    # Of a user's class: defaults that win over all others, and the shipped agent that it takes after.
+    own_defaults: Mapping[str, Any] = field(default_factory=dict)
+    ancestor: str = ""
 
 
 @dataclass(frozen=True)
 class MemoryEntry:
-    """`keywords` names the setting behind each keyword of the constructor. `defaults` override an agent's,
-    by the trait that it must have; a kind of observation after the trait narrows that further."""
-
     reference: str
     summary: str
-    keywords: Mapping[str, str] = field(default_factory=dict)
-    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    needs: MemoryNeeds
 
 
-def import_class(reference: str, base: type, flag: str) -> Any:
-    found = pkgutil.resolve_name(reference) if reference.startswith("beliefrl.") else import_object(reference)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise UsageError(f"{flag} {reference} must be a subclass of beliefrl's {base.__name__}.")
-    if inspect.isabstract(found):
-        missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
-        raise UsageError(f"{flag} {reference} must define {missing}.")
-    return found
-
-
-def agent_class(name: str) -> Any:
-    import_tensorflow()
-    reference = AGENTS[name].reference if name in AGENTS else name
-    return import_class(reference, pkgutil.resolve_name("beliefrl.agents:Agent"), "--agent")
+MEMORIES = {
+    "lstm": MemoryEntry("beliefrl.networks:LSTMBelief", "long short-term memory", GATED_NEEDS),
+    "gru": MemoryEntry("beliefrl.networks:GRUBelief", "gated recurrent unit", GATED_NEEDS),
+    "attention": MemoryEntry(
+        "beliefrl.networks:AttentionBelief",
+        "an LSTM, and attention over the episode's earlier steps",
+        ATTENTION_NEEDS,
+    ),
+    "transformer": MemoryEntry(
+        "beliefrl.networks:TransformerBelief", "attention with no LSTM beneath it", TRANSFORMER_NEEDS
+    ),
+}
 
 
 def _entry(class_name: str, summary: str, traits: str, *layers: dict[str, Any], **kinds: Any) -> AgentEntry:
@@ -61,50 +50,6 @@ def _entry(class_name: str, summary: str, traits: str, *layers: dict[str, Any], 
     pictures = {kind: {"hidden": (), **kinds.get(kind, {})} for kind in ("grid", "image")}
     defaults = {"vector": vector, **pictures}
     return AgentEntry(f"beliefrl.agents:{class_name}", summary, frozenset(traits.split()), defaults)
-
-
-MEMORIES = {
-    "lstm": MemoryEntry("beliefrl.networks:LSTMBelief", "long short-term memory"),
-    "gru": MemoryEntry("beliefrl.networks:GRUBelief", "gated recurrent unit"),
-    "attention": MemoryEntry(
-        "beliefrl.networks:AttentionBelief",
-        "an LSTM, and attention over the episode's earlier steps",
-        {"span": "memory_span", "heads": "memory_heads", "layers": "memory_layers"},
-        {
-            "q": {"double": False, "max_grad_norm": 1.0, "recall_size": 4},
-            "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
-            "policy": {"reward_head": True, "activation": "relu"},
-        },
-    ),
-}
-
-
-def memory_family(memory: str) -> str:
-    """The shipped memory whose flags and defaults a user's subclass keeps; otherwise `memory` itself."""
-    if ":" not in memory:
-        return memory
-    import_tensorflow()
-    with contextlib.suppress(UsageError):  # Building the agent says what is wrong with the name.
-        own = import_object(memory)
-        for name, entry in MEMORIES.items():
-            if isinstance(own, type) and issubclass(own, pkgutil.resolve_name(entry.reference)):
-                accepted = inspect.signature(getattr(own, "__init__")).parameters  # noqa: B009
-                takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
-                return name if takes_any or entry.keywords.keys() <= accepted.keys() else memory
-    return memory
-
-
-def attends(memory: str | None) -> bool:
-    return memory_family(memory or "none") == "attention"
-
-
-def memory_defaults(memory: str, traits: frozenset[str], observation_kind: str) -> dict[str, Any]:
-    defaults: dict[str, Any] = {}
-    entry = MEMORIES.get(memory_family(memory))
-    for needs, values in entry.defaults.items() if entry else ():
-        if set(needs.split()) <= traits | {observation_kind}:
-            defaults |= values
-    return defaults
 
 
 RECURRENT = {
@@ -267,41 +212,5 @@ AGENTS = {
         RECURRENT,
         _SAC_MEMORY,
         image=_SAC_IMAGES | {"sequence_length": 16},
-    ),
-}
-
-PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "long-memory": (
-        "on-policy agents whose cue lies 100 steps or more before its reward",
-        {"t_max": 256, "n_envs": 8, "gamma": 0.997},
-    ),
-    "nature-dqn": (
-        "the Atari DQN of Mnih et al. (2015), with Adam",
-        {
-            "features": "nature",
-            "hidden": (),
-            "layer_norm": False,
-            "frame_stack": 4,
-            "n_envs": 4,
-            "t_max": 8,
-            "batch_size": 32,
-            "replay_ratio": 8.0,
-            "replay_size": 500_000,
-            "learning_starts": 10_000,
-            "target_period": 10_000,
-            "epsilon_start": 1.0,
-            "epsilon_end": 0.1,
-            "epsilon_steps": 1_000_000,
-            "n_step": 1,
-            "double": False,
-            "dueling": False,
-            "gap_boost": 0.0,
-            "loss": "huber",
-            "clip_rewards": True,
-            "reward_norm": 1.0,
-            "optimizer": "adam",
-            "lr": 2.5e-4,
-            "lr_end": 1.0,
-        },
     ),
 }

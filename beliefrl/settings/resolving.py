@@ -1,20 +1,22 @@
-"""From what the user gave to a Config: defaults, preset, file and flags in that order."""
+"""From what the user gave to a Config, and to where each of its values came from."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from ..specs import EpisodeLengths
 from ..system.console import notice
 from .checking import FIELDS, check, flag
+from .classes import entry_for, needs_of
 from .counts import updates_per_session
+from .effects import Effects
 from .inheriting import inherited
-from .own_agents import entry_for
-from .registry import PRESETS, attends, memory_defaults
+from .presets import preset_settings
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
+# Their defaults follow from other settings.
 DERIVED = (
     "schedule_steps",
     "eval_every",
@@ -24,114 +26,169 @@ DERIVED = (
     "burn_in",
     "eval_share",
 )
-_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "overlap")
-ATTENTION_ONLY = ("memory_span", "memory_heads", "memory_layers", "recall_size")
+CHOSEN_SOURCES = ("run", "file", "flag")
+
+
+class Resolved(NamedTuple):
+    """A source is `default`, `agent`, `observation`, `memory`, `episodes`, `preset`, or a chosen one."""
+
+    config: Config
+    sources: dict[str, str]
 
 
 def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[str, Any]:
-    """The user's choices that apply to their agent, on top of their preset's. `parent` is that of --init."""
+    """The user's choices that apply to their agent. `parent` is the config of --init."""
     typed = check(settings)
-    from_parent = inherited(parent, typed) if parent else {}
-    given = typed | from_parent
+    given = typed | (inherited(parent, typed) if parent else {})
     if not given.get("env"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
-    entry = entry_for(agent, given.get("memory"))
-    traits, memory = entry.traits, given.get("memory", entry.own_defaults.get("memory"))
-
-    replay = f" with --replay {given.get('replay', Config.replay)}"
-
-    def why_unused(name: str) -> str | None:
-        """None if the setting applies; otherwise the flag that rules it out, or "" if the agent does."""
-        if (needs := FIELDS[name].metadata["needs"]) and not needs & traits:
-            return ""
-        if name == "workers" and "a3c" not in traits and not given.get("ray"):
-            return " without --ray"
-        if name in _REPLAY_ONLY and given.get("replay") == "none":
-            return replay
-        if name == "overlap" and given.get("ray"):
-            return " with --ray"
-        if name.startswith("priority_") and given.get("replay") != "prioritized":
-            return replay
-        if name in ATTENTION_ONLY and "recurrent" not in traits:
-            return ""
-        if name in ATTENTION_ONLY and not attends(memory):
-            return " without --memory attention"
-        if name == "demo_updates" and not given.get("demos"):
-            return " without --demos"
-        if name in ("replay_ratio", "epochs") and given.get("updates_per_session"):
-            return " with --updates-per-session"
-        return None
-
-    unused = {name: reason for name in typed if (reason := why_unused(name)) is not None}
+    effects = Effects(_preset(given) | given)
+    unused = {name: reason for name in typed if (reason := effects.why_unused(name)) is not None}
     for reason in dict.fromkeys(unused.values()):
         names = ", ".join(flag(name) for name in unused if unused[name] == reason)
         notice(f"{names}: not used by {agent}{reason}.")
-    return {name: value for name, value in _on_preset(given).items() if why_unused(name) is None}
+    return {name: value for name, value in given.items() if effects(name)}
 
 
-def _on_preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Alone, --n-step asks for plain n-step returns, and --target-period for hard target updates."""
-    settings = (PRESETS[given["preset"]][1] if given.get("preset") else {}) | dict(given)
-    pairs = (("n_step", "td_lambda"), ("target_period", "target_tau"))
-    return {implied: 1.0 for name, implied in pairs if settings.get(name)} | settings
+def _preset(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    if not chosen.get("preset"):
+        return {}
+    agent = entry_for(chosen["agent"], chosen.get("memory")).ancestor or chosen["agent"]
+    settings = preset_settings(chosen["preset"], agent)
+    effects = Effects({**settings, **chosen})
+    return {name: value for name, value in settings.items() if effects(name)}
 
 
 def probe_cap(chosen: Mapping[str, Any], observation_kind: str) -> int | None:
-    """The longest episode that would change a default; None if `resolve` has no use for episode lengths."""
+    """The longest episode that a sequence would grow to hold; None if the agent has no sequences."""
     config = resolve(chosen, observation_kind)
-    sized_by_hand = "sequence_length" in chosen or ("t_max" in chosen and config.replay == "none")
-    if config.memory == "none" or (sized_by_hand and not attends(config.memory)):
+    if "recurrent" not in entry_for(config.agent, config.memory).traits:
         return None
-    return longest_sequence(config.memory, observation_kind)
+    return longest_sequence(needs_of(config.memory), observation_kind)
+
+
+class _Layers:
+    """Values with their sources. A value gives way only to one from a source at least as strong."""
+
+    # "class" is a user's agent's own `defaults`.
+    _STRENGTHS = ("default", "agent", "observation", "memory", "episodes", "class", "preset", *CHOSEN_SOURCES)
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self.sources = dict.fromkeys(FIELDS, "default")
+
+    def add(self, source: str, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if self._STRENGTHS.index(source) >= self._STRENGTHS.index(self.sources[name]):
+                self.values[name], self.sources[name] = value, source
+
+    def change(self, source: str, values: Mapping[str, Any]) -> None:
+        """The same, but a value that stays as it is keeps its source."""
+        config = self.config()
+        self.add(source, {name: value for name, value in values.items() if value != getattr(config, name)})
+
+    def config(self) -> Config:
+        return Config(**self.values)
 
 
 def resolve(
     chosen: Mapping[str, Any], observation_kind: str = "vector", episodes: EpisodeLengths | None = None
 ) -> Config:
-    """Fill in the defaults for this agent, memory and environment, and those that follow from others."""
-    entry = entry_for(chosen["agent"], chosen.get("memory"))
-    defaults = {**entry.defaults["vector"], **entry.defaults[observation_kind]}
-    chosen = {**entry.own_defaults, **chosen}
-    defaults |= memory_defaults(chosen.get("memory", "none"), entry.traits, observation_kind)
-    if "q" in entry.traits and (chosen.get("init") or chosen.get("demos")):
+    return resolve_with_sources(chosen, observation_kind, episodes).config
+
+
+def resolve_with_sources(
+    chosen: Mapping[str, Any],
+    observation_kind: str = "vector",
+    episodes: EpisodeLengths | None = None,
+    origins: Mapping[str, str] | None = None,
+) -> Resolved:
+    """`origins` has the source of each choice that is not a flag.
+
+    Every rule here reads values, and never asks whether one was chosen. So giving a setting the value that
+    it would have had changes nothing.
+    """
+    entry, layers, preset = entry_for(chosen["agent"], chosen.get("memory")), _Layers(), _preset(chosen)
+    for name, value in chosen.items():
+        layers.add((origins or {}).get(name, "flag"), {name: value})
+    layers.add("preset", preset)
+    layers.add("class", entry.own_defaults)
+    config = layers.config()
+
+    defaults = dict(entry.defaults["vector"])
+    if "q" in entry.traits and (config.init or config.demos):
         defaults["epsilon_start"] = 0.1  # Random play would throw the head start away.
+    of_pictures = dict(entry.defaults[observation_kind]) if observation_kind != "vector" else {}
+    if config.features == "mlp":  # Then the hidden layers are all that there is.
+        of_pictures.pop("hidden", None)
     if observation_kind == "image":
-        defaults |= {"eval_episodes": 8, "final_episodes": 24}
-    if chosen.get("features") == "mlp":
-        defaults["hidden"] = entry.defaults["vector"].get("hidden", Config.hidden)
-    config = Config(**defaults | chosen)
-    config = Config(**defaults | sized_defaults(config, entry.traits, observation_kind, episodes) | chosen)
-    if config.replay == "none" and "t_max" not in chosen:  # A sequence then lies inside one session.
-        config = dataclasses.replace(config, t_max=max(config.t_max, config.sequence_length or 1))
+        of_pictures |= {"eval_episodes": 8, "final_episodes": 24}
+    layers.add("agent", defaults)
+    layers.add("observation", of_pictures)
+    needs, of_memory = needs_of(layers.config().memory), {}
+    for traits, values in needs.defaults.items():
+        of_memory |= values if set(traits.split()) <= entry.traits | {observation_kind} else {}
+    layers.add("memory", of_memory)
+
+    usual = Config(**defaults | of_pictures | of_memory)
+    for name, implied in (("n_step", "td_lambda"), ("target_period", "target_tau")):
+        # Alone, --n-step asks for plain n-step returns, and --target-period for hard target updates.
+        unchosen = (entry.own_defaults | preset).get(name, getattr(usual, name))
+        if name in chosen and chosen[name] not in (None, 0, unchosen) and implied not in chosen:
+            layers.change(layers.sources[name], {implied: 1.0})
+        elif preset.get(name) and implied not in preset:
+            layers.change("preset", {implied: 1.0})
+    if "recurrent" in entry.traits:
+        sized = sized_defaults(layers.config(), usual, entry.traits, needs, observation_kind, episodes)
+        layers.change("episodes" if episodes else "memory", sized)
+    if (config := layers.config()).replay == "none":  # A sequence then lies inside one session.
+        layers.change(
+            "episodes" if episodes else "memory", {"t_max": max(config.t_max, config.sequence_length or 1)}
+        )
+    _derive(layers, usual, entry.traits, episodes)
+    _check_together(config := layers.config())
+    return Resolved(config, {name: "agent" if of == "class" else of for name, of in layers.sources.items()})
+
+
+def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: EpisodeLengths | None) -> None:
+    config = layers.config()
+    schedule = config.schedule_steps or config.steps
+    eval_every = max(1, schedule // 20)
+    is_usual_evaluation = (
+        config.eval_every in (None, eval_every) and config.eval_episodes == usual.eval_episodes
+    )
+    derived = {
+        "schedule_steps": schedule,
+        "eval_every": eval_every,
+        "checkpoint_every": max(1, schedule // 10),
+        "epsilon_steps": max(1, schedule // 5),
+        "updates_per_session": updates_per_session(config, traits),
+        "eval_share": 0.2 if is_usual_evaluation and config.target_return is None else None,
+        "burn_in": burn_in_for(config, episodes),
+    }
+    for name, value in derived.items():
+        if getattr(config, name) is None:
+            layers.values[name] = value
+            layers.sources[name] = "memory" if name == "burn_in" and value else "default"
+
+
+def _check_together(config: Config) -> None:
     if len(config.resize) > 2:
         raise UsageError("--resize takes a height and a width, or one size for both.")
     if config.target_return is not None and config.eval_every == 0:
         raise UsageError("--target-return needs evaluations, but --eval-every 0 turns them off.")
 
-    schedule = config.schedule_steps or config.steps
-    derived: dict[str, Any] = {
-        "schedule_steps": schedule,
-        "eval_every": max(1, schedule // 20),
-        "checkpoint_every": max(1, schedule // 10),
-        "epsilon_steps": max(1, schedule // 5),
-        "updates_per_session": updates_per_session(config, entry.traits),
-        "eval_share": None if {"eval_every", "eval_episodes", "target_return"} & chosen.keys() else 0.2,
-        "burn_in": burn_in_for(config, episodes),
-    }
-    unset = {name: value for name, value in derived.items() if getattr(config, name) is None}
-    return dataclasses.replace(config, **unset)
+
+def effects_in(resolved: Resolved) -> Effects:
+    values = dataclasses.asdict(resolved.config)
+    if resolved.sources["updates_per_session"] == "default":  # It follows the ratio, and does not replace it.
+        del values["updates_per_session"]
+    return Effects(values)
 
 
-def choices_behind(config: Config, observation_kind: str) -> dict[str, Any]:
-    """Choices that lead to `config`, without those that follow from the defaults or from each other."""
-    values = dataclasses.asdict(config)
-    chosen = {name: values[name] for name in ("agent", "env", "steps", "preset") if values[name]}
-    while True:
-        reached = dataclasses.asdict(resolve(_on_preset(chosen), observation_kind))
-        differing = [name for name in values if name not in chosen and values[name] != reached[name]]
-        if not differing:
-            return chosen
-        causes = [name for name in differing if name not in DERIVED]
-        others = [name for name in differing if name != "eval_share"]  # Which follows from one of them.
-        chosen |= {name: values[name] for name in causes or others or differing}
+def choices_behind(resolved: Resolved) -> dict[str, Any]:
+    """What to type to train such a run again."""
+    config, has_effect = resolved.config, effects_in(resolved)
+    chosen = [name for name, source in resolved.sources.items() if source in CHOSEN_SOURCES]
+    return {name: getattr(config, name) for name in chosen if has_effect(name)}

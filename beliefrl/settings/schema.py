@@ -50,7 +50,7 @@ class RunSettings:
     steps: int = _count(500_000, "environment steps to train for")
     schedule_steps: int | None = _count(None, "steps over which schedules run (default: --steps)")
     seed: int = _count(0, "seed of everything random", low=0, high=2**32 - 1)
-    preset: str | None = _setting(None, "a named group of settings; see `list`")
+    preset: str | None = _setting(None, "textbook, or another named group of settings; see `list`")
     init: str | None = _setting(None, "a run whose best weights and scaling to start from")
     demos: str | None = _setting(
         None, "a folder of recorded trajectories, or a Minari dataset, to learn from first"
@@ -71,7 +71,7 @@ class RunSettings:
     eval_share: float | None = _setting(
         None,
         "evaluation steps allowed for each training step (default: 0.2, or"
-        " no limit with --eval-every, --eval-episodes or --target-return)",
+        " no limit with --target-return, or with another --eval-every or --eval-episodes)",
         above=0,
     )
     eval_max_steps: int | None = _count(
@@ -128,6 +128,16 @@ class NetworkSettings:
     )
     memory_heads: int = _count(4, "attention heads", high=256, needs="recurrent")
     memory_layers: int = _count(1, "attention blocks", high=32, needs="recurrent")
+    memory_skip: bool = _setting(
+        True, "join the features to the memory's output, and normalise both", needs="recurrent"
+    )
+    chrono_init: bool = _setting(True, "start with gates that remember for 2 to 100 steps", needs="recurrent")
+    attention_leak: float = _fraction(
+        0.3, "share of an even softmax's gradient added to attention's", "recurrent"
+    )
+    position_pace: float = _setting(
+        10.0, "how much faster attention's tables of positions learn", above=0, needs="recurrent"
+    )
     recall_size: int = _count(
         0, "with attention and 9 to 1,024 actions: numbers kept on each action's latest use", 0, 64, "q"
     )
@@ -136,8 +146,12 @@ class NetworkSettings:
     )
     previous_action: bool = _setting(False, "give the agent its previous action")
     previous_reward: bool = _setting(False, "give the agent its previous reward")
+    start_flag: bool = _setting(True, "tell the memory when an episode starts", needs="recurrent")
+    code_bits: bool = _setting(True, "also give the agent the low bits of bytes that may be codes")
     frame_stack: int = _count(1, "show the agent this many of its latest observations", high=64)
     scale_observations: bool = _setting(True, "standardise observations by running statistics")
+    robust_inputs: bool = _setting(True, "keep outlying readings out of those statistics")
+    action_emphasis: bool = _setting(True, "scale up the actions that the critics are given", needs="sac")
     activation: str = _setting("relu", "of hidden layers", choices=("relu", "tanh", "elu", "gelu", "swish"))
     initializer: str = _setting("glorot", "of hidden layers", choices=("glorot", "he", "lecun", "orthogonal"))
     layer_norm: bool = _setting(False, "normalise each dense hidden layer")
@@ -152,7 +166,7 @@ class UpdateSettings:
     td_lambda: float = _fraction(1.0, "lambda of Q(lambda) or GAE; 1 if only --n-step is set", "value")
     n_step: int | None = _count(None, "steps after which returns bootstrap", high=1024, needs="value")
     reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
-    robust_scaling: bool = _setting(True, "keep a freak reward out of the statistics that scale the others")
+    robust_scaling: bool = _setting(True, "keep outlying rewards out of the statistics that scale the others")
     clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
     sequence_length: int | None = _count(
@@ -202,8 +216,17 @@ class ReplaySettings:
     )
     overlap: bool = _setting(False, "step Python environments while the last update runs", needs="replay")
     align_sequences: bool = _setting(False, "start replayed sequences where episodes start", needs="burn-in")
+    stored_state: bool = _setting(
+        True, "start replayed sequences from the belief that acted, and not from zeros", needs="burn-in"
+    )
     priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay")
     priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")
+    priority_norm: str = _setting(
+        "replay",
+        "over what importance weights have mean 1; batch is biased if that holds few sequences",
+        choices=("replay", "batch"),
+        needs="replay",
+    )
     target_period: int = _count(
         0, "steps between target updates; 0 for every minibatch", low=0, needs="replay"
     )
@@ -239,6 +262,7 @@ class PolicySettings:
     episode_cap: int = _count(2000, "where training cuts off an episode", high=100_000, needs="episodes")
     epochs: int = _count(1, "passes over each session", high=1000, needs="ppo")
     clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
+    standardise_advantages: bool = _setting(True, "in each minibatch", needs="ppo")
 
 
 @dataclass(frozen=True)

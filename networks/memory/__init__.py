@@ -1,6 +1,7 @@
 """Hidden-state networks: what an agent remembers from one step to the next."""
 
-from .attention import AttentionBelief
+from ...memory_needs import MemoryNeeds
+from .attention import AttentionBelief, TransformerBelief
 from .cell import CellBelief
 from .checking import check_memory
 from .gated import GRUBelief, LSTMBelief
@@ -14,6 +15,8 @@ __all__ = [
     "LSTMBelief",
     "LargeBelief",
     "Memory",
+    "MemoryNeeds",
     "NoBelief",
+    "TransformerBelief",
     "check_memory",
 ]

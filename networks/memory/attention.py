@@ -1,4 +1,4 @@
-"""Attention over an episode's earlier steps, beside an LSTM."""
+"""Attention over an episode's earlier steps, alone or above an LSTM."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,15 +9,14 @@ import tf_keras
 from tf_keras import layers as keras_layers
 
 from ...errors import UsageError
+from ...memory_needs import ATTENTION_NEEDS, TRANSFORMER_NEEDS
 from ..layers import LayerStyle
 from ..tensors import merge_time, split_time
 from .gated import LSTMBelief
 from .interface import LargeBelief, Memory
 
-# The learned tables are multiplied by this, so that Adam moves them that much faster than other weights.
-_TABLE_PACE = 10.0
 _HIDDEN_FROM_VIEW = -1e9
-_LEAK = 0.3
+_SCORE_COPIES = 4  # That an update holds at once.
 
 
 class _Position(NamedTuple):
@@ -27,13 +26,13 @@ class _Position(NamedTuple):
     reach: tf.Tensor  # Earlier steps that it may look at: fewer, if the cache started empty in mid-episode.
 
 
-def leaky_softmax(scores: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
+def leaky_softmax(scores: tf.Tensor, visible: tf.Tensor, leak: float) -> tf.Tensor:
     """The softmax over the visible scores, with a share of an even softmax's gradient added to its own.
 
     Once a step attends firmly to the wrong one, the true gradient for the right one is nearly zero, and it
     stays wrong for good. The leak lets every visible step still make its case.
     """
-    if scores.shape[-2] == 1:  # Acting. An exported model must hold no custom gradient.
+    if not leak or scores.shape[-2] == 1:  # One step is acting, and an export must hold no custom gradient.
         return tf.nn.softmax(tf.where(visible, scores, _HIDDEN_FROM_VIEW))
     even = tf.cast(visible, tf.float32)
     even /= tf.reduce_sum(even, axis=-1, keepdims=True)
@@ -46,7 +45,7 @@ def leaky_softmax(scores: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
             def through(shares: tf.Tensor) -> tf.Tensor:
                 return shares * (upstream - tf.reduce_sum(shares * upstream, axis=-1, keepdims=True))
 
-            return through(weights) + _LEAK * through(even)
+            return through(weights) + leak * through(even)
 
         return weights, gradient
 
@@ -64,8 +63,15 @@ class AttentionBelief(LargeBelief):
         span: how many earlier steps a step can look at.
         heads: attention heads in a block. They must divide `size`.
         layers: the number of blocks.
+        leak: the share of an even softmax's gradient that is added to the true one.
+        table_pace: multiplies the tables of positions, which Adam then moves that much faster.
+        skip: the output also holds the features and the LSTM's output, and not only the last block's.
+        chrono: as for `LSTMBelief`.
         style: its precision.
     """
+
+    needs = ATTENTION_NEEDS
+    _lstm_states = 2
 
     def __init__(
         self,
@@ -74,30 +80,38 @@ class AttentionBelief(LargeBelief):
         span: int = 128,
         heads: int = 4,
         layers: int = 1,
+        leak: float = 0.3,
+        table_pace: float = 10.0,
+        skip: bool = True,
+        chrono: bool = True,
         style: LayerStyle | None = None,
     ) -> None:
         if size % heads:
             raise UsageError(f"--memory-heads must divide --memory-size, but {heads} does not divide {size}.")
         style = style or LayerStyle()
         super().__init__(dtype=style.dtype, autocast=False)
-        self.size, self.span = size, span
-        self.state_sizes = (size, size, 2, *[span * size] * (2 * layers))
-        self.lstm = LSTMBelief(size, style=style)
-        self.blocks = [_Block(size, span, heads, style) for _ in range(layers)]
+        self.size, self.span, self._head_count, self._has_skip = size, span, heads, skip
+        self.state_sizes = (*[size] * self._lstm_states, 2, *[span * size] * (2 * layers))
+        self.lstm = LSTMBelief(size, chrono=chrono, style=style) if self._lstm_states else None
+        self.blocks = [_Block(size, span, heads, leak, table_pace, style) for _ in range(layers)]
         self.normalization = style.normalization()
 
     def build(self, input_shape: tf.TensorShape) -> None:
-        self.lstm.build(input_shape)
+        if self.lstm is not None:
+            self.lstm.build(input_shape)
         fits = input_shape[-1] == self.size
         self.resize = tf.identity if fits else keras_layers.Dense(self.size, dtype=self.dtype_policy)
 
     def stored(self, belief: Memory) -> Memory:
-        return tuple(belief[:3])
+        return tuple(belief[: self._lstm_states + 1])
 
     def restored(self, stored: Memory) -> Memory:
-        output, cell, position = stored
-        empty_cache = tf.zeros([output.shape[0], 0])
-        return (output, cell, position * [1.0, 0.0], *[empty_cache] * (2 * len(self.blocks)))
+        *lstm_belief, position = stored
+        empty_cache = tf.zeros([position.shape[0], 0])
+        return (*lstm_belief, position * [1.0, 0.0], *[empty_cache] * (2 * len(self.blocks)))
+
+    def extra_floats(self, length: int) -> int:
+        return _SCORE_COPIES * self._head_count * len(self.blocks) * (length + self.span)
 
     def call(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
         return self._run(features, first, belief)[:2]
@@ -110,17 +124,21 @@ class AttentionBelief(LargeBelief):
         self, features: tf.Tensor, first: tf.Tensor, belief: Memory
     ) -> tuple[tf.Tensor, Memory, list[tf.Tensor]]:
         length, features = first.shape[0], tf.cast(features, self.compute_dtype)
-        outputs, cells = self.lstm.states_after_each_step(features, first, belief[:2])
-        position = self._position(first, belief[2])
-        seen = [merge_time(features), merge_time(outputs)]
-        stream, caches, looks = self.resize(seen[0]) + seen[1], [], []
-        for block, keys, values in zip(self.blocks, belief[3::2], belief[4::2], strict=True):
+        start, *cached = belief[self._lstm_states :]
+        position = self._position(first, start)
+        seen, lstm_states = [merge_time(features)], tuple[tf.Tensor, ...]()
+        stream, caches, looks = self.resize(seen[0]), [], []
+        if self.lstm is not None:
+            lstm_states = self.lstm.states_after_each_step(features, first, belief[:2])
+            seen.append(merge_time(lstm_states[0]))
+            stream += seen[-1]
+        for block, keys, values in zip(self.blocks, cached[::2], cached[1::2], strict=True):
             stream, cache, weights = block(stream, position, (keys, values))
             caches += cache
             looks.append(weights)
-        hidden = self.normalization(tf.concat([*seen, stream], axis=-1))
+        hidden = self.normalization(tf.concat([*seen, stream], axis=-1) if self._has_skip else stream)
         next_position = tf.stack([position.number[-1], position.reach[-1]], axis=-1) + 1
-        after = (outputs[-1], cells[-1], next_position, *caches)
+        after = (*(states[-1] for states in lstm_states), next_position, *caches)
         return split_time(hidden, length), tuple(tf.cast(state, tf.float32) for state in after), looks
 
     def _position(self, first: tf.Tensor, start: tf.Tensor) -> _Position:
@@ -132,16 +150,26 @@ class AttentionBelief(LargeBelief):
         return _Position(number, reach)
 
 
+class TransformerBelief(AttentionBelief):
+    """The same blocks with no LSTM beneath them. It has no loop over time, and no memory beyond its span."""
+
+    needs = TRANSFORMER_NEEDS
+    _lstm_states = 0
+
+
 class _Block(keras_layers.Layer):
     """Each head has a learned bias for each distance (Raffel et al., 2020), which finds "32 steps ago".
 
-    In half of the heads, queries and keys also get a vector for their step's number, which finds "the
-    mirror image of now". In all heads it would hide a fixed delay when episodes differ in length.
+    In half of the heads, queries and keys also get a vector for their step's number, which finds a step by
+    its place in the episode. In all heads it would hide a fixed delay when episodes differ in length.
     """
 
-    def __init__(self, size: int, span: int, heads: int, style: LayerStyle) -> None:
+    def __init__(
+        self, size: int, span: int, heads: int, leak: float, table_pace: float, style: LayerStyle
+    ) -> None:
         super().__init__(dtype=style.dtype, autocast=False)
         self._size, self._span, self._heads = size, span, heads
+        self._leak, self._table_pace = leak, table_pace
         self._timed = size // heads * math.ceil(heads / 2)  # The columns of the heads that see step numbers.
 
         def dense(width: int, activation: str | None = None) -> keras_layers.Layer:
@@ -170,7 +198,7 @@ class _Block(keras_layers.Layer):
         gaps[gaps < 0] = np.inf  # The future.
         visible = gaps <= tf.transpose(position.reach)[:, None, :, None]
         scores = tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
-        weights = leaky_softmax(scores + self._distance_bias(length, cached), visible)
+        weights = leaky_softmax(scores + self._distance_bias(length, cached), visible, self._leak)
         read = tf.matmul(tf.cast(weights, values.dtype), values)
 
         stream += self.output_projection(tf.reshape(tf.transpose(read, [2, 0, 1, 3]), [-1, self._size]))
@@ -203,7 +231,7 @@ class _Block(keras_layers.Layer):
         """For queries and keys, `[N, size]`: a sine clock plus the table; zeros in the other heads."""
         angles = np.arange(self._span + 1)[:, None] * 1000 ** (-np.arange(self._timed) / self._size * 2)
         clock = 0.5 * np.tile(np.sin(angles), 2).astype(np.float32)
-        rows = tf.gather(clock + _TABLE_PACE * self.step_table, tf.cast(numbers, tf.int32))
+        rows = tf.gather(clock + self._table_pace * self.step_table, tf.cast(numbers, tf.int32))
         halves = tf.split(tf.cast(rows, self.compute_dtype), 2, axis=-1)
         return [tf.pad(half, [[0, 0], [0, self._size - self._timed]]) for half in halves]
 
@@ -214,7 +242,7 @@ class _Block(keras_layers.Layer):
         """
         count = cached + 2 * length - 1
         gaps = np.clip(cached + length - 1 - np.arange(count), 0, self._span)
-        line = tf.transpose(tf.gather(_TABLE_PACE * self.distance_table, gaps))
+        line = tf.transpose(tf.gather(self._table_pace * self.distance_table, gaps))
         if length == 1:
             return line[:, None]
         repeated = tf.tile(line, [1, length])[:, length - 1 : -1]

@@ -22,6 +22,8 @@ def check_memory(
     """
     if steps < 4:
         raise UsageError(f"check_memory needs at least 4 steps, not {steps}.")
+    if memory.takes_previous_action:
+        raise UsageError("check_memory has no actions to give a memory that takes the previous one.")
     random = np.random.default_rng(0)
     inputs, others = (tf.constant(x, tf.float32) for x in random.normal(size=(2, steps, _BATCH, features)))
     time, middle = np.arange(steps)[:, None].repeat(_BATCH, axis=1), steps // 2

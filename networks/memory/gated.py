@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tf_keras import layers
 
+from ...memory_needs import GATED_NEEDS
 from ..layers import LayerStyle
 from ..tensors import merge_time, nest_map, scan, split_time, where
 from .interface import HiddenState, Memory
@@ -16,19 +17,23 @@ from .lstm_loop import run_lstm
 class _GatedBelief(HiddenState):
     """A recurrence whose gates are an input term plus a recurrent term, followed by an elementwise cell.
 
-    Its output is the state joined with the features and normalised, so that what is in view need not
-    pass through the memory.
+    With `skip`, its output is the state joined with the features and normalised, so that what is in view
+    need not pass through the memory.
     """
 
     gates: int
     states: int
+    needs = GATED_NEEDS
 
-    def __init__(self, size: int = 64, *, style: LayerStyle | None = None) -> None:
+    def __init__(
+        self, size: int = 64, *, skip: bool = True, chrono: bool = True, style: LayerStyle | None = None
+    ) -> None:
         style = style or LayerStyle()
         super().__init__(dtype=style.dtype, autocast=False)
         self.size, self.state_sizes = size, (size,) * self.states
-        self.projection = layers.Dense(self.gates * size, bias_initializer=self._biases, dtype=style.dtype)
-        self.normalization = style.normalization()
+        biases = self._biases if chrono else "zeros"
+        self.projection = layers.Dense(self.gates * size, bias_initializer=biases, dtype=style.dtype)
+        self.normalization = style.normalization() if skip else None
 
     @abc.abstractmethod
     def cell(self, inputs: tf.Tensor, recurrent: tf.Tensor, belief: Memory) -> Memory:
@@ -39,7 +44,7 @@ class _GatedBelief(HiddenState):
 
     def _keep_biases(self) -> tf.Tensor:
         """Biases for the gate that keeps the state, spread so that units start out remembering for
-        2 to 100 steps. Gradients then reach distant cues from the first update on."""
+        2 to 100 steps (Tallec and Ollivier, 2018). Gradients then reach distant cues from the start."""
         return tf.linspace(0.0, tf.math.log(100.0), self.size)
 
     def build(self, input_shape: tf.TensorShape) -> None:
@@ -48,8 +53,10 @@ class _GatedBelief(HiddenState):
 
     def unroll(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> tuple[tf.Tensor, Memory]:
         beliefs = self.states_after_each_step(features, first, belief)
-        joined = tf.concat([beliefs[0], tf.cast(features, self.compute_dtype)], axis=-1)
-        hidden = split_time(self.normalization(merge_time(joined)), features.shape[0])
+        hidden = beliefs[0]
+        if self.normalization is not None:
+            joined = tf.concat([hidden, tf.cast(features, self.compute_dtype)], axis=-1)
+            hidden = split_time(self.normalization(merge_time(joined)), features.shape[0])
         return hidden, tuple(tf.cast(state, tf.float32) for state in beliefs)
 
     def states_after_each_step(self, features: tf.Tensor, first: tf.Tensor, belief: Memory) -> Memory:
@@ -121,6 +128,8 @@ class LSTMBelief(_GatedBelief):
 
     Args:
         size: the number of units.
+        skip: join the features to the output, and normalise both.
+        chrono: start with gates that remember for 2 to 100 steps, and not with biases of zero.
         style: its precision; the rest of a style is for dense layers.
     """
 
@@ -149,6 +158,8 @@ class GRUBelief(_GatedBelief):
 
     Args:
         size: the number of units.
+        skip: join the features to the output, and normalise both.
+        chrono: start with gates that remember for 2 to 100 steps, and not with biases of zero.
         style: its precision; the rest of a style is for dense layers.
     """
 

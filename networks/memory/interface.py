@@ -1,10 +1,12 @@
 """What every memory offers."""
 
 import abc
+from typing import ClassVar
 
 import tensorflow as tf
 from tf_keras import layers
 
+from ...memory_needs import MemoryNeeds
 from ..tensors import nest_map
 
 Memory = tuple[tf.Tensor, ...]
@@ -19,6 +21,8 @@ class HiddenState(layers.Layer, abc.ABC):
     """
 
     state_sizes: tuple[int, ...] = ()
+    needs: ClassVar[MemoryNeeds] = MemoryNeeds()
+    takes_previous_action: ClassVar[bool] = False  # Encoded, `[T, B, width]`, as the argument after `belief`.
 
     def initial_belief(self, batch: int) -> Memory:
         return tuple(tf.zeros([batch, size]) for size in self.state_sizes)
@@ -38,6 +42,10 @@ class HiddenState(layers.Layer, abc.ABC):
     def restored(self, stored: Memory) -> Memory:
         """A belief to start a replayed window from."""
         return stored
+
+    def extra_floats(self, length: int) -> int:
+        """What training holds for each step of a sequence, beyond its layers' outputs."""
+        return 0
 
 
 class LargeBelief(HiddenState):

@@ -9,7 +9,8 @@ import pytest
 from kit import QUICK, agent_for, config_for, random_transitions, scramble, train
 
 import beliefrl
-from beliefrl import UsageError
+from beliefrl import UsageError, settings
+from beliefrl.specs import EpisodeLengths
 from beliefrl.system import usercode
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.update import update
@@ -18,7 +19,7 @@ OWN = """
 import tensorflow as tf
 from tf_keras import layers
 from beliefrl.agents import A3C, PPO, Agent, Decision, Estimates, Losses
-from beliefrl.networks import AttentionBelief, HiddenState, PolicyNet
+from beliefrl.networks import AttentionBelief, HiddenState, MemoryNeeds, PolicyNet
 from beliefrl.networks.hidden_state import LSTMBelief
 
 class Last(HiddenState):  # Written against state_sizes and unroll alone.
@@ -41,6 +42,27 @@ class Looking(AttentionBelief):
 class Fixed(AttentionBelief):
     def __init__(self, size):
         super().__init__(size, span=7)
+
+class Needy(Last):
+    needs = MemoryNeeds({"reach": "memory_span"}, {"q": {"lr": 0.5}}, 300, sequences_per_batch=2)
+    takes_previous_action = True
+
+    def __init__(self, size, reach):
+        super().__init__(size)
+        self.reach = reach
+
+    def call(self, features, first, belief, previous_action):
+        hidden, beliefs = self.unroll(features, first, belief, previous_action)
+        return hidden, (beliefs[0][-1],)
+
+    def unroll(self, features, first, belief, previous_action):
+        return super().unroll(features + tf.cast(previous_action, tf.float32), first, belief)
+
+class Strict(A3C):  # It lists the keywords of format 2 one by one.
+    def __init__(self, spec, feature, memory, optimizer, td_lambda, n_step, previous_action, previous_reward,
+                 frame_stack, scale_observations, scale_values, value_rescaling, robust_scaling, seed, policy,
+                 value, reward, entropy, value_weight):
+        super().__init__(spec, feature, policy, value, memory)
 
 class Penalised(PPO):
     defaults = {"epochs": 2}
@@ -100,6 +122,29 @@ def test_a_subclass_of_attention_keeps_its_flags_and_defaults_if_it_takes_its_ke
     assert own.burn_in == 9 and vars(own) == vars(shipped) | {"memory": "own.py:Looking"}
     assert agent_for("drqn", memory="own.py:Looking", memory_span=9).body.memory.span == 9
     assert agent_for("drqn", memory="own.py:Fixed").body.memory.span == 7
+
+
+def test_a_memory_of_ones_own_can_ask_for_all_that_attention_gets():
+    chosen = settings.choose({"agent": "drqn", "env": "none", "memory": "own.py:Needy"})
+    config = settings.resolve(chosen, "vector", EpisodeLengths(513, False))
+    sizes = (config.sequence_length, config.memory_span, config.burn_in, config.batch_size)
+    assert sizes == (300, 300, 300, 600) and config.lr == 0.5
+    agent = agent_for("drqn", memory="own.py:Needy", memory_span=9, memory_size=4)
+    assert agent.body.memory.reach == 9 and update(agent, random_transitions(), burn_in=2).losses["q"] >= 0
+
+
+def test_a_subclass_is_not_given_keywords_that_are_newer_than_it():
+    assert agent_for("own.py:Strict").noise_size == 2
+
+
+def test_every_target_network_follows_and_is_saved():
+    agent = scramble(agent_for("released_agents:TwoTargets", hidden=[4], memory_size=4))
+    before = {name: variable.numpy() for name, variable in agent.variables().items()}
+    update(agent, random_transitions())
+    after = agent.variables()
+    for target, online, tau in (("target_1", "qvalue/0", 0.05), ("target", "predictor/0", 0.5)):
+        old = before[f"{target}/{online}"]
+        np.testing.assert_allclose(after[f"{target}/{online}"], old + tau * (after[online] - old), atol=1e-6)
 
 
 def test_threads_can_import_from_another_folder_at_once(monkeypatch):

@@ -1,4 +1,4 @@
-"""The reward head, advantage learning, exploration of rare observations, and freak rewards."""
+"""The reward head, advantage learning, exploration of rare observations, and outlying rewards."""
 
 import numpy as np
 import pytest
@@ -54,6 +54,21 @@ def test_advantage_learning_takes_a_bounded_share_of_the_gap_off_the_target(targ
     assert float(update(agent, step(terminated=[[True]])).td_errors[0, 0]) == pytest.approx(1 - penalty)
 
 
+def test_double_q_bootstraps_from_the_plain_value_and_not_from_a_widened_gap():
+    agent = agent_for("dqn", double=True, **PLAIN | {"gap_boost": 0.8})
+    agent.target["qvalue"].readout.bias.assign([10, 9])  # A plain gap of 0.2, widened five times.
+    agent.qvalue.readout.bias.assign([0, 1])
+    assert float(update(agent, step(), discount_factor=0.5).td_errors[0, 0]) == pytest.approx(1 + 0.5 * 9.8)
+
+
+def test_the_target_follows_during_demonstrations_by_the_steps_that_they_hold():
+    agent, moves = agent_for("dqn", target_period=20, hidden=[]), []
+    for _ in range(5):
+        update(agent, random_transitions(4, 2), imitation=1.0)
+        moves.append(np.array_equal(agent.target["qvalue"].readout.bias, agent.qvalue.readout.bias))
+    assert moves == [False, False, True, False, True]
+
+
 def test_close_actions_are_pulled_apart_inside_and_reported_as_they_are():
     agent = agent_for("dqn", hidden=[], lr=0.01, lr_end=1, target_tau=0.5, **PLAIN | {"gap_boost": 0.8})
     data = random_transitions(1, 2, actions=[[0, 1]], rewards=[[0.99, 1]], terminated=[[True, True]])
@@ -98,7 +113,7 @@ def sessions(agent, rewards_of):
 
 @pytest.mark.parametrize("when", [0, 7])
 @pytest.mark.parametrize("unit", [1, 1e-3])
-def test_the_scales_shrug_off_one_freak_reward(when, unit):
+def test_the_scales_shrug_off_one_outlying_reward(when, unit):
     def rewards(number):
         return np.where((np.arange(16)[:, None] == 4) & (number == when), -1e4, np.ones(16)) * unit
 
@@ -106,7 +121,7 @@ def test_the_scales_shrug_off_one_freak_reward(when, unit):
     assert sessions(agent_for("a3c", SPEC, robust_scaling=False), rewards)[0] > 500 * unit
 
 
-def test_a_rare_prize_that_comes_again_is_no_freak():
+def test_a_rare_large_reward_that_comes_again_is_no_outlier():
     def rewards(number):
         return np.where(np.arange(256).reshape(16, 16) == 0, 1e4, 1)
 

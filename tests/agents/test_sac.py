@@ -94,15 +94,24 @@ def test_a_longer_return_earns_each_later_steps_entropy():
 )
 def test_each_loss_moves_only_its_own_networks(term, moved):
     agent = scramble(agent_for("sac-lstm", SPEC, hidden=[4], head_hidden=[8], memory_size=4))
-    whole, sent = agent.losses, sent_gradients(agent)
+    whole, sent = agent.all_losses, sent_gradients(agent)
 
     def only_one(*arguments):
         losses = whole(*arguments)
         return losses._replace(terms={term: losses.terms[term]})
 
-    agent.losses = only_one
+    agent.all_losses = only_one
     update(agent, transitions(4, 2))
     assert {name for name, group in sent[0].items() if any(np.any(x) for x in group)} == moved
+
+
+def test_the_temperature_holds_until_there_is_a_reward():
+    agent, data = agent_for("sac", SPEC, head_hidden=[8]), transitions(2, 2)
+    start = agent.networks["temperature"].logarithm.numpy()
+    update(agent, data._replace(rewards=0 * data.rewards))
+    assert agent.networks["temperature"].logarithm == start
+    update(agent, data)
+    assert agent.networks["temperature"].logarithm < start
 
 
 def test_learning_is_the_same_in_any_unit_of_reward():

@@ -83,6 +83,25 @@ def test_values_are_right(agent, env, options, expected, no_xla):
         np.testing.assert_allclose(policy.predict_qvalues(*step), expected, rtol=0.03)
 
 
+@pytest.mark.parametrize(
+    "agent, replay",
+    [
+        ("drqn", "uniform"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in (("drqn", "prioritized"), ("sac-lstm", "prioritized"))
+        ),
+    ],
+)
+def test_values_are_right_where_episodes_end_by_chance(agent, replay):
+    sizes = {"sequence_length": 6, "batch_size": 96, "memory_size": 4, "head_hidden": [8], "replay_ratio": 8}
+    options = {"env_kwargs": {"box": agent != "drqn"}, "replay": replay, "temperature": 1e-4, "lr_end": 0.01}
+    train(agent, "Hazard", steps=20_000, **VALUES, **sizes, **options)
+    policy = beliefrl.load("run")
+    value = policy.predict_values(np.ones(1), policy.initial_belief(), 0.0)
+    assert value == pytest.approx(1 / (1 - 0.9 * 0.85), rel=0.05)
+
+
 @pytest.mark.parametrize("agent, steps", [("dqn", 3000), ("a3c", 20_000)])
 @pytest.mark.parametrize("rewards, observations", [(1000, 1), (0.001, 1000)])
 def test_units_do_not_matter_with_default_flags(agent, steps, rewards, observations, no_xla):

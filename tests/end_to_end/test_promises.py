@@ -17,6 +17,8 @@ from beliefrl.cli import flags
 PUBLIC = json.loads((ROOT / "tests/fixtures/public.json").read_text())
 VALUES = json.loads((FIXTURES / "values.json").read_text())
 RESUMED = json.loads((FIXTURES / "resumed.json").read_text())
+FORMAT_2 = FIXTURES.with_name("format-2")
+EXPECTED_2 = json.loads((FORMAT_2 / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("command, released", PUBLIC["flags"].items())
@@ -65,6 +67,10 @@ def test_released_runs_resume_to_the_weights_that_their_release_reached(name, ex
     steps = json.loads((FIXTURES / name / "config.json").read_text())["config"]["steps"]
     beliefrl.resume(run, steps=steps + 48, quiet=True)
     after = saved(run)
+    assert_moved_as(expected, before, after)
+
+
+def assert_moved_as(expected, before, after):
     assert max(expected["moved_after_48_steps"].values()) > 1e-3
     for weight, distance in expected["moved_after_48_steps"].items():
         assert np.linalg.norm(after[weight] - before[weight]) == pytest.approx(distance, rel=1e-3, abs=1e-6)
@@ -80,3 +86,30 @@ def test_released_runs_on_gymnasium_go_on_from_their_own_state(agent, no_xla):
     assert result.updates > before["updates"]
     assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1  # New weights would lie further.
     assert after["input_scale/observation"][0, 0] == result.steps
+
+
+@pytest.mark.parametrize("name, expected", EXPECTED_2.items())
+def test_runs_of_format_2_give_their_values_and_resume_with_their_replay(name, expected, no_xla):
+    policy = beliefrl.load(FORMAT_2 / name, allow_imports=True)
+    belief = policy.initial_belief(0)
+    for level, value in zip((0.5, 0.25), expected["values"], strict=True):
+        observation = released_envs.pattern(released_envs.OBSERVATIONS["vector"], tf.constant([level]))[
+            0
+        ].numpy()
+        assert policy.predict_values(observation, belief, 1.0) == pytest.approx(value, rel=1e-4)
+        belief = policy.act(observation, belief, 1.0)[1]
+
+    shutil.copytree(FORMAT_2 / "demos", "demos")
+    before = saved(shutil.copytree(FORMAT_2 / name, "run"))
+    if "moved_after_48_steps" in expected:  # The others were trained with the biased sampler.
+        beliefrl.resume("run", steps=128, quiet=True)
+        assert_moved_as(expected, before, saved("run"))
+        return
+    beliefrl.resume("run", steps=int(before["steps"]) + 1, quiet=True)
+    after = saved("run")
+    assert (
+        after["updates"] > before["updates"] and after["experience/windows/count"] > 6
+    )  # One session has 2.
+    assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1
+    if name == "own-agent":  # Its first target network was never saved.
+        np.testing.assert_allclose(after["target_1/feature/0"], before["feature/0"], atol=0.01)

@@ -221,10 +221,11 @@ def test_what_a_suite_cannot_do_is_said(name, kwargs, message):
     "recipe, expected, steps",
     [
         (EnvRecipe("toy_envs:Toy", {"length": 7}), EpisodeLengths(7, True), 35),
-        (EnvRecipe("toy_envs:Toy", {"length": 0}), EpisodeLengths(101, False), 101),
-        (EnvRecipe("toy_envs:Toy", {"length": 0}, 900), EpisodeLengths(900, True), 101),
+        (EnvRecipe("toy_envs:Toy", {"length": 0}), EpisodeLengths(513, False), 513),
+        (EnvRecipe("toy_envs:Toy", {"length": 0}, 1_000_000), EpisodeLengths(513, False), 513),
+        (EnvRecipe("toy_envs:Toy", {"length": 0}, 300), EpisodeLengths(300, True), 300),
         (EnvRecipe("toy_envs:VariedLength"), EpisodeLengths(30, False), None),
-        (EnvRecipe("MiniGrid-MemoryS9-v0"), EpisodeLengths(101, False, is_sparse=True), None),
+        (EnvRecipe("toy_envs:Cue", {"length": 900}), EpisodeLengths(513, False, is_sparse=True), 513),
     ],
 )
 def test_a_probe_finds_how_long_episodes_are(recipe, expected, steps):

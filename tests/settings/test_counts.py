@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beliefrl.settings import choose, probe_cap, resolve
+from beliefrl.settings import choose, effects_in, probe_cap, resolve, resolve_with_sources
 from beliefrl.settings.counts import updates_for_ratio
+from beliefrl.settings.presets import PRESETS
 from beliefrl.settings.registry import AGENTS
 from beliefrl.specs import EpisodeLengths
 
@@ -82,11 +83,46 @@ def test_sequences_follow_the_episodes(given, episodes, expected):
     assert {name: getattr(config, name) for name in expected} == expected
 
 
-def test_episodes_are_probed_only_where_that_changes_something():
-    cases = ({"agent": "dqn"}, {"sequence_length": 9}, {}, {"memory": "attention"})
-    assert [probe_cap(choose({"env": "Env-v0", **given}), "vector") for given in cases] == [
-        None,
-        None,
-        128,
-        512,
-    ]
+def test_episodes_are_probed_for_every_agent_that_has_sequences():
+    cases = ({"agent": "dqn"}, {"sequence_length": 9}, {"memory": "none"}, {"memory": "transformer"})
+    caps = [probe_cap(choose({"env": "Env-v0", **given}), "vector") for given in cases]
+    assert caps == [None, 128, 128, 512]
+
+
+def in_effect(given, kind, episodes):
+    """As `train` does it, with episodes only if it would probe."""
+    chosen = choose({"env": "Env-v0", **given})
+    found = resolve_with_sources(chosen, kind, episodes if probe_cap(chosen, kind) else None)
+    has_effect = effects_in(found)
+    return {name: value for name, value in vars(found.config).items() if has_effect(name)}
+
+
+MORE_FLAGS = {
+    "preset": st.sampled_from(list(PRESETS)),
+    "n_step": st.integers(1, 4),
+    "eval_episodes": st.sampled_from([8, 32, 50]),
+    "features": st.just("mlp"),
+    "demos": st.just("logs"),
+}
+
+
+@settings(max_examples=120)
+@given(
+    st.sampled_from(list(AGENTS)),
+    st.fixed_dictionaries({}, optional=FLAGS | MORE_FLAGS),
+    st.sampled_from(["vector", "grid", "image"]),
+    st.builds(EpisodeLengths, st.integers(1, 600), st.booleans(), st.booleans()),
+)
+def test_giving_a_setting_the_value_that_it_would_have_had_changes_nothing(agent, flags, kind, episodes):
+    before = in_effect({"agent": agent, **flags}, kind, episodes)
+    for name, value in before.items():
+        after = in_effect({"agent": agent, **flags, name: value}, kind, episodes)
+        # That count stands in for these two, which then have no effect.
+        replaced = ("replay_ratio", "epochs") if name == "updates_per_session" and value else ()
+        assert after == {other: before[other] for other in before if other not in replaced}, name
+
+
+def test_no_memory_changes_only_what_concerns_memory():
+    long_and_sparse = EpisodeLengths(400, False, is_sparse=True)
+    usual, without = (vars(resolved(long_and_sparse, **given)) for given in ({}, {"memory": "none"}))
+    assert without == usual | {"memory": "none"} and usual["lr"] == 7e-4

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from beliefrl import UsageError, settings
 from beliefrl.cli import flags
 from beliefrl.settings import Config
-from beliefrl.settings.registry import AGENTS, PRESETS
+from beliefrl.settings.presets import PRESETS
+from beliefrl.settings.registry import AGENTS
 
 
 def resolved(kind="vector", **given):
@@ -100,7 +101,8 @@ def test_shipped_defaults_and_presets_are_valid_settings(agent, preset):
     for kind in ("vector", "grid", "image"):
         config = resolved(kind, agent=agent, preset=preset)
         assert Config(**settings.check(dataclasses.asdict(config))) == config
-        assert config.previous_action == (config.memory != "none") == ("recurrent" in AGENTS[agent].traits)
+        assert (config.memory != "none") == ("recurrent" in AGENTS[agent].traits)
+        assert config.previous_action == (config.memory != "none") or preset == "textbook"
 
 
 def values_of(name):
@@ -139,4 +141,4 @@ def test_settings_survive_the_command_line_and_json(chosen):
 )
 def test_a_config_gives_back_the_choices_behind_it(given):
     given = given | {"env": "CartPole-v1", "steps": 1000}
-    assert settings.choices_behind(settings.resolve(settings.choose(given)), "vector") == given
+    assert settings.choices_behind(settings.resolve_with_sources(settings.choose(given))) == given

@@ -1,4 +1,4 @@
-"""The environments that the runs in tests/fixtures/format-1 were trained on. Never change them."""
+"""The environments that the runs in tests/fixtures were trained on. Never change them."""
 
 import numpy as np
 import tensorflow as tf
@@ -43,3 +43,9 @@ class Released(CompiledEnv):
 
     def legal_actions(self, state):
         return tf.stack([state > -1, state > 0.3, state < 0.7], axis=1) if self.masked else None
+
+
+class ManyActions(Released):
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Discrete(12)

@@ -41,6 +41,18 @@ class Toy(gym.Env):
         return self.observe(), reward, self.time == self.length, False, self.info()
 
 
+class Hazard(Toy):
+    """Ends with a chance of 15% a step, whatever is done. At gamma 0.9 the value is 1 / (1 - 0.9 * 0.85)."""
+
+    def __init__(self, box=False):
+        super().__init__(0)
+        self.action_space = spaces.Box(-1, 1, (1,)) if box else spaces.Discrete(2)
+
+    def reward(self, action):
+        self.length = self.time if self.np_random.random() < 0.15 else 0
+        return 1.0
+
+
 class Clock(Toy):
     observation_space = spaces.Discrete(6)
 

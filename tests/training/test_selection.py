@@ -42,7 +42,7 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
     assert saved(tmp_path, "best")["steps"] == int(agent.steps) == winner
     assert saved(tmp_path)["steps"] == 2 and len(played) == plays
     own_score = {1: 10, 2: sum(second_returns) / 2}[winner]
-    assert checkpoints.read_notes(run.checkpoint("best"))["eval_return"] == own_score
+    assert checkpoints.read_record(run.checkpoint("best"))["eval_return"] == own_score
     if rematch:
         assert played[2] == played[3] and len(played[2]) == 5
         assert not set(played[2]) & {*played[0], *played[1], *fresh_seeds(0, 5)}

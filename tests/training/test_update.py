@@ -150,3 +150,24 @@ def test_it_traces_in_a_plain_tf_function_without_warnings(memory, caplog):
     with caplog.at_level("WARNING", logger="tensorflow"):
         tf.function(lambda: update(agent, data, sequence_length=4)).get_concrete_function()
     assert not caplog.messages
+
+
+def test_steps_that_are_not_trained_still_complete_returns_and_count_in_the_divisor():
+    agent = agent_for("a3c", **SMALL)
+    sent, data = sent_gradients(agent), random_transitions(4, 1, rewards=np.ones((4, 1)))
+    result = update(
+        agent, data, discount_factor=1, trained_steps=tf.constant([[True], [False], [False], [False]])
+    )
+    assert np.ravel(result.td_errors).tolist() == [4, 0, 0, 0]
+    assert sent[0]["value"][-1] == pytest.approx(-0.5 * 4 / 4)
+
+
+def test_a_lost_last_observation_is_marked(critic, monkeypatch):
+    batches, main_losses = [], critic.main_losses
+    monkeypatch.setattr(
+        critic, "main_losses", lambda outputs, batch: batches.append(batch) or main_losses(outputs, batch)
+    )
+    data = random_transitions(3, 1)
+    data.first[2] = data.terminated[1] = True
+    update(critic, data)
+    assert np.ravel(batches[0].has_next).tolist() == [True, False, True]

@@ -28,7 +28,7 @@ def _rows(episode: Episode) -> Row:
     last = time == time[-2]
     actions, rewards = (np.concatenate([x, np.zeros_like(x[:1])]) for x in (episode.actions, episode.rewards))
     ending = (last & episode.terminated, last & (not episode.terminated))
-    return Row(episode.observations, time == 0, episode.masks, actions, rewards, *ending)
+    return Row(episode.observations, time == 0, episode.masks, actions, rewards, *ending, time < time[-1])
 
 
 class Demonstrations(Replay):
@@ -42,11 +42,9 @@ class Demonstrations(Replay):
         longest = max(len(episode.rewards) for episode in episodes)
         burn_in = length if agent.state_sizes and longest > length else 0
         self._rows = nest_map(lambda *pieces: np.concatenate(pieces)[:, None], *map(_rows, episodes))
-        # The first rows come again at the end, so that windows can start anywhere.
-        count = len(self._rows.first)
-        size = length * math.ceil(
-            (count + burn_in + 4 * length + (config.n_step or 1) + config.frame_stack) / length
-        )
+        # Rows that are not valid follow the last episode, so that its steps have windows too.
+        padding = burn_in + 3 * length + (config.n_step or 1) + config.frame_stack + 1
+        size = length * math.ceil((len(self._rows.first) + padding) / length)
         own = dataclasses.replace(
             config,
             n_envs=1,
@@ -54,24 +52,30 @@ class Demonstrations(Replay):
             sequence_length=length,
             burn_in=burn_in,
             align_sequences=True,
+            stored_state=False,
             replay="uniform",
             replay_size=size,
             batch_size=max(config.batch_size or 0, _BATCH_SIZE),
         )
         super().__init__(agent, own, columns=1)
-        repeated = nest_map(lambda x: np.resize(x, (size, *x.shape[1:])), self._rows)
-        nest_map(lambda variable, rows: variable.assign(rows[:, 0]), self._steps.storage, repeated)
-        self._steps.written.assign(size)
+        self._fill(nest_map(lambda rows: rows[:, 0], self._rows), size)
         self.summary = (
             f"{len(episodes):,} episodes, of mean return {np.mean([e.rewards.sum() for e in episodes]):.4g}"
         )
 
+    def _fill(self, rows: Row, size: int) -> None:
+        count = len(rows.first)
+        padded = nest_map(lambda x: np.concatenate([x, np.repeat(x[-1:], size - count, axis=0)]), rows)
+        padded.first[count] = True
+        nest_map(lambda variable, values: variable.assign(values), self._steps.storage, padded)
+        # No window starts in the padding, and each has all its rows.
+        self._steps.written.assign(count + self.windows.reach_on)
+
     def start_statistics(self) -> None:
         """Scale inputs by the demonstrations, without counting them as steps."""
         rows = self._rows
-        valid = ~np.roll(rows.first, -1, axis=0)
-        for chunk in filter(len, np.array_split(np.arange(len(valid)), _CHUNKS)):
-            seen = nest_map(lambda x: tf.constant(x[chunk]), (rows.observation, rows.reward, valid))  # noqa: B023
+        for chunk in filter(len, np.array_split(np.arange(len(rows.valid)), _CHUNKS)):
+            seen = nest_map(lambda x: tf.constant(x[chunk]), (rows.observation, rows.reward, rows.valid))  # noqa: B023
             self._agent.observe(*seen)
         self._agent.steps.assign(0)
 
@@ -85,6 +89,8 @@ class Demonstrations(Replay):
         weight = tf.exp(anneal(0.0, math.log(_LAST_WEIGHT), self._agent.steps, horizon))
 
         def once() -> None:
-            learn(self.read(self.draw()), burn_in=self._burn_in, lookahead=self._lookahead, imitation=weight)
+            data, options = self.read(self.draw())
+            learn(data, imitation=weight, **options)
 
+        self.windows.refresh(1.0)  # Only the first call finds any.
         repeat(updates, once)

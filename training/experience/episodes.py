@@ -5,7 +5,7 @@ import functools
 import tensorflow as tf
 
 from ...agents import Agent
-from ...networks.tensors import repeat
+from ...networks.tensors import nest_map, repeat
 from ...system.machine import require_memory
 from ..transitions import Session
 from .latest import Experience, Learn
@@ -49,7 +49,13 @@ class WholeEpisodes(Experience):
             resource=self._ends.handle, indices=slots, updates=places * tf.cast(ends, tf.int64)
         )
         self._ended.assign(numbers[-1])
-        self._steps.append(Row.of(data))
+        rows = Row.of(data)
+        self._steps.append(rows)
+        # An episode may have ended on the last step. The next session writes this row again, in full.
+        newest = nest_map(
+            lambda x: x[-1:], rows._replace(observation=data.observations, first=data.first, mask=data.masks)
+        )
+        self._steps.write(self._steps.written[None], newest)
         repeat((self._ended - self._used) // self._columns, lambda: self._learn_once(learn))
 
     def _learn_once(self, learn: Learn) -> None:
@@ -57,18 +63,19 @@ class WholeEpisodes(Experience):
         self._used.assign_add(self._columns)
         last_rows, columns = places // self._columns, places % self._columns
         backwards = last_rows - tf.range(self._cap, dtype=tf.int64)[:, None]
-        oldest = self._steps.written - self._steps.rows
-        starts = self._steps.read(backwards, columns).first & (backwards >= oldest)
+        oldest = self._steps.written + 1 - self._steps.rows
+        starts = self._steps.read(backwards, columns, Row.flags).first & (backwards >= oldest)
         lengths = 1 + tf.argmax(tf.cast(starts, tf.float32), axis=0)
         # Resuming restarts episodes, so one may wait in the queue until its start is overwritten.
         is_whole = tf.reduce_any(starts, axis=0)
 
         def learn_padded(width: int) -> tf.Tensor:
             time = tf.range(width + 1, dtype=tf.int64)[:, None]
-            # Padding repeats the last step. Nothing bootstraps, so the last observation is not needed.
-            data = self._steps.read(last_rows + tf.minimum(time + 1 - lengths, 0), columns).transitions()
-            first = tf.broadcast_to(time == 0, data.first.shape)
-            learn(data._replace(first=first, valid=(time[:-1] < lengths) & is_whole))
+            # Padding repeats the row of the last observation.
+            data = self._steps.read(last_rows + tf.minimum(time + 1 - lengths, 1), columns).transitions()
+            # Where the next episode's start took its place, there is nothing to bootstrap from.
+            terminated = data.terminated | (data.truncated & data.first[1:])
+            learn(data._replace(terminated=terminated, valid=(time[:-1] < lengths) & is_whole))
             return tf.constant(True)
 
         too_narrow = tf.reduce_sum(tf.cast(tf.reduce_max(lengths) > self._widths, tf.int32))

@@ -27,6 +27,9 @@ class SumTree:
             nodes //= _FAN
             values = tf.reduce_sum(self._children(level, nodes), axis=1)
 
+    def total(self) -> tf.Tensor:
+        return tf.reduce_sum(self.levels[-1])
+
     def draw(self, count: int, random: RandomStream) -> tuple[tf.Tensor, tf.Tensor]:
         """Leaves and their priorities. A leaf of zero is never drawn while another is above zero."""
         nodes = tf.zeros([count], tf.int64)

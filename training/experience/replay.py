@@ -1,6 +1,7 @@
 """Replay of windows from one time-major ring: short ones for DQN, burn-in plus a sequence for DRQN."""
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,62 +14,51 @@ from ...settings.counts import updates_for_ratio
 from ...system.machine import require_memory
 from ..transitions import Session, Transitions
 from .latest import Experience, Learn
-from .priorities import SumTree
 from .ring import Ring, size_in_bytes
 from .rows import Row
+from .windows import EpisodeWindows, GridWindows, Layout, Windows
 
 PRIORITY_EPSILON = 1e-3
 PRIORITY_MAX_SHARE = 0.9  # R2D2's mix of a sequence's largest and mean error.
 
 
-def window_stride(config: Config) -> int:
-    """The rows from one place where a window can start to the next. It divides a session."""
+def memory_stride(config: Config) -> int:
+    """The rows from one stored memory to the next. It divides a session."""
     length = config.sequence_length or config.t_max
     return math.gcd(length, config.t_max) if length <= config.t_max else config.t_max
 
 
 class Replay(Experience):
-    """Uniform replay.
+    """Draws every window equally often. windows.py says what those are."""
 
-    A window starts at every `stride`-th row, where the memory that acted is stored too. Window `w` is the
-    one that starts at row `w // columns * stride` of column `w % columns`. Along one column:
-
-        oldest row          a multiple of stride                                          write head
-            |  ...  [context] |[burn-in][trained sequence][lookahead] [last observation] ...  |
-                              |<---------------- span ------------->|
-
-    The context gives the previous action, the previous reward and the stacked frames. With
-    `align_sequences`, a window moves so that its trained sequence starts where an episode does, if one
-    starts close enough before it. Then nothing stale is used, and gradients reach the episode's first step.
-    """
+    _has_priorities = False
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
-        self._agent, self._config, self._columns = agent, config, columns
-        memory = tuple(
-            tf.TensorSpec(x.shape[1:]) for x in agent.stored_memory(agent.initial_belief(1).memory)
+        self._agent, self._config = agent, config
+        blank = agent.stored_memory(agent.initial_belief(1).memory)
+        memory = tuple(tf.TensorSpec(x.shape[1:]) for x in blank) if config.stored_state else ()
+        self._layout = layout = Layout(
+            context=max(1, config.frame_stack - 1),
+            burn_in=config.burn_in or 0,
+            length=config.sequence_length or config.t_max,
+            lookahead=(config.n_step or 1) - 1,
+            stride=memory_stride(config) if config.stored_state else 1,
+            session=config.t_max,
         )
-        length = config.sequence_length or config.t_max
-        self._burn_in = config.burn_in or 0
-        self._lookahead = (config.n_step or 1) - 1
-        self._span = self._burn_in + length + self._lookahead
-        self._context = max(1, config.frame_stack - 1)  # Rows before a window that its belief is read from.
-        self.stride = window_stride(config)
-        self._length, self._aligns = length, config.align_sequences and bool(memory)
-        # The rows that a window may need before and after its own place.
-        self._reach_back = self._context + (length + 1 if self._aligns else 0)
-        self._reach_on = self._span + (self.stride if self._aligns else 0)
-        self._windows = max(1, (config.batch_size or length) // length)
+        aligns = config.align_sequences and bool(blank)
+        self._batch_windows = max(1, (config.batch_size or layout.length) // layout.length)
         # Several pools make one wide session, with the updates of each.
         self._pace = updates_for_ratio(config) * (columns // config.n_envs)
 
         rows = math.ceil(config.replay_size / columns / config.t_max) * config.t_max
-        if rows < (least := max(self._reach_back + self._reach_on + self.stride, config.t_max + 1)):
+        least = layout.context + layout.span + layout.stride + (layout.length + 1 + layout.stride) * aligns
+        if rows < (least := max(least, config.t_max + 1)):
             raise UsageError(
-                f"--replay-size must be at least {least * columns:,} to hold windows of {self._span} steps "
+                f"--replay-size must be at least {least * columns:,} to hold windows of {layout.span} steps "
                 f"from {columns} environments."
             )
         self.bytes = size_in_bytes(Row.spec(agent.spec), rows * columns)
-        self.bytes += size_in_bytes(memory, rows // self.stride * columns)
+        self.bytes += size_in_bytes(memory, rows // layout.stride * columns)
         require_memory(
             self.bytes,
             f"A replay buffer of {config.replay_size:,} steps",
@@ -76,14 +66,21 @@ class Replay(Experience):
             on_gpu=agent.is_on_gpu,
         )
         self._steps = Ring(Row.spec(agent.spec), rows, columns)
-        self._memories = Ring(memory, rows // self.stride, columns)
-        self.rings = {"steps": self._steps} | ({"memories": self._memories} if memory else {})
+        self._memories = Ring(memory, rows // layout.stride, columns) if memory else None
+        self.rings = {"steps": self._steps} | ({"memories": self._memories} if self._memories else {})
+        self.windows: Windows = (
+            EpisodeWindows(self._steps, layout)
+            if aligns
+            else GridWindows(self._steps, layout, self._has_priorities)
+        )
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return super().variables() | self.windows.variables()
 
     def feed(self, session: Session, learn: Learn) -> None:
         self.add(session)
-        oldest, end = self._whole_windows()
         taken = self._agent.steps + tf.reduce_sum(tf.cast(session.transitions.valid, tf.int64))
-        ready = (end > oldest) & (taken >= self._config.learning_starts)
+        ready = (self.windows.count() > 0) & (taken >= self._config.learning_starts)
         repeat(self._updates_due() * tf.cast(ready, tf.int64), lambda: self._learn_once(learn))
 
     def _updates_due(self) -> tf.Tensor:
@@ -93,101 +90,79 @@ class Replay(Experience):
 
     def add(self, session: Session) -> None:
         self._steps.append(Row.of(session.transitions))
-        if session.memories:
+        if self._memories:
             self._memories.append(session.memories)
+        self.windows.refresh(self._new_priority())
 
-    def _whole_windows(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The range of windows that lie between the oldest row and the write head."""
-        written = self._steps.written
-        overwritten = written - self._steps.rows
-        oldest = tf.where(
-            overwritten > 0, -((-overwritten - self._reach_back) // self.stride), tf.zeros_like(written)
-        )
-        end = (written - self._reach_on - 1) // self.stride + 1
-        return oldest * self._columns, end * self._columns
+    def _new_priority(self) -> tf.Tensor | float:
+        return 1.0
 
     def draw(self) -> tf.Tensor:
-        oldest, end = self._whole_windows()
-        return oldest + self._agent.random.integers([self._windows], end - oldest)
+        return self.windows.draw_evenly(self._batch_windows, self._agent.random)
 
-    def read(self, windows: tf.Tensor) -> Transitions:
-        slots, columns = windows // self._columns, windows % self._columns
-        starts = slots * self.stride
-        if self._aligns:
-            starts = self._aligned(starts, columns)
-        rows = self._steps.read(starts + tf.range(self._span + 1, dtype=tf.int64)[:, None], columns)
+    def read(self, leaves: tf.Tensor) -> tuple[Transitions, dict[str, Any]]:
+        """The windows' steps, and the keywords of `update` that say which of them to train on."""
+        (starts, columns, trained), layout = self.windows.locate(leaves), self._layout
+        rows = self._steps.read(starts + tf.range(layout.span + 1, dtype=tf.int64)[:, None], columns)
         row = starts - 1
         history = [self._steps.read(row, columns)]
-        while len(history) < self._context:
+        while len(history) < layout.context:
             row = tf.where(history[-1].first, row, row - 1)  # Stop at the episode's start.
             history.append(self._steps.read(row, columns))
         frames = tuple(earlier.observation for earlier in history[: self._config.frame_stack - 1])
-        memory = self._agent.restored_memory(self._memories.read(slots, columns))
-        belief = Belief(memory, history[0].action, history[0].reward, frames)
-        return rows.transitions()._replace(belief=belief)
-
-    def _aligned(self, starts: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        """Draws one of the rows that each window stands for, and looks for the start of its episode."""
-        drawn = starts + self._burn_in + self._agent.random.integers(starts.shape, self.stride)
-        # An episode also has a row for its last observation.
-        firsts = self._steps.read(drawn - tf.range(self._length + 1, dtype=tf.int64)[:, None], columns).first
-        episode_starts = drawn - tf.argmax(tf.cast(firsts, tf.float32), axis=0)
-        return tf.where(tf.reduce_any(firsts, axis=0), episode_starts - self._burn_in, starts)
+        if self._memories:
+            stored = self._memories.read(starts // layout.stride, columns)
+        else:
+            stored = self._agent.stored_memory(self._agent.initial_belief(leaves.shape[0]).memory)
+        belief = Belief(self._agent.restored_memory(stored), history[0].action, history[0].reward, frames)
+        options = {"burn_in": layout.burn_in, "lookahead": layout.lookahead, "trained_steps": trained}
+        return rows.transitions()._replace(belief=belief), options
 
     def _learn_once(self, learn: Learn) -> None:
-        learn(self.read(self.draw()), burn_in=self._burn_in, lookahead=self._lookahead)
+        data, options = self.read(self.draw())
+        learn(data, **options)
 
 
 class PrioritizedReplay(Replay):
-    """Draws windows in proportion to (|td| + ε)^α, with errors measured in the agent's value unit."""
+    """Draws windows in proportion to (|td| + ε)^α, with errors in value units (Schaul et al., 2016)."""
+
+    _has_priorities = True
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
         super().__init__(agent, config, columns)
-        self._leaves = self._memories.rows * columns
-        self._tree = SumTree(self._leaves)
+        assert self.windows.tree
+        self._tree = self.windows.tree
         self._highest = tf.Variable(1.0, trainable=False)
 
     def variables(self) -> dict[str, tf.Variable]:
-        levels = {f"priorities/{depth}": level for depth, level in enumerate(self._tree.levels)}
-        return super().variables() | levels | {"priorities/highest": self._highest}
+        return super().variables() | {"priorities/highest": self._highest}
 
-    def add(self, session: Session) -> None:
-        super().add(session)
-        oldest, end = self._whole_windows()
-        # As many windows as a session holds became whole. As many, plus those within reach, were broken.
-        per_session = self._config.t_max // self.stride * self._columns
-        reach = math.ceil(self._reach_back / self.stride) * self._columns
-        broken = oldest - 1 - tf.range(per_session + reach, dtype=tf.int64)
-        changed = self._window_at(tf.concat([broken, end - 1 - tf.range(per_session, dtype=tf.int64)], 0))
-        leaves = changed % self._leaves
-        kept = tf.where(changed >= end - per_session, self._highest, self._tree.levels[0].sparse_read(leaves))
-        self._tree.set(leaves, tf.where(changed < end, kept, 0.0))
-
-    def _window_at(self, leaves: tf.Tensor) -> tf.Tensor:
-        oldest, _ = self._whole_windows()
-        return oldest + (leaves - oldest) % self._leaves
+    def _new_priority(self) -> tf.Tensor:
+        return self._highest.read_value()
 
     def draw_weighted(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Windows, and importance weights whose mean is 1."""
-        leaves, priorities = self._tree.draw(self._windows, self._agent.random)
+        """Leaves, and importance weights."""
+        leaves, priorities = self._tree.draw(self._batch_windows, self._agent.random)
         beta = anneal(self._config.priority_beta, 1.0, self._agent.steps, self._config.schedule_steps or 1)
-        weights = priorities**-beta
-        return self._window_at(leaves), weights / tf.reduce_mean(weights)
+        if self._config.priority_norm == "batch":  # Biased where a minibatch has few windows.
+            weights = priorities**-beta
+            return leaves, weights / tf.reduce_mean(weights)
+        mean_priority = self._tree.total() / tf.cast(self.windows.count(), tf.float32)
+        return leaves, (priorities / mean_priority) ** -beta
 
-    def reprioritize(self, windows: tf.Tensor, errors: tf.Tensor, valid: tf.Tensor) -> None:
+    def reprioritize(self, leaves: tf.Tensor, errors: tf.Tensor, valid: tf.Tensor) -> None:
         """`errors` and `valid` are `[T, windows]`."""
         errors, steps = tf.abs(errors), tf.reduce_sum(tf.cast(valid, tf.float32), axis=0)
         mean = tf.reduce_sum(errors, axis=0) / tf.maximum(steps, 1.0)
         mixed = PRIORITY_MAX_SHARE * tf.reduce_max(errors, axis=0) + (1 - PRIORITY_MAX_SHARE) * mean
         priorities = (mixed + PRIORITY_EPSILON) ** self._config.priority_alpha
-        self._tree.set(windows % self._leaves, priorities)
+        self._tree.set(leaves, priorities)
         self._highest.assign(tf.maximum(self._highest, tf.reduce_max(priorities)))
 
     def _learn_once(self, learn: Learn) -> None:
-        windows, weights = self.draw_weighted()
-        data = self.read(windows)
-        result = learn(data, burn_in=self._burn_in, lookahead=self._lookahead, weights=weights)
-        scale, trained = self._agent.scale, slice(self._burn_in, self._span - self._lookahead)
-        self.reprioritize(
-            windows, result.td_errors[trained] / scale.from_output(scale.unit()), data.valid[trained]
-        )
+        leaves, weights = self.draw_weighted()
+        data, options = self.read(leaves)
+        errors, scale = learn(data, weights=weights, **options).td_errors, self._agent.scale
+        valid = data.valid if options["trained_steps"] is None else data.valid & options["trained_steps"]
+        sequence = slice(self._layout.burn_in, self._layout.burn_in + self._layout.length)
+        self.reprioritize(leaves, errors[sequence] / scale.from_output(scale.unit()), valid[sequence])

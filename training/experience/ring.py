@@ -1,6 +1,7 @@
 """A time-major ring buffer in TensorFlow variables."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -33,12 +34,17 @@ class Ring:
     def _places(self, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
         return rows % self.rows * self.columns + columns
 
-    def read(self, rows: tf.Tensor, columns: tf.Tensor | None = None) -> Any:
-        """The cells at `rows` and `columns`, which broadcast; or whole rows."""
+    def read(
+        self,
+        rows: tf.Tensor,
+        columns: tf.Tensor | None = None,
+        pick: Callable[[Any], Any] = lambda cell: cell,
+    ) -> Any:
+        """The cells at `rows` and `columns`, which broadcast; or whole rows. `pick` leaves fields out."""
         if columns is None:
             rows, columns = rows[:, None], tf.range(self.columns, dtype=tf.int64)
         places = self._places(rows, columns)
-        return nest_map(lambda variable: variable.sparse_read(places), self.storage)
+        return nest_map(lambda variable: variable.sparse_read(places), pick(self.storage))
 
     def write(self, rows: tf.Tensor, values: Any) -> None:
         places = merge_time(self._places(rows[:, None], tf.range(self.columns, dtype=tf.int64)))

@@ -18,6 +18,7 @@ class Row(NamedTuple):
     reward: Any
     terminated: Any
     truncated: Any
+    valid: Any
 
     @classmethod
     def spec(cls, spec: EnvSpec) -> "Row":
@@ -25,20 +26,26 @@ class Row(NamedTuple):
         observation = tuple(tf.TensorSpec(part.shape, part.dtype) for part in spec.parts)
         mask = tf.TensorSpec([spec.action.mask_size], tf.bool)
         action = tf.TensorSpec([spec.action.width], spec.action.dtype)
-        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag)
+        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag)
 
     @classmethod
     def of(cls, data: Transitions) -> "Row":
         observation, first, mask = tf.nest.map_structure(
             lambda x: x[:-1], (data.observations, data.first, data.masks)
         )
-        return cls(observation, first, mask, data.actions, data.rewards, data.terminated, data.truncated)
+        return cls(
+            observation, first, mask, data.actions, data.rewards, data.terminated, data.truncated, data.valid
+        )
+
+    def flags(self) -> "Row":
+        """Without what is large."""
+        return self._replace(observation=(), mask=self.first, action=self.first)
 
     def transitions(self) -> Transitions:
         """Of `[T + 1, B]` consecutive rows."""
-        steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated))
-        action, reward, terminated, truncated = steps
-        valid = ~self.first[1:] | terminated | truncated
+        steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated, self.valid))
+        action, reward, terminated, truncated, valid = steps
+        valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off here.
         return Transitions(
             self.observation, self.first, action, reward, terminated, truncated, valid, self.mask
         )

@@ -16,6 +16,7 @@ from ...errors import NonFiniteError, UsageError
 from ...system.files import atomic_write, writing
 from ..backend.device import Compiler
 from ..experience.ring import Ring, size_in_bytes
+from ..experience.rows import Row
 
 _PIECE_BYTES = 32 * 2**20
 _PIECE_CELLS = 2**15
@@ -45,15 +46,16 @@ def read_names(path: Path) -> list[str]:
         return list(archive)
 
 
-def save(path: Path, variables: Mapping[str, tf.Variable], notes: Mapping[str, Any]) -> None:
+def save(path: Path, variables: Mapping[str, tf.Variable], record: Mapping[str, Any]) -> None:
     arrays = {name: variable.numpy() for name, variable in variables.items()}
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise NonFiniteError(name, int(arrays["steps"]))
-    _write(path, {**arrays, "notes": np.array(json.dumps(notes))})
+    _write(path, {**arrays, "notes": np.array(json.dumps(record))})
 
 
-def read_notes(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
+    """What the checkpoint holds besides arrays, as JSON under the name `notes`."""
     return json.loads(_read(path, ["notes"])["notes"].item())
 
 
@@ -73,13 +75,13 @@ def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
 
 
 def labels_of(agent: Agent) -> dict[str, list[str]]:
-    """For a checkpoint's notes."""
+    """For a checkpoint's record."""
     return {name: weight_labels(network) for name, network in agent.networks.items()}
 
 
 def require_same_order(path: Path, agent: Agent) -> None:
     """Weights are saved by position, so two of one shape would swap if a class made them in another order."""
-    saved = read_notes(path).get("labels", {})
+    saved = read_record(path).get("labels", {})
     for name, labels in labels_of(agent).items():
         before = saved.get(name, labels)
         if before != labels and sorted(before) == sorted(labels):
@@ -132,7 +134,15 @@ class RingLog:
 
     def restore(self, pieces: list[list[int]]) -> None:
         for piece in pieces:
-            arrays = _read(self._path(piece), self._names).values()
+            path, cell = self._path(piece), self._ring.cell
+            if isinstance(cell, Row) and self._names[-1] not in read_names(path):
+                # Format 2 did not store `valid`. `Row.transitions` finds its reset rows as it did then.
+                arrays = [
+                    *_read(path, self._names[:-1]).values(),
+                    np.ones([piece[1] - piece[0], self._ring.columns], bool),
+                ]
+            else:
+                arrays = list(_read(path, self._names).values())
             offsets = self._offsets(piece[1] - piece[0])
             self._write(piece[0] + offsets, [array[offsets] for array in arrays])
         self._pieces = pieces

@@ -11,7 +11,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,12 @@ import psutil
 
 from ... import __version__
 from ...errors import UsageError
-from ...settings import FIELDS, Config, check
+from ...settings import FIELDS, Config, Resolved, check
 from ...specs import EnvSpec
 from ...system.files import locked, read_json, write_json
 from .migrations import upgraded
 
-FORMAT = 2
+FORMAT = 3
 _PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"  # Machines may share a folder.
 
@@ -65,6 +65,7 @@ class Run:
     config: Config
     spec: EnvSpec
     env_is_importable: bool = True  # False for a function that only the training process had.
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the settings; see `resolved`.
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -78,7 +79,8 @@ class Run:
                 if unknown := data["config"].keys() - FIELDS.keys():
                     raise _NewerError(f"{path} has the setting {min(unknown)}, which this release lacks")
                 config = Config(**check(data["config"]))
-                return cls(path, config, EnvSpec.from_json(data["spec"]), data["env_is_importable"])
+                spec, sources = EnvSpec.from_json(data["spec"]), dict(data["sources"])
+                return cls(path, config, spec, data["env_is_importable"], sources)
         except _NewerError as error:
             raise UsageError(f"{error}. Upgrade beliefrl.") from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -86,6 +88,16 @@ class Run:
         raise UsageError(
             f"{path} has format {data['format']}, which is newer than {FORMAT}. Upgrade beliefrl."
         )
+
+    def resolved(self) -> Resolved:
+        return Resolved(self.config, {name: self.sources.get(name, "default") for name in FIELDS})
+
+    def with_settings(self, **changes: Any) -> "Run":
+        """As flags change them."""
+        sources = {**self.sources, **dict.fromkeys(changes, "flag")}
+        if "steps" in changes:  # The schedules no longer follow from it.
+            sources["schedule_steps"] = "run"
+        return dataclasses.replace(self, config=dataclasses.replace(self.config, **changes), sources=sources)
 
     def result(self) -> dict[str, Any] | None:
         """What result.json says; None unless the run has ended."""
@@ -106,6 +118,7 @@ class Run:
             "format": FORMAT,
             "versions": versions,
             "config": dataclasses.asdict(self.config),
+            "sources": {name: source for name, source in self.sources.items() if source != "default"},
             "env_is_importable": self.env_is_importable,
             "spec": dataclasses.asdict(self.spec),
         }

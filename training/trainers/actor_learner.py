@@ -61,8 +61,9 @@ def _decays(learner: Learner) -> list[tuple[tf.Variable, float]]:
 
     Workers send only what is new. If each forgot a share of a stale sum, many could forget more than all.
     """
-    targets = learner.agent.scale.targets
-    return [(variable, targets.decay if variable is targets.sums else 1) for variable in _shared(learner)[1]]
+    agent = learner.agent
+    decays = {id(each.sums): each.decay for each in (agent.scale.targets, *agent.scaler.moments.values())}
+    return [(variable, decays.get(id(variable), 1)) for variable in _shared(learner)[1]]
 
 
 def snapshot(learner: Learner) -> Packed:

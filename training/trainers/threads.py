@@ -19,7 +19,7 @@ from .actor_learner import ActorLearner, Burst, Packed, longest_burst, merge, sn
 from .local import Trainer
 
 _SECONDS_TO_CLOSE = 2  # A worker that is stuck in its environment must not keep the run from being saved.
-_TRACING = threading.Lock()  # With demonstrations, tracing `merge` keeps a tape on the shared agent.
+_TRACING = threading.Lock()  # With demonstrations, tracing `merge` calls the shared agent's layers.
 
 
 class _Thread:

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from beliefrl import UsageError
 from beliefrl.networks import AttentionBelief, LayerStyle, check_memory
-from beliefrl.networks.memory.attention import leaky_softmax
+from beliefrl.networks.memory.attention import TransformerBelief, leaky_softmax
 
 
 def scrambled(size=8, **options):
@@ -25,6 +25,16 @@ def inputs(length, starts=(0,)):
 @pytest.mark.parametrize("options", [{"span": 20}, {"span": 3, "layers": 2, "heads": 1}])
 def test_acting_with_the_cache_equals_training_and_nothing_leaks(options):
     check_memory(scrambled(**options), features=6)
+
+
+def test_the_transformer_is_sound_and_sees_nothing_beyond_its_span():
+    memory, (features, first) = TransformerBelief(8, span=3), inputs(6)
+    check_memory(memory, features=6, steps=4)
+    plain, changed = (
+        memory(x, first, memory.initial_belief(2))[0]
+        for x in (features, features * ~first[..., None].numpy())
+    )
+    assert not np.allclose(plain[3], changed[3]) and np.allclose(plain[4:], changed[4:])
 
 
 def test_mixed_precision_keeps_a_float32_belief():
@@ -78,7 +88,7 @@ def test_a_saturated_softmax_still_passes_a_gradient_to_visible_steps():
     scores, visible = tf.constant([[50.0, 0, 9]] * 2), tf.constant([[True, True, False]] * 2)
     with tf.GradientTape() as tape:
         tape.watch(scores)
-        weights = leaky_softmax(scores, visible)
+        weights = leaky_softmax(scores, visible, 0.3)
         wanted = weights[0, 1]
     np.testing.assert_allclose(weights[0], [1, 0, 0], atol=1e-9)
     np.testing.assert_allclose(tape.gradient(wanted, scores)[0], [-0.3 / 4, 0.3 / 4, 0], atol=1e-7)

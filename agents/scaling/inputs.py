@@ -1,0 +1,62 @@
+"""Scaling what the networks are given."""
+
+import tensorflow as tf
+
+from ...networks.tensors import one_hot
+from ...specs import EnvSpec, Part
+from ..batches import Parts
+from .moments import CLIP, Moments
+from .outliers import OutlierLimit, RobustMoments
+
+
+class InputScaler:
+    """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
+
+    def __init__(
+        self, spec: EnvSpec, frame_stack: int, standardise: bool, outliers: OutlierLimit | None, robust: bool
+    ) -> None:
+        self._parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
+        self.moments = {
+            part.name: (RobustMoments if robust and part.dtype == "float32" else Moments)(part.shape[-1])
+            for part in spec.parts
+            if standardise and part.kind != "category" and not part.brightest
+        }
+        self._rewards = Moments()
+
+    def variables(self) -> dict[str, tf.Variable]:
+        sums = {name: each.sums for name, each in {**self.moments, "reward": self._rewards}.items()}
+        robust = {name: each for name, each in self.moments.items() if isinstance(each, RobustMoments)}
+        return sums | {f"histogram/{name}": each.histogram for name, each in robust.items()}
+
+    def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        for part, values in zip(self._parts, observations, strict=True):
+            if part.name in self.moments:
+                self.moments[part.name].add(values, valid)
+        if self._outliers:
+            limit = self._outliers.limit(rewards, valid)
+            rewards = tf.clip_by_value(rewards, -limit, limit)
+        self._rewards.add(rewards[..., None], valid & (rewards != 0))
+
+    def observation(self, parts: Parts) -> Parts:
+        """Of stacked frames."""
+        return tuple(self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True))
+
+    def flat(self, parts: Parts) -> tf.Tensor:
+        """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""
+        scaled = [self._scaled(*pair, frames=1) for pair in zip(self._parts, parts, strict=True)]
+        # Embedded categories are still indices.
+        scaled = [x if x.dtype.is_floating else tf.sin(tf.cast(x, tf.float32)) for x in scaled]
+        return tf.concat(
+            [tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[1:].num_elements()]) for x in scaled], axis=1
+        )
+
+    def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
+        if part.kind == "category":
+            return values if part.embedded else one_hot(values, part.sizes * frames)
+        values = tf.cast(values, tf.float32)
+        if part.name not in self.moments:
+            return values * (1 / part.brightest) if part.brightest else values
+        return self.moments[part.name].standardised(values, frames)
+
+    def reward(self, rewards: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(rewards / tf.maximum(self._rewards.rms(), 1e-30), -CLIP, CLIP)

@@ -1,0 +1,45 @@
+"""A running mean and deviation, kept as sums so that what several workers saw can be merged by adding."""
+
+import tensorflow as tf
+
+from ...networks.tensors import where
+
+CLIP = 10.0  # Of scaled inputs.
+
+
+class Moments:
+    """Count, sum and sum of squares for each of `size` channels. `decay` forgets old batches."""
+
+    def __init__(self, size: int = 1, decay: float = 1.0) -> None:
+        self.sums = tf.Variable(tf.zeros([3, size], tf.float64), trainable=False)
+        self.decay = decay
+
+    def add(self, values: tf.Tensor, counted: tf.Tensor) -> None:
+        """`values` is `[..., size]`, and `counted` covers its leading axes."""
+        size = self.sums.shape[1]
+        sums = [tf.reduce_sum(tf.reshape(x, [-1, size]), axis=0) for x in self.terms(values, counted)]
+        self.sums.assign(self.decay * self.sums + tf.stack(sums))
+
+    @staticmethod
+    def terms(values: tf.Tensor, counted: tf.Tensor) -> list[tf.Tensor]:
+        """What each value adds to the three sums."""
+        ones = where(~counted, 0.0, tf.ones_like(values, tf.float64))
+        values = where(~counted, 0.0, tf.cast(values, tf.float64))
+        return [ones, values, values * values]
+
+    def mean_and_std(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """0 and 1 until something is counted."""
+        count, total, squares = tf.unstack(self.sums)
+        mean, mean_square = (x / tf.maximum(count, 1e-30) for x in (total, squares))
+        # The floor is float32's resolution around the mean.
+        variance = tf.maximum(mean_square - mean * mean, 1e-12 * mean_square + 1e-30)
+        return tf.cast(mean, tf.float32), tf.where(count > 0, tf.cast(tf.sqrt(variance), tf.float32), 1.0)
+
+    def standardised(self, values: tf.Tensor, frames: int) -> tf.Tensor:
+        """`values` holds the channels of `frames` stacked frames."""
+        mean, std = (tf.tile(x, [frames]) for x in self.mean_and_std())
+        return tf.clip_by_value((values - mean) / std, -CLIP, CLIP)
+
+    def rms(self) -> tf.Tensor:
+        """Of the first channel; 0 until something is counted."""
+        return tf.cast(tf.sqrt(self.sums[2, 0] / tf.maximum(self.sums[0, 0], 1e-30)), tf.float32)

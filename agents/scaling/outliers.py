@@ -1,0 +1,97 @@
+"""Keeping outliers out of the statistics. They are never kept out of training."""
+
+import numpy as np
+import tensorflow as tf
+
+from .moments import Moments
+
+# Values fall into bins by their sign and their power of 8, from 1e-9 to 1e12. Zero has the middle bin.
+_LOWEST_POWER, _POWERS = -10, 24
+_BINS = 2 * _POWERS + 1
+_TAIL = 0.1  # The share of values at each end that may be outliers.
+_GAP = 30.0  # An outlier lies this many times as far out as the usual values reach.
+_LEAST_SHARE = 0.002  # Of a bin that counts as usual.
+_WIDENINGS = 4
+
+
+class RobustMoments(Moments):
+    """The moments of each channel without its outliers, such as a glitch, or -9999 for a missing reading.
+
+    Every value is kept in a histogram, and `sums` is worked out from that again and again. So the order of
+    the values does not matter, and those that looked like outliers count in full once they are common.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, decay=0.0)
+        self.histogram = tf.Variable(tf.zeros([_BINS, size, 3], tf.float64), trainable=False)
+
+    def add(self, values: tf.Tensor, counted: tf.Tensor) -> None:
+        size = self.sums.shape[1]
+        powers = tf.math.log(tf.abs(tf.cast(values, tf.float32))) / np.log(8) - _LOWEST_POWER
+        bins = _POWERS + tf.sign(tf.cast(values, tf.float32)) * tf.clip_by_value(powers + 1, 1, _POWERS)
+        places = tf.cast(tf.round(bins), tf.int32) * size + tf.range(size)
+        terms = tf.stack(self.terms(values, counted), axis=-1)
+        added = tf.math.unsorted_segment_sum(
+            tf.reshape(terms, [-1, 3]), tf.reshape(places, [-1]), _BINS * size
+        )
+        histogram = self.histogram.assign_add(tf.reshape(added, self.histogram.shape))
+        self.sums.assign(tf.transpose(_total(histogram, _usual_bins(histogram))))
+
+
+def _total(histogram: tf.Tensor, bins: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.where(bins[..., None], histogram, tf.zeros_like(histogram)), axis=0)
+
+
+def _mean_and_std(histogram: tf.Tensor, bins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    count, total, squares = tf.unstack(_total(histogram, bins), axis=-1)
+    mean, mean_square = tf.math.divide_no_nan(total, count), tf.math.divide_no_nan(squares, count)
+    return mean, tf.sqrt(tf.nn.relu(mean_square - mean * mean))
+
+
+def _central_bins(counts: tf.Tensor) -> tf.Tensor:
+    """Those that do not lie wholly in a tail."""
+    up_to = np.tri(_BINS) @ counts
+    return (up_to > _TAIL * up_to[-1]) & (up_to - counts < (1 - _TAIL) * up_to[-1]) & (counts > 0)
+
+
+def _usual_bins(histogram: tf.Tensor) -> tf.Tensor:
+    """The central bins, and those that no wide gap parts from them. A heavy tail has no such gap."""
+    counts = histogram[..., 0]
+    central = _central_bins(counts)
+    mean, std = _mean_and_std(histogram, central)
+    is_constant = std <= 1e-6 * tf.abs(
+        mean
+    )  # As a rare cue's channel is. Its other values then set the scale.
+    central |= is_constant & _central_bins(counts * tf.cast(~central, tf.float64))
+    mean, reach = _mean_and_std(histogram, central)
+    distances = tf.abs(tf.math.divide_no_nan(histogram[..., 1], counts) - mean)
+    common = distances * tf.cast(counts > _LEAST_SHARE * tf.reduce_sum(counts, axis=0), tf.float64)
+    for _ in range(_WIDENINGS):
+        near = common * tf.cast(distances <= _GAP * reach, tf.float64)
+        reach = tf.maximum(reach, tf.reduce_max(near, axis=0))
+    return central | (distances <= _GAP * reach)
+
+
+class OutlierLimit:
+    """The size at which a reward is cut off before it enters a statistic.
+
+    A rare large reward and a one-off fault look alike in a batch, but only the reward comes again. So the
+    limit is 8 times the size that rewards have reached in 4 different sessions.
+    """
+
+    def __init__(self) -> None:
+        self._sizes = 2 ** np.arange(-100, 120, dtype=np.float32)
+        # How many sessions have reached each size.
+        self.sessions = tf.Variable(tf.zeros(len(self._sizes), tf.float64), trainable=False)
+
+    def observe(self, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        largest = tf.reduce_max(tf.where(valid, tf.abs(rewards), 0.0))
+        self.sessions.assign_add(tf.cast(largest >= self._sizes, tf.float64))
+
+    def limit(self, rewards: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+        """Until 4 sessions have had rewards, it is 10 times the geometric mean of these ones."""
+        usual = tf.reduce_max(tf.where(self.sessions >= 4, self._sizes, 0.0))
+        counted = valid & (rewards != 0)
+        logs = tf.math.log(tf.where(counted, tf.abs(rewards), 1.0))
+        mean_log = tf.math.divide_no_nan(tf.reduce_sum(logs), tf.reduce_sum(tf.cast(counted, tf.float32)))
+        return tf.where(usual > 0, 8 * usual, 10 * tf.exp(mean_log))

@@ -1,0 +1,51 @@
+"""From a command's settings to a run that has not started: its environment is opened and measured."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import settings
+from ..envs.pools.info import reductions
+from ..envs.source import EnvSource
+from ..system.console import notice
+from ..system.seeding import seed_global_generators
+from ..system.startup import import_tensorflow
+from ..training.storage.rundir import Run
+from .run_env import choose_with_parent, name_of, recipe_for
+
+
+class Plan:
+    """`given` are all the user's settings, of which `from_file` came from a config file."""
+
+    def __init__(self, given: Mapping[str, Any], from_file: Sequence[str]) -> None:
+        self._env, self._is_importable = given.get("env"), True
+        if self._env:
+            name, self._is_importable = name_of(self._env)
+            given = {**given, "env": name}
+        if given.get("device") == "cpu":
+            import_tensorflow("cpu")  # Before an environment can start TensorFlow on a GPU.
+        self.chosen, self._parent = choose_with_parent(given)
+        reductions(self.chosen.get("info", ()))
+        inherited = self.chosen.keys() - settings.check(given).keys()
+        self._origins = dict.fromkeys(inherited, "run" if self._parent else "default")
+        self._origins |= dict.fromkeys(from_file, "file")
+
+    def without_env(self) -> settings.Resolved:
+        return settings.resolve_with_sources(self.chosen | {"env": ""}, origins=self._origins)
+
+    @contextlib.contextmanager
+    def opened(self, path: Path) -> Iterator[tuple[Run, EnvSource]]:
+        chosen, origins, config = dict(self.chosen), dict(self._origins), settings.resolve(self.chosen)
+        seed_global_generators(config.seed)
+        with EnvSource(recipe_for(config, self._env), self._parent.spec if self._parent else None) as source:
+            if size := source.fixed_size:
+                if chosen.get("n_envs", size) != size:
+                    notice(f"--n-envs: not used, because the vector environment has {size} of its own.")
+                chosen["n_envs"], origins["n_envs"] = size, "run"
+            kind = source.spec.observation_kind
+            cap = settings.probe_cap(chosen, kind)
+            seed_global_generators(0)  # So that all the seeds of a study measure the same episodes.
+            episodes = source.probe(cap) if cap else None
+            config, sources = settings.resolve_with_sources(chosen, kind, episodes, origins)
+            yield Run(path, config, source.spec, self._is_importable, sources), source

@@ -1,0 +1,57 @@
+"""Which settings have an effect, given the agent and the other settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .checking import FIELDS
+from .classes import entry_for, needs_of
+from .registry import MEMORIES
+from .schema import Config
+
+_REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "stored_state", "overlap")
+# A memory has to name these in its `needs`. The slots of actions go with a span.
+_OF_SOME_MEMORIES = {
+    "recall_size",
+    *(name for entry in MEMORIES.values() for name in entry.needs.keywords.values()),
+}
+
+
+def settings_of_memory(memory: str) -> set[str]:
+    needs = needs_of(memory)
+    return {*needs.keywords.values(), *(["recall_size"] if needs.has_span else [])}
+
+
+class Effects:
+    """`settings` are a user's choices; those that they lack are taken to be the agent's defaults."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        entry = entry_for(settings["agent"], settings.get("memory"))
+        self._traits = entry.traits
+        self._settings = {**entry.defaults["vector"], **entry.own_defaults, **settings}
+        self._memory = self._settings.get("memory", Config.memory) if "recurrent" in entry.traits else "none"
+        self._of_memory = settings_of_memory(self._memory)
+
+    def __call__(self, name: str) -> bool:
+        return self.why_unused(name) is None
+
+    def why_unused(self, name: str) -> str | None:
+        """None if the setting applies; otherwise the flag that rules it out, or "" if the agent does."""
+        settings, traits = self._settings, self._traits
+        replay = settings.get("replay", Config.replay)
+        if (needs := FIELDS[name].metadata["needs"]) and not needs & traits:
+            return ""
+        if name in _OF_SOME_MEMORIES and name not in self._of_memory:
+            return f" with --memory {self._memory}" if "recurrent" in traits else ""
+        if name == "workers" and "a3c" not in traits and not settings.get("ray"):
+            return " without --ray"
+        if (name in _REPLAY_ONLY and replay == "none") or (
+            name.startswith("priority_") and replay != "prioritized"
+        ):
+            return f" with --replay {replay}"
+        if name == "overlap" and settings.get("ray"):
+            return " with --ray"
+        if name == "demo_updates" and not settings.get("demos"):
+            return " without --demos"
+        if name in ("replay_ratio", "epochs") and settings.get("updates_per_session"):
+            return " with --updates-per-session"
+        return None

@@ -1,0 +1,45 @@
+"""Playing a run's evaluations, and the fresh episodes that give its result."""
+
+from ..envs.source import EnvSource
+from ..settings import Config
+from ..system.seeding import seed_global_generators
+from .assemble import episode_cap, open_evaluation_pool
+from .budget import Budget
+from .evaluation import Evaluator, Scores, fresh_seeds, step_cap
+from .players import AgentPlayer
+from .selection import Selection
+from .storage.rundir import Run
+from .trainers.local import Trainer
+
+
+class Scoring:
+    def __init__(self, run: Run, trainer: Trainer, source: EnvSource) -> None:
+        self._config: Config = run.config
+        self._trainer, self._source = trainer, source
+        self._evaluator: Evaluator | None = None
+        self.budget = Budget(run.config, source.time_limit, spent=source.probe_steps)
+        self.selection = Selection(run, trainer.learner.agent, self._play, self.budget)
+
+    def _play(self, seeds: list[int], cap: int | None = None) -> Scores:
+        return self.open().play(seeds, cap=cap)
+
+    def open(self) -> Evaluator:
+        if self._evaluator is None:
+            config, source, compiler = self._config, self._source, self._trainer.compiler
+            pool = None if config.eval_every else self._trainer.pool
+            if pool and episode_cap(config, source) not in (None, source.time_limit):
+                pool.close()  # It cuts episodes short.
+                pool = None
+            episodes = max(config.eval_episodes, config.final_episodes)
+            pool = pool or open_evaluation_pool(config, source, compiler, episodes)
+            player = AgentPlayer(self._trainer.learner.agent, compiler, pool.size)
+            self._evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info)
+        return self._evaluator
+
+    def final_scores(self) -> Scores:
+        """Of the best weights. Every run gets the same episodes, so that agents and seeds compare fairly."""
+        self.selection.finish()
+        seed_global_generators(0)
+        scores = self._play(fresh_seeds(0, self._config.final_episodes))
+        scores.mention_gaps(self._config.info)
+        return scores
