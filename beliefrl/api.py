@@ -132,23 +132,23 @@ def resume(
     env_kwargs: Mapping[str, Any] | str | None = None,
     device: str | None = None,
     ray: str | bool | None = None,
+    restarts: int | None = None,
     callback: Callback | None = None,
     quiet: bool = False,
 ) -> TrainResult:
     """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
     from .commands import run_env
-    from .envs.source import EnvSource
     from .training.storage import rundir
 
     saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
     if ray is not None and not (ray and saved.config.ray):
         raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
-    given = {"steps": steps, "device": device, "ray": ray}
+    given = {"steps": steps, "device": device, "ray": ray, "restarts": restarts}
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     saved = saved.with_settings(**changes)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(saved.config.device)
-    with EnvSource(run_env.recipe_for(saved.config, env), saved.spec) as source:
+    with run_env.open_source(saved.config, env, saved.spec) as source:
         from .commands.train import train_run
 
         return train_run(saved, source, is_new=False, callback=callback, quiet=quiet)
@@ -170,6 +170,7 @@ def evaluate(
     eval_max_steps: int | None = None,
     device: str = "auto",
     info: Sequence[str] | None = None,
+    restarts: int | None = None,
     **env_settings: Any,
 ) -> EvalResult:
     """Play fresh episodes with a saved agent. With `record`, write each one into that folder.
@@ -178,19 +179,24 @@ def evaluate(
     which `env_settings` such as `wrapper` may change.
     """
     from .commands import run_env
-    from .training.storage import rundir
 
     if video not in ("mp4", "gif"):
         raise UsageError(f"--video is mp4 or gif, not {video!r}.")
     count = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
-    given = {"seed": seed, "device": device, "eval_max_steps": eval_max_steps, "info": info}
+    given = {
+        "seed": seed,
+        "device": device,
+        "eval_max_steps": eval_max_steps,
+        "info": info,
+        "restarts": restarts,
+    }
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     if run is None:
         config = run_env.controller_config(controller, env, env_kwargs, env_settings)
     elif env_settings:
         raise UsageError(f"{_settings.flag(next(iter(_settings.check(env_settings))))} comes from the run.")
     else:
-        saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
+        saved = run_env.as_evaluated(run, env, env_kwargs)
         config = saved.config
         run_env.mention_imports(config, env)
     config = dataclasses.replace(config, **changes)
@@ -322,12 +328,15 @@ def explain(
     env_kwargs: Mapping[str, Any] | str | None = None,
     eval_max_steps: int | None = None,
     device: str = "auto",
+    seconds: float = 60,
 ) -> ExplainResult:
-    """Write explanation.html, on what a saved agent remembers, into `out` (default: the run's directory)."""
-    from .commands import run_env
-    from .training.storage.rundir import Run
+    """Write explanation.html, on what a saved agent remembers, into `out` (default: the run's directory).
 
-    saved = run_env.with_env(Run.open(run), env, env_kwargs)
+    Longer and longer memories are tried for as long as that should end within `seconds`.
+    """
+    from .commands import run_env
+
+    saved = run_env.as_evaluated(run, env, env_kwargs)
     changes = {
         "seed": seed,
         "device": device,
@@ -335,9 +344,12 @@ def explain(
     }
     saved = saved.with_settings(**_settings.check(changes))
     episodes = _settings.to_number("episodes", episodes, int, low=4, high=10_000)
+    seconds = _settings.to_number("seconds", seconds, float, low=0)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(device)
     from .commands.explain import explain_run
 
     recipe = run_env.recipe_for(saved.config, env)
-    return explain_run(saved, recipe, _folder(out) or saved.path, episodes=episodes, checkpoint=checkpoint)
+    return explain_run(
+        saved, recipe, _folder(out) or saved.path, episodes=episodes, checkpoint=checkpoint, seconds=seconds
+    )

@@ -5,6 +5,11 @@ from collections.abc import Iterable
 
 __all__ = ["TrainingError", "UsageError"]
 
+MISSING_READINGS = (
+    "If a reading can be missing, have the environment or a --wrapper give a number in its place, "
+    "with a flag beside it."
+)
+
 
 class UsageError(ValueError):
     """A mistake that the user can fix. The command line exits with status 2."""
@@ -24,14 +29,14 @@ class WriteError(OSError):
 class NonFiniteError(TrainingError):
     """NaN or infinity turned up, so the state in memory must not be saved."""
 
-    def __init__(self, source: str, step: int | None = None) -> None:
-        super().__init__(source, step)
-        self.source, self.step = source, step
+    def __init__(self, source: str, step: int | None = None, detail: str = "") -> None:
+        super().__init__(source, step, detail)
+        self.source, self.step, self.detail = source, step, detail
 
     def __str__(self) -> str:
-        if self.step is None:
-            return f"NaN or infinity in {self.source}."
-        return f"NaN or infinity in {self.source} at step {self.step}. The last good checkpoint is kept."
+        when = "" if self.step is None else f" at step {self.step}"
+        kept = "" if self.step is None else " The last good checkpoint is kept."
+        return f"NaN or infinity in {self.source}{when}{f': {self.detail}' if self.detail else '.'}{kept}"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

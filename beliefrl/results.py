@@ -102,6 +102,12 @@ class TuneResult(_Result):
     default_return: float | None
     trials: dict[str, int]  # How many are complete, pruned and failed.
 
+    def beats_defaults(self) -> bool:
+        """On average, on the fresh seeds."""
+        return self.best_return is not None and (
+            self.default_return is None or self.best_return > self.default_return
+        )
+
     def _picture(self) -> Path:
         return Path(self.report).with_name("curves.png")
 

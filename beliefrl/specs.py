@@ -139,6 +139,7 @@ class EpisodeLengths:
     longest: int  # Of those played. The last may have been given up before its end.
     is_bounded: bool  # None seems to be longer: all were of one length, or this is the time limit.
     is_sparse: bool = False  # There were no more rewards than episodes.
+    has_ended: bool = True  # None was given up.
 
 
 def tightest(*limits: int | None) -> int | None:

@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from ..errors import UsageError
 from ..specs import EnvSpec, EpisodeLengths, tightest
@@ -15,19 +15,33 @@ from .loading.recipe import EnvRecipe
 from .pools.encoded import StepEncoder, mask_reader, reset_checked
 from .pools.info import InfoFilter
 from .pools.interface import Pool
-from .pools.probing import probe_episodes
-from .pools.serial import GymPool, alone
+from .pools.probing import Probe
+from .pools.restarts import Restarts
+from .pools.serial import ONLY_ONE, GymPool
 from .pools.subprocesses import SubprocessPool
 from .pools.vector import VectorPool
-from .pools.vector_reading import limits_of, resets_singly, vector_mask_reader, vector_time_limit
-from .spaces.reading import text_fields
+from .pools.vector_reading import (
+    limits_of,
+    member_layers,
+    resets_singly,
+    vector_mask_reader,
+    vector_time_limit,
+)
+from .pools.vector_resets import Member
+from .spaces.reading import text_fields, wide_parts
 
 _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 
 
-class _Borrowed(gym.Wrapper):
-    def close(self) -> None:
-        """The owner closes it."""
+@contextlib.contextmanager
+def another_instance() -> Iterator[None]:
+    """Around making more of an environment that could be made once."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, UsageError):
+            error.add_note(f"One instance of the environment could be made, but not another. {ONLY_ONE}")
+        raise
 
 
 class EnvSource(contextlib.ExitStack):
@@ -36,13 +50,16 @@ class EnvSource(contextlib.ExitStack):
     With a run's `saved` spec, the environment is read as that says, provided that its spaces fit.
     """
 
-    def __init__(self, recipe: EnvRecipe, saved: EnvSpec | None = None) -> None:
+    def __init__(
+        self, recipe: EnvRecipe, saved: EnvSpec | None = None, restarts: Restarts | None = None
+    ) -> None:
         super().__init__()
-        self.recipe, self.probe_steps = recipe, 0
+        self.recipe, self.restarts, self.probe = recipe, restarts or Restarts(), Probe()
+        self.episodes: EpisodeLengths | None = None  # Once they are measured.
         env = recipe.make()
         # The first pool takes this instance over: some simulators allow only one.
-        self._spare: Any = env
-        self.callback(self.release_spare)
+        self._spares = [env]
+        self.callback(self.release_spares)
         self.is_vector = isinstance(env, VectorEnv)
         self.can_cut = not self.is_vector or resets_singly(env)  # Whether a pool can end one episode early.
         self.time_limit = vector_time_limit(env) if self.is_vector else time_limit(env)
@@ -53,11 +70,22 @@ class EnvSource(contextlib.ExitStack):
             self.close()
             raise
         self.text_fields = text_fields(spaces_of(env)[0])
+        self._wide_parts = wide_parts(spaces_of(env)[0], self.spec)
         self.metadata = dict(env.metadata)
-        names = [type(layer).__name__ for layer in layers_of(env)]
-        self.normalizers = [name for name in names if name in _NORMALIZERS]
-        self.limits = limits_of(env) if self.is_vector else []
+        names = [type(layer).__name__ for layer in layers_of(env)] + (
+            member_layers(env) if self.is_vector else []
+        )
+        self.normalizers = [name for name in _NORMALIZERS if name in names]
+        self.limits = limits_of(env, recipe.kwargs) if self.is_vector else []
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
+
+    def with_kwargs(self, kwargs: Mapping[str, Any]) -> "EnvSource":
+        """The same environment with some keywords changed. Neither keeps an instance until it has a pool."""
+        self.release_spares()
+        recipe = dataclasses.replace(self.recipe, kwargs={**self.recipe.kwargs, **kwargs})
+        changed = self.enter_context(EnvSource(recipe, self.spec, self.restarts))
+        changed.release_spares()
+        return changed
 
     def _read(self, env: gym.Env, saved: EnvSpec | None) -> EnvSpec:
         observation, info = reset_checked(env, seed=0)
@@ -78,34 +106,85 @@ class EnvSource(contextlib.ExitStack):
         _, info = reset_checked(env, seed=0)
         return self.recipe.read(env, masked=vector_mask_reader(env)(info)[0] is not None, saved=saved)
 
-    def probe(self, cap: int) -> EpisodeLengths:
-        """Play a few episodes of up to `cap` steps. Call it before a pool is opened."""
-        with contextlib.ExitStack() as stack:
-            pool: Pool
-            if self.is_vector:
-                pool = VectorPool(self._spare, self.spec, self.recipe.max_episode_steps)
-            else:
-                pool = stack.enter_context(
-                    contextlib.closing(GymPool(lambda: _Borrowed(self._spare), self.spec, 1))
-                )
-            episodes, self.probe_steps = probe_episodes(pool, cap, self.time_limit)
-        return episodes
+    def measure_episodes(self, cap: int, subprocesses: bool) -> None:
+        """Play a few of up to `cap` steps. Call it before a pool is opened."""
+        with self._trial_pool(subprocesses) as pool:
+            self.episodes = self.probe.episode_lengths(pool, cap, self.time_limit)
 
-    def release_spare(self) -> None:
-        if self._spare is not None:
-            self._take().close()
+    def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
+        if self._wide_parts and self.compiled is None:
+            with self._leaving_failures_to_training(), self._trial_pool(subprocesses) as pool:
+                return self.probe.lost_in_float32(pool, self._wide_parts)
+        return []
+
+    def instances_share_state(self) -> bool:
+        """Whether two in this process disturb each other, as they do if a C library holds the world."""
+        if self.compiled is not None:
+            return False
+        with self._leaving_failures_to_training(), contextlib.ExitStack() as lent:
+            envs = list(self._two_instances())
+            pools = [GymPool(envs.pop, self.spec, 1) for _ in range(len(envs))]
+            for pool in pools:
+                lent.callback(pool.release)
+            return len(pools) == 2 and self.probe.share_state(*pools)
+        return False
+
+    def _two_instances(self) -> list[gym.Env]:
+        while len(self._spares) < (1 if self.is_vector else 2):
+            self._spares.append(self.recipe.make())
+        if not self.is_vector:
+            return self._spares
+        inner = self._spares[0].unwrapped
+        if not isinstance(inner, SyncVectorEnv) or spaces_of(inner) != spaces_of(self._spares[0]):
+            return []
+        return [member.env if isinstance(member, Member) else member for member in inner.envs[:2]]
+
+    @contextlib.contextmanager
+    def _leaving_failures_to_training(self) -> Iterator[None]:
+        """That meets them again, and has a step to name and a run to save."""
+        try:
+            yield
+        except Exception:
+            with contextlib.suppress(Exception):
+                self.release_spares()
+
+    @contextlib.contextmanager
+    def _trial_pool(self, subprocesses: bool) -> Iterator[GymPool | VectorPool]:
+        """A pool that gives its environment back, as the spare."""
+        if subprocesses and self.restarts.allowed and not self.is_vector:  # It is expected to die.
+            self.release_spares()
+            with contextlib.closing(
+                SubprocessPool(self.recipe.make, self.spec, 1, None, None, self.restarts)
+            ) as apart:
+                yield apart
+            return
+        taken = []
+
+        def take() -> Any:
+            taken.append(self._take())
+            return taken[-1]
+
+        pool = self._raw_pool(take, None)
+        with contextlib.closing(pool):
+            yield pool
+            pool.release()
+        self._spares.append(taken[-1])
+
+    def release_spares(self) -> None:
+        while self._spares:
+            self._spares.pop().close()
 
     def _take(self) -> Any:
-        env, self._spare = self._spare, None
-        return self.recipe.make() if env is None else env
+        return self._spares.pop(0) if self._spares else self.recipe.make()
+
+    def _raw_pool(self, make: Callable[[], Any], info: InfoFilter | None) -> GymPool | VectorPool:
+        if self.is_vector:
+            return VectorPool(make, self.spec, self.recipe.max_episode_steps, info, self.restarts)
+        return GymPool(make, self.spec, 1, None, info, self.restarts)
 
     def open_raw(self, info: InfoFilter) -> GymPool | VectorPool:
         """As few environments as can be, and never compiled, so that raw values show."""
-        pool = (
-            self._vector_pool(1, None, info)
-            if self.is_vector
-            else GymPool(self._take, self.spec, 1, info=info)
-        )
+        pool = self._raw_pool(self._maker(1), info)
         self.callback(pool.close)
         return pool
 
@@ -120,29 +199,28 @@ class EnvSource(contextlib.ExitStack):
     ) -> Pool:
         """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`."""
         pool: Pool
-        if self.compiled is not None:
-            from .compiled.pool import CompiledPool
+        with another_instance():
+            if self.compiled is not None:
+                from .compiled.pool import CompiledPool
 
-            limit = tightest(self.time_limit, cap)
-            pool = CompiledPool(self.compiled, self.spec, size, limit, compile)
-        elif self.is_vector:
-            pool = self._vector_pool(size, cap, info)
-        elif subprocesses:
-            self.release_spare()
-            pool = SubprocessPool(self.recipe.make, self.spec, size, cap, info)
-        else:
-            pool = GymPool(self._take, self.spec, size, cap, info)
+                pool = CompiledPool(self.compiled, self.spec, size, tightest(self.time_limit, cap), compile)
+            elif self.is_vector:
+                cap = tightest(cap, self.recipe.max_episode_steps)
+                pool = VectorPool(self._maker(size), self.spec, cap, info, self.restarts)
+            elif subprocesses:
+                self.release_spares()
+                pool = SubprocessPool(self.recipe.make, self.spec, size, cap, info, self.restarts)
+            else:
+                pool = GymPool(self._take, self.spec, size, cap, info, self.restarts)
         self.callback(pool.close)
         return pool
 
-    def _vector_pool(self, size: int, cap: int | None, info: InfoFilter | None) -> VectorPool:
-        if self.fixed_size or size == self.recipe.num_envs:
-            env = self._take()
-        else:
-            self.release_spare()
-            env = dataclasses.replace(self.recipe, num_envs=size).make()
-        self.enter_context(alone(env))
-        return VectorPool(env, self.spec, tightest(cap, self.recipe.max_episode_steps), info)
+    def _maker(self, size: int) -> Callable[[], Any]:
+        """Of one environment, or of a vector environment of that size."""
+        if not self.is_vector or self.fixed_size or size == self.recipe.num_envs:
+            return self._take
+        self.release_spares()
+        return dataclasses.replace(self.recipe, num_envs=size).make
 
 
 def _runs_compiled(env: gym.Env) -> bool:

@@ -31,7 +31,10 @@ class SquashedPolicyNet(Head):
                 f"sac needs continuous actions only, but these are: {actions}. Use ppo, or dqn for choices."
             )
         if None in (*actions.low, *actions.high):
-            raise UsageError("sac needs finite bounds on every action. Declare them in the Box, or use ppo.")
+            raise UsageError(
+                "sac explores between the bounds of each action, but one here is infinite or beyond ±1e30, "
+                "which means no limit. Give the Box the range in which good actions lie, or use ppo."
+            )
         super().__init__(hidden, 2 * actions.width, style)
         self.noise_size = 2 * actions.width
 

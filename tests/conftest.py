@@ -3,7 +3,7 @@ import os
 import tempfile
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from beliefrl.system.startup import import_tensorflow
 
@@ -20,7 +20,7 @@ from beliefrl.training.backend import device  # noqa: E402
 
 device.tune_xla_for_cpu()
 gc.freeze()  # Tracing makes many objects, and each collection would search all of TensorFlow.
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate, Phase.shrink])
 settings.load_profile("seeded")
 
 

@@ -2,8 +2,11 @@
 
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from kit import ROOT
 
 from beliefrl import UsageError
 from beliefrl.system import compile_cache, console, files, machine
@@ -15,15 +18,28 @@ from beliefrl.system import compile_cache, console, files, machine
         ({"cpu.max": "150000 100000"}, 2),
         ({"cpu.max": "max 100000"}, 64),
         ({"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, 3),
+        ({"slice/cpu.max": "400 100", "slice/job/cpu.max": "max 100"}, 4),
+        ({"cpu/task/cpu.cfs_quota_us": "500", "cpu/task/cpu.cfs_period_us": "100"}, 5),
     ],
 )
 def test_a_containers_cpu_quota_is_respected(contents, cores, tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "_CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    (tmp_path / "cpu").mkdir()
-    for name, text in contents.items():
+    monkeypatch.setattr(machine, "_OWN_GROUPS", tmp_path / "own")
+    for name, text in (contents | {"own": "0::/slice/job\n3:cpu,cpuacct:/task\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert machine.core_count() == cores
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert machine.core_count() == 1
+
+
+@pytest.mark.parametrize("status, usable", [(0, ["0"]), (1, [])])
+def test_a_gpu_counts_only_if_tensorflow_finds_it(status, usable, monkeypatch):
+    monkeypatch.setattr(machine, "gpus", lambda: {"0": 10**9})
+    monkeypatch.setattr(machine, "_FINDS_A_GPU", f"raise SystemExit({status})")
+    monkeypatch.setattr(machine, "_tensorflow_has_a_gpu", machine._tensorflow_has_a_gpu.__wrapped__)
+    assert machine.usable_gpus() == usable
 
 
 def test_what_sits_on_a_gpu_is_checked_against_that_gpu(monkeypatch):
@@ -94,3 +110,42 @@ def test_a_cache_without_room_for_a_program_is_not_used(cache):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert not cache and not os.environ["TF_XLA_FLAGS"]
+
+
+TRAINS = """
+import os, pathlib, resource, sys
+import beliefrl
+from beliefrl.system import compile_cache, startup
+startup.import_tensorflow()
+if "vanishes" in sys.argv:  # Like a full disk, this leaves no place for a program.
+    compile_cache._opened[0].rmdir()
+    compile_cache._opened[0].touch()
+options = dict(steps=16, n_envs=2, t_max=4, hidden=[4], eval_every=0, final_episodes=1, quiet=True)
+for flags in sys.argv[2:]:
+    os.environ["XLA_FLAGS"] = flags
+    print(beliefrl.train("a3c", "CartPole-v1", **options).steps)
+"""
+
+
+def trains_with_cache(folder, *words):
+    environment = os.environ | {"BELIEFRL_CACHE": folder, "TF_XLA_FLAGS": "", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        [sys.executable, "-c", TRAINS, *words], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.slow
+def test_a_program_is_kept_under_its_flags_in_a_folder_of_any_name():
+    folder, counts = 'a\\b "c', []
+    for flags in ("", "", "--xla_cpu_enable_fast_math=true"):
+        trains_with_cache(folder, "stays", flags)
+        counts.append(len(list(Path(folder).rglob("*.pb"))))
+    assert 0 < counts[0] == counts[1] == counts[2] / 2
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_when_its_program_cannot_be_saved():
+    done = trains_with_cache("cache", "vanishes", "")
+    assert done.stdout.split() == ["16"] and "could not be saved in the cache" in done.stderr

@@ -6,7 +6,7 @@ import tf_keras
 
 from ..agents import Agent
 from ..envs.compiled.pool import CompiledPool
-from ..envs.logs.episodes import read_episodes
+from ..envs.logs.reading import read_episodes
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
@@ -92,8 +92,9 @@ def make_collector(
     seed = (config.seed, 1, *stream)
     stores_memories = config.replay != "none" and config.stored_state and agent.state_sizes
     stride = memory_stride(config) if stores_memories else config.t_max
+    schedule = config.schedule_steps or config.steps
     if isinstance(pool, CompiledPool):
-        return CompiledCollector(agent, pool, config.t_max, stride, seed)
+        return CompiledCollector(agent, pool, config.t_max, stride, seed, schedule)
     return HostCollector(
-        agent, pool, config.t_max, stride, seed, compiler, before_step, config.info, snapshot
+        agent, pool, config.t_max, stride, seed, schedule, compiler, before_step, config.info, snapshot
     )

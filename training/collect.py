@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.naming import prefixed
 from ..envs.compiled.pool import CompiledPool
-from ..envs.pools.info import InfoTally
+from ..envs.pools.info import InfoTally, info_sums
 from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
 from ..networks.random import RandomStream
@@ -27,7 +27,7 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info:
         steps.reward[1:],
         steps.terminated[1:],
         steps.truncated[1:],
-        ~steps.first[1:] | steps.terminated[1:] | steps.truncated[1:],  # See VectorPool for when both hold.
+        steps.is_real[1:],
         steps.mask,
         belief,
     )
@@ -38,10 +38,17 @@ class CompiledCollector:
     """Keeps the pool's state and the beliefs in variables, so that `collect` can be compiled."""
 
     def __init__(
-        self, agent: Agent, pool: CompiledPool, t_max: int, stride: int, seed: tuple[int, ...]
+        self,
+        agent: Agent,
+        pool: CompiledPool,
+        t_max: int,
+        stride: int,
+        seed: tuple[int, ...],
+        schedule_steps: int,
     ) -> None:
         self._agent, self._pool, self._t_max, self._stride = agent, pool, t_max, stride
-        self._random = RandomStream(*seed)
+        self._random, self._schedule_steps = RandomStream(*seed), schedule_steps
+        pool.env.tell_progress(0.0)
         start = pool.start(self._random.uniform([pool.size, pool.env.noise_size]))
         self._like = (*start, agent.initial_belief(pool.size))
         # An int32 variable would stay on the host, and break a function compiled for a GPU.
@@ -56,6 +63,7 @@ class CompiledCollector:
 
     def collect(self) -> Session:
         agent, pool = self._agent, self._pool
+        pool.env.tell_progress(tf.minimum(tf.cast(agent.steps, tf.float32) / self._schedule_steps, 1.0))
 
         def step(carry: Any, noise: Any) -> Any:
             state, now, belief = carry
@@ -99,13 +107,14 @@ class HostCollector:
         t_max: int,
         stride: int,
         seed: tuple[int, ...],
+        schedule_steps: int,
         compiler: Compiler,
         before_step: Callable[[], None],
         info: Sequence[str],
         snapshot: bool = False,
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
-        self._stride, self._tally = stride, InfoTally(info)
+        self._stride, self._tally, self._schedule_steps = stride, InfoTally(info), schedule_steps
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
 
@@ -125,10 +134,11 @@ class HostCollector:
     def collect(self, parameters: tf.Tensor | None = None) -> Session:
         """`parameters` are from `self.act.parameters()`, if the agent has not changed since."""
         self.act.refresh(parameters)
-        return self.play(lambda: int(self._agent.steps.numpy()))
+        return self.play(int(self._agent.steps.numpy()))
 
-    def play(self, steps_before: Callable[[], int]) -> Session:
-        """With the weights that `act` has. `steps_before` is for the message about a fault."""
+    def play(self, steps_before: int) -> Session:
+        """With the weights that `act` has."""
+        self._pool.set_progress(min(steps_before / self._schedule_steps, 1.0))
         steps = [self._now or self._start()]
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
@@ -143,26 +153,18 @@ class HostCollector:
             try:
                 then = self._pool.step(actions[-1])
             except NonFiniteError as error:
-                taken = sum(int((~step.first).sum()) for step in steps[1:])
-                raise NonFiniteError(error.source, steps_before() + taken + 1) from None
-            if then.infos:
-                finished += self._tally.add(then).values()
+                taken = sum(int(step.is_real.sum()) for step in steps[1:])
+                raise NonFiniteError(error.source, steps_before + taken + 1, error.detail) from None
+            finished += self._tally.add(then).values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
         observations, *fields, _ = zip(*steps, strict=True)
         stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}])
-        session = _session(
-            stacked, np.array(actions), self._belief, _stack_each(memories), self._info_sums(finished)
-        )
+        info = info_sums(finished, list(self._tally.columns))
+        session = _session(stacked, np.array(actions), self._belief, _stack_each(memories), info)
         self._now, self._belief = steps[-1], belief
         return session
-
-    def _info_sums(self, episodes: Sequence[dict[str, float]]) -> np.ndarray:
-        sums = np.zeros((2, len(self._tally.columns)), np.float32)
-        for figures in filter(None, episodes):
-            sums += np.array([(figures.get(name, 0), name in figures) for name in self._tally.columns]).T
-        return sums
 
 
 def _stack_each(rows: Any) -> tuple[np.ndarray, ...]:

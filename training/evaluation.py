@@ -39,7 +39,8 @@ class Scores(NamedTuple):
     def info_means(self) -> dict[str, float]:
         """Each over the episodes that gave it."""
         keys = dict.fromkeys(key for info in self.infos for key in info)
-        return {key: float(np.mean([info[key] for info in self.infos if key in info])) for key in keys}
+        columns = {key: [info[key] for info in self.infos if key in info] for key in keys}
+        return {key: sum(values) / len(values) for key, values in columns.items()}
 
     def mention_gaps(self, info: Sequence[str]) -> None:
         if self.cut_off:
@@ -50,6 +51,13 @@ class Scores(NamedTuple):
         asked = [column for column in reductions(info) if column not in (SUCCESS, OWN_RETURN)]
         if missing := [column for column in asked if column not in self.info_means()]:
             notice(f"--info {' '.join(missing)}: no evaluation episode had such a number in its info.")
+
+
+class _Episode(NamedTuple):
+    total: float
+    length: int
+    is_cut_off: bool
+    info: dict[str, float]
 
 
 class Watcher(Protocol):
@@ -78,20 +86,21 @@ class Evaluator:
     ) -> Scores:
         """A `cap` here may only lower the usual one. `singly` uses only the pool's first environment."""
         size, cap = 1 if singly else self._pool.size, min(cap or self._cap, self._cap)
-        # In waves, each played to its end. Taking episodes as they finish would favour short ones.
-        waves = [
-            self._play_wave(seeds[start : start + size], cap, watcher) for start in range(0, len(seeds), size)
-        ]
-        return Scores(
-            [value for wave in waves for value in wave.returns],
-            [length for wave in waves for length in wave.lengths],
-            sum(wave.cut_off for wave in waves),
-            [info for wave in waves for info in wave.infos],
-        )
+        self._pool.set_progress(1.0)
+        waiting, played = list(range(len(seeds))), dict[int, _Episode]()
+        while (
+            waiting
+        ):  # In waves, each played to its end. Taking episodes as they finish would favour short ones.
+            wave = self._play_wave([seeds[number] for number in waiting[:size]], cap, watcher)
+            played |= {waiting[slot]: episode for slot, episode in wave.items()}
+            waiting = [number for number in waiting if number not in played]
+        returns, lengths, cut_off, infos = zip(*(played[number] for number in range(len(seeds))), strict=True)
+        return Scores(list(returns), list(lengths), sum(cut_off), list(infos))
 
-    def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> Scores:
+    def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> dict[int, _Episode]:
+        """By their slots, and without those that a restart broke off. A watcher gets all or none."""
         size, spare = self._pool.size, self._pool.size - len(seeds)
-        running = np.arange(size) < len(seeds)
+        running, whole = np.arange(size) < len(seeds), np.arange(size) < len(seeds)
         returns, lengths = np.zeros(size), np.zeros(size, int)
         tally, infos = InfoTally(self._info), dict[int, dict[str, float]]()
         step = self._pool.reset([*seeds, *[None] * spare], once=True)
@@ -101,18 +110,24 @@ class Evaluator:
         for _ in range(cap):
             move = self._player.move(step)
             step = self._pool.step(move.actions)
+            whole &= ~running | step.is_real
             if watcher:
+                if not whole[: len(seeds)].all():
+                    return {}
                 watcher.follow(move, step)
             infos = tally.add(step) | infos  # Only the first episode of each slot counts.
             returns += step.reward * running
             lengths += running
-            running &= ~(step.terminated | step.truncated)
+            running &= ~(step.terminated | step.truncated) & whole
             if not running.any():
                 break
         if watcher:
             watcher.end()
         if not np.isfinite(returns).all():
             raise NonFiniteError("the environment's reward during evaluation")
-        figures = [infos[index] if index in infos else tally.finish(index) for index in range(len(seeds))]
-        totals = [info.pop(OWN_RETURN, float(total)) for info, total in zip(figures, returns, strict=False)]
-        return Scores(totals, lengths[: len(seeds)].tolist(), int(running.sum()), figures)
+        episodes = {}
+        for slot in np.flatnonzero(whole).tolist():
+            figures = infos[slot] if slot in infos else tally.finish(slot)
+            total = figures.pop(OWN_RETURN, float(returns[slot]))
+            episodes[slot] = _Episode(total, int(lengths[slot]), bool(running[slot]), figures)
+        return episodes

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.naming import prefixed
-from ..envs.pools.info import OWN_RETURN, reductions
-from ..errors import NonFiniteError
+from ..envs.pools.info import OWN_RETURN, info_means, info_sums, reductions
+from ..errors import MISSING_READINGS, NonFiniteError
 from ..networks.tensors import scan
 from ..settings import Config
 from .experience.demonstrations import Demonstrations
@@ -59,11 +59,10 @@ class InfoMeter:
             "episode_return" if name == OWN_RETURN else f"info/{name}" for name in reductions(entries)
         ]
         self.names: tuple[str, ...] = ()  # A column appears with its first value.
-        self.sums = tf.Variable(tf.zeros([2, len(self._columns)], tf.float64), trainable=False)
+        self.sums = tf.Variable(info_sums([], self._columns).astype(np.float64), trainable=False)
 
     def means_since(self, earlier: np.ndarray) -> dict[str, float]:
-        sums = zip(self._columns, *(self.sums.numpy() - earlier), strict=True)
-        return {name: float(total / count) for name, total, count in sums if count}
+        return info_means(self.sums.numpy() - earlier, self._columns)
 
 
 class Learner:
@@ -122,7 +121,9 @@ class Learner:
         self.rehearse((self.agent.training_ops.updates - before + 1) // 2)
         # Only now, so that the update sees the inputs scaled as they were while acting.
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
-        self._note_fault(_Fault.LOSS, ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps)
+        self._note_fault(
+            int(_Fault.LOSS), ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps
+        )
         return self.status()
 
     def rehearse(self, updates: tf.Tensor) -> None:
@@ -165,19 +166,26 @@ class Learner:
     def _check(self, data: Transitions) -> None:
         floats = [(_Fault.OBSERVATION, part[1:]) for part in data.observations if part.dtype.is_floating]
         for fault, values in (*floats, (_Fault.REWARD, data.rewards)):
-            is_bad = ~tf.reduce_all(tf.math.is_finite(tf.reshape(values, [values.shape[0], -1])), axis=1)
+            are_bad = ~tf.math.is_finite(tf.reshape(values, [*values.shape[:2], -1]))
+            is_bad = tf.reduce_any(are_bad, axis=[1, 2])
+            column = tf.argmax(tf.cast(tf.reduce_any(are_bad, axis=[0, 1]), tf.float32))
             before = tf.range(values.shape[0], dtype=tf.int64) < tf.argmax(tf.cast(is_bad, tf.float32))
             taken = tf.reduce_sum(tf.cast(data.valid & before[:, None], tf.int64))
-            self._note_fault(fault, tf.reduce_any(is_bad), self.agent.steps + taken + 1)
+            self._note_fault(
+                int(fault) + len(_Fault) * column, tf.reduce_any(is_bad), self.agent.steps + taken + 1
+            )
 
-    def _note_fault(self, fault: _Fault, happened: tf.Tensor, step: tf.Tensor) -> None:
-        noted = tf.stack([tf.constant(int(fault), tf.int64), step])
+    def _note_fault(self, code: int | tf.Tensor, happened: tf.Tensor, step: tf.Tensor) -> None:
+        """`code` holds the fault, and an observation's column as a multiple of `len(_Fault)`."""
+        noted = tf.stack([tf.cast(code, tf.int64), step])
         self._fault.assign(tf.where(happened & (self._fault[0] == 0), noted, self._fault))
 
 
 def steps_of(status: Any) -> int:
     """The steps taken, unless the status holds a fault."""
-    steps, fault, step = np.asarray(status).tolist()
-    if fault:
-        raise NonFiniteError(_SOURCES[fault], step)
+    steps, code, step = np.asarray(status).tolist()
+    if code:
+        column, fault = divmod(code, len(_Fault))
+        detail = f"at flat index {column}. {MISSING_READINGS}" if fault == _Fault.OBSERVATION else ""
+        raise NonFiniteError(_SOURCES[fault], step, detail)
     return steps

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from ..agents.naming import prefixed
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
 from ..results import TrainResult
-from ..system.console import command, notice, say
+from ..system.console import command, notice, redraw_seconds, say
 from ..system.interrupts import interruptible, uninterruptible
 from .evaluation import Scores
 from .saving import Saver
@@ -30,10 +29,13 @@ _LOG_ROWS = 100
 
 
 class TrainingLoop:
-    def __init__(self, run: Run, trainer: Trainer, source: EnvSource, callback: Callback | None) -> None:
+    def __init__(
+        self, run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource, callback: Callback | None
+    ) -> None:
+        """It trains in `source`, and evaluates in `evaluated`."""
         self._run, self._config, self._trainer = run, run.config, trainer
         self._agent, self._compiler, self._callback = trainer.learner.agent, trainer.compiler, callback
-        self._scoring = Scoring(run, trainer, source)
+        self._scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
         self._budget, self._selection = self._scoring.budget, self._scoring.selection
         self.saver = Saver(run, trainer, self._scoring)
         self._has_warned_of_length = False
@@ -82,7 +84,7 @@ class TrainingLoop:
             initial=steps,
             unit="step",
             unit_scale=True,
-            mininterval=0.1 if sys.stderr.isatty() else 5,  # A log file keeps every redrawing.
+            mininterval=redraw_seconds(),
             disable=not progress,
         )
         shown: dict[str, str] = {}

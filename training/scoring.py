@@ -13,11 +13,12 @@ from .trainers.local import Trainer
 
 
 class Scoring:
-    def __init__(self, run: Run, trainer: Trainer, source: EnvSource) -> None:
+    def __init__(self, run: Run, trainer: Trainer, source: EnvSource, spent: int) -> None:
+        """`spent` are the steps that were played before training."""
         self._config: Config = run.config
         self._trainer, self._source = trainer, source
         self._evaluator: Evaluator | None = None
-        self.budget = Budget(run.config, source.time_limit, spent=source.probe_steps)
+        self.budget = Budget(run.config, source.time_limit, spent)
         self.selection = Selection(run, trainer.learner.agent, self._play, self.budget)
 
     def _play(self, seeds: list[int], cap: int | None = None) -> Scores:
@@ -27,8 +28,9 @@ class Scoring:
         if self._evaluator is None:
             config, source, compiler = self._config, self._source, self._trainer.compiler
             pool = None if config.eval_every else self._trainer.pool
-            if pool and episode_cap(config, source) not in (None, source.time_limit):
-                pool.close()  # It cuts episodes short.
+            cuts_episodes = episode_cap(config, source) not in (None, source.time_limit)
+            if pool and (cuts_episodes or config.eval_env_kwargs):
+                pool.close()  # There may be room for only one instance.
                 pool = None
             episodes = max(config.eval_episodes, config.final_episodes)
             pool = pool or open_evaluation_pool(config, source, compiler, episodes)

@@ -33,7 +33,7 @@ class Transitions(NamedTuple):
 class Session(NamedTuple):
     transitions: Transitions
     memories: tuple[Any, ...]  # [T / stride, B, size]: the memory before each step where a window can start.
-    info: Any = ()  # [2, columns]: each `--info` figure's sum over the ended episodes, and their count.
+    info: Any = ()  # The `info_sums` of the episodes that ended.
 
 
 def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> Transitions:

@@ -146,6 +146,7 @@ def _resume(parser: _Parser) -> None:
     _add_run_in_its_env(parser)
     _add_setting(parser, "steps", "the steps to reach in all (default: the run's own)")
     _add_setting(parser, "ray", "another Ray cluster, for a run that was started on one")
+    _add_setting(parser, "restarts", "how often a failed environment is made anew (default: the run's)")
 
 
 def _eval(parser: _Parser) -> None:
@@ -154,6 +155,7 @@ def _eval(parser: _Parser) -> None:
     _add_episodes(parser, default=10)
     add("--controller", metavar="NAME", help="play random, or your class or function, in place of an agent")
     _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean] (default: the run's)")
+    _add_setting(parser, "restarts", "how often a failed environment is made anew (default: the run's)")
     add("--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode")
     add("--video", metavar="mp4|gif", help="(default: mp4)")
     add("--wipe-memory", action="store_true", help="zero the recurrent state at every step")
@@ -184,6 +186,7 @@ def _tune(parser: _Parser) -> None:
 def _explain(parser: _Parser) -> None:
     _add_run_in_its_env(parser)
     _add_episodes(parser, default=64)
+    parser.add_argument("--seconds", metavar="X", help="the time for trying shorter memories (default: 60)")
     parser.add_argument("--out", metavar="DIR", help="for explanation.html (default: the run's directory)")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
 import sys
 import traceback
@@ -26,6 +27,7 @@ from ..system import process
 from ..system.console import command, redirected, say
 from . import flags
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OTHER_ENVS = (
     "Any Gymnasium id works too, those of popgym, minigrid, ale-py and minatar among them; so does "
     "envpool/ID. "
@@ -106,7 +108,7 @@ def _as_text(result: Any) -> list[str]:
         return [
             *_columns(rows),
             f"Report: {result.report}",
-            f"Train with: {command('--config', result.config)}",
+            *([f"Train with: {command('--config', result.config)}"] if result.beats_defaults() else []),
         ]
     if isinstance(result, ExplainResult):
         return [
@@ -148,11 +150,14 @@ def main(words: Sequence[str] | None = None) -> int:
         say(f"error: {error}")
         return 2
     except (TrainingError, WriteError) as error:
-        say(f"error: {error}")
+        say("\n".join([f"error: {error}", *getattr(error, "__notes__", ())]))
         return 1
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:  # As for a library's temporary file.
+            say(f"error: Cannot write {error.filename or 'a file'}: {error.strerror}.")
+        else:
+            traceback.print_exc()
         return 1

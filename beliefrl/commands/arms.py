@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,14 +34,20 @@ class Arm:
         return " ".join([self.agent, *settings.as_words(self.varied)])
 
 
-def env_label(env: str, env_kwargs: Mapping[str, Any]) -> str:
-    return f"{env} {json.dumps(env_kwargs, sort_keys=True)}" if env_kwargs else env
+def env_label(config: Config, leave_out: Collection[str] = ()) -> str:
+    """Of the environment that a run is scored in, without the keywords of the settings in `leave_out`."""
+    kwargs: dict[str, Any] = {}
+    for name in ("env_kwargs", "eval_env_kwargs"):
+        kwargs |= {} if name in leave_out else getattr(config, name)
+    return f"{config.env} {json.dumps(kwargs, sort_keys=True)}" if kwargs else config.env
 
 
 def read_variations(vary: Mapping[str, Any] | Sequence[str] | str) -> dict[str, list[Any]]:
     """From a table of lists, or from entries such as "lr=0.001,0.003"."""
     if isinstance(vary, Mapping):
         pairs = list(vary.items())
+    elif not isinstance(vary, Sequence):
+        raise UsageError(f"vary must be a table of lists, such as lr = [0.001, 0.003], not {vary!r}.")
     else:
         entries = [str(entry).partition("=") for entry in ([vary] if isinstance(vary, str) else vary)]
         pairs = [

@@ -11,7 +11,6 @@ from typing import Any
 from .. import settings
 from ..envs.loading.controllers import find_controller
 from ..envs.pools.info import reductions
-from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.comparison import write_report
 from ..reports.statistics import aggregate, note_on_seeds, summarise
@@ -23,10 +22,18 @@ from ..system.files import make_folder, read_json, write_json
 from ..training.storage.rundir import Run, slug
 from .arms import Arm, combinations, env_label, grouped, notes_on_inputs, unasked_differences
 from .jobs import run_jobs
-from .run_env import choose_with_parent, recipe_for
+from .run_env import check_env, choose_with_parent
 from .study import claim, final_scores, folder_name, train_missing, train_words
 
-_OF_A_BASELINE = ("env", "env_kwargs", "eval_max_steps", "info", *PREPROCESSING)
+_OF_A_BASELINE = (
+    "env",
+    "env_kwargs",
+    "eval_env_kwargs",
+    "eval_max_steps",
+    "info",
+    "restarts",
+    *PREPROCESSING,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,11 +52,11 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
     existing = [Run.open(path) for path in dict.fromkeys(grid.existing)]
     shared = {name: value for name, value in grid.shared.items() if name not in ("ray", "seed")}
     arms, planned = _plan(grid, shared)
-    configs = {env_label(run.config.env, run.config.env_kwargs): run.config for run in existing}
+    configs = {env_label(run.config): run.config for run in existing}
     for env in filter(None, grid.envs or [shared.get("env", "")]):
         config = dataclasses.replace(Config(**shared), env=env)
-        EnvSource(recipe_for(config)).close()  # A mistake here would fail every run.
-        configs[env_label(config.env, config.env_kwargs)] = config
+        check_env(config)
+        configs[env_label(config)] = config
     more = f"{list(grid.existing)}{[*grid.envs, *grid.variations] or ''}"
     out = claim(out, "compare", next(iter(configs.values())).env if configs else "init", shared, more)
 
@@ -118,9 +125,9 @@ def _plan(grid: Grid, shared: Mapping[str, Any]) -> tuple[list[Arm], dict[Path, 
         for agent in grid.agents:
             for varied in combinations(grid.variations):
                 chosen = choose_with_parent({**shared, **varied, "agent": agent, "env": env})[0]
-                settings.resolve(chosen)
+                config = settings.resolve(chosen)
                 applied = {name: value for name, value in varied.items() if name in chosen}
-                arm = Arm(env_label(chosen["env"], shared.get("env_kwargs", {})), agent, applied)
+                arm = Arm(env_label(config, leave_out=varied), agent, applied)
                 if arms.setdefault((arm.env, arm.label), arm) is arm:
                     stem = Path(
                         folder_name(env) if grid.envs else "",
@@ -135,7 +142,7 @@ def _plan(grid: Grid, shared: Mapping[str, Any]) -> tuple[list[Arm], dict[Path, 
 
 def _add_existing(arms: list[Arm], runs: Mapping[Path, Run], existing: Sequence[Run]) -> None:
     """Each joins the arm that it differs from only in its seed, or else starts one."""
-    envs = {path: env_label(run.config.env, run.config.env_kwargs) for path, run in runs.items()}
+    envs = {path: env_label(run.config) for path, run in runs.items()}
     for env in dict.fromkeys(envs[run.path] for run in existing):
         for label, members in grouped([run for run in runs.values() if envs[run.path] == env]).items():
             paths = [run.path for run in members]
@@ -157,7 +164,8 @@ def _score_baselines(
     """Each score is kept as a file, and goes into `scores` or `failures` under that file's path."""
     arms, missing = [], {}
     for env, config in configs.items():
-        terms = as_words({name: getattr(config, name) for name in _OF_A_BASELINE if getattr(config, name)})
+        values = vars(config.as_evaluated())
+        terms = as_words({name: values[name] for name in _OF_A_BASELINE if values[name]})
         for name in dict.fromkeys(names):
             words = ["eval", "--controller", name, "--episodes", str(config.final_episodes), *terms]
             path = out / "baselines" / f"{slug(name)}-{zlib.crc32(repr(words).encode()):08x}.json"

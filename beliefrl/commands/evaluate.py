@@ -10,6 +10,7 @@ import numpy as np
 from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
+from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
 from ..reports.recording import Recorder
 from ..results import EvalResult
@@ -23,7 +24,7 @@ from ..training.evaluation import Evaluator, fresh_seeds, step_cap
 from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
 from ..training.storage.rundir import Run
-from .summary import mention_env
+from .notices import mention_env
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _rendering(source: EnvSource) -> EnvSource:
     if not modes:
         return source
     source.close()
-    return EnvSource(dataclasses.replace(source.recipe, render_mode=modes[0]), source.spec)
+    return EnvSource(dataclasses.replace(source.recipe, render_mode=modes[0]), source.spec, source.restarts)
 
 
 def evaluate_run(
@@ -57,7 +58,7 @@ def evaluate_run(
     config = run.config
     with contextlib.ExitStack() as stack:
         seed_global_generators(config.seed)
-        source = stack.enter_context(EnvSource(recipe, run.spec))
+        source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
         agent = load_agent(run, checkpoint, config.device)
         if wipe_memory and not agent.state_sizes:
             notice(f"--wipe-memory changes nothing: this {config.agent} agent has no recurrent state.")
@@ -80,7 +81,7 @@ def evaluate_run(
 def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: Episodes) -> EvalResult:
     with contextlib.ExitStack() as stack:
         seed_global_generators(config.seed)
-        source = stack.enter_context(EnvSource(recipe))
+        source = stack.enter_context(EnvSource(recipe, None, Restarts(config.restarts)))
         if episodes.record is not None:
             source = stack.enter_context(_rendering(source))
         pool = source.open_raw(InfoFilter(config.info, everything=episodes.record is not None))

@@ -1,12 +1,14 @@
 """One page on what a saved agent remembers."""
 
 import contextlib
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tqdm.auto import tqdm
 
 from ..agents import Agent
 from ..agents.batches import Inputs
@@ -14,6 +16,7 @@ from ..agents.body import make_inputs
 from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import TimeStep
+from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
 from ..networks.memory.recall import ActionRecall
 from ..networks.tensors import nest_map, split_time
@@ -23,17 +26,18 @@ from ..reports.pages import write_page
 from ..reports.probes import held_out_r2, narrowed
 from ..reports.trajectory import Trajectories, Trajectory
 from ..results import ExplainResult
-from ..system.console import say
+from ..system.console import notice, redraw_seconds
 from ..system.files import make_folder
 from ..system.seeding import seed_global_generators
 from ..training.backend.device import Compiler
-from ..training.evaluation import Evaluator, fresh_seeds, step_cap
-from ..training.players import AgentPlayer
+from ..training.evaluation import Evaluator, Scores, fresh_seeds, step_cap
+from ..training.players import AgentPlayer, Move
 from ..training.policy import load_agent
 from ..training.short_memory import ShortMemoryPlayer
 from ..training.storage.rundir import Run
 
 _LONGEST_SPAN = 512  # Rebuilding costs the span times the episode's length.
+_LONGEST_EPISODE = 1000  # Unless --eval-max-steps says otherwise.
 _STEPS_PROBED, _STEPS_OF_ATTENTION = 512, 256  # From each episode's start.
 _MOST_COLUMNS = 8  # Of an array in info.
 
@@ -74,10 +78,41 @@ class _Study(Trajectories):
         return make_inputs(parts, first, masks, blank, actions, rewards[1:])[0], parts
 
 
-def explain_run(run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkpoint: str) -> ExplainResult:
+class _Counted:
+    """A player whose moves advance a progress bar."""
+
+    def __init__(self, player: AgentPlayer, bar: tqdm) -> None:
+        self._player, self._bar, self.begin = player, bar, player.begin
+
+    def move(self, step: TimeStep) -> Move:
+        self._bar.update()
+        return self._player.move(step)
+
+
+def _returns_by_span(
+    play: Callable[[str], Scores],
+    player: ShortMemoryPlayer,
+    compiler: Compiler,
+    spans: Sequence[int],
+    seconds: float,
+) -> dict[int, list[float]]:
+    """Each span takes up to twice as long as the one before. It stops when the next may not fit."""
+    returns, deadline = {}, time.monotonic() + seconds
+    for span in spans:
+        player.span, started, compiling = span, time.monotonic(), compiler.seconds
+        returns[span] = play(f"remembering {span}").returns
+        took = time.monotonic() - started - (compiler.seconds - compiling)
+        if time.monotonic() + 2 * took > deadline:
+            break
+    return returns
+
+
+def explain_run(
+    run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkpoint: str, seconds: float
+) -> ExplainResult:
     config = run.config
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(EnvSource(recipe, run.spec))
+        source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
         agent = load_agent(run, checkpoint, config.device)
         make_folder(out)
         compiler = Compiler(agent)
@@ -89,23 +124,28 @@ def explain_run(run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkp
             size, compiler, subprocesses=config.subprocesses, info=InfoFilter(everything=True)
         )
 
-        def play(player: AgentPlayer, watcher: _Study | None = None) -> Any:
+        cap = config.eval_max_steps or min(step_cap(config, source.time_limit), _LONGEST_EPISODE)
+        longest = cap
+
+        def play(player: AgentPlayer, label: str, watcher: _Study | None = None) -> Scores:
             seed_global_generators(config.seed)
-            evaluator = Evaluator(player, pool, step_cap(config, source.time_limit))
-            return evaluator.play(fresh_seeds(config.seed, episodes), watcher=watcher)
+            moves = longest * -(-episodes // pool.size)
+            with tqdm(desc=label, total=moves, unit="step", leave=False, mininterval=redraw_seconds()) as bar:
+                evaluator = Evaluator(_Counted(player, bar), pool, cap)
+                return evaluator.play(fresh_seeds(config.seed, episodes), watcher=watcher)
 
         player, study = AgentPlayer(agent, compiler, pool.size), _Study(agent)
-        whole = blind = play(player, study)
+        whole = blind = play(player, "playing", study)
+        whole.mention_gaps(())
+        longest = max(whole.lengths)
         if config.previous_reward:
             player.sees_rewards = False
-            blind = play(player)
-        longest, by_span = max(whole.lengths), {}
+            blind = play(player, "without rewards")
         spans = [2**power for power in range(_LONGEST_SPAN.bit_length()) if 2**power < longest]
-        say(f"Playing {episodes} episodes with each of {len(spans)} shorter memories.")
         short = ShortMemoryPlayer(agent, compiler, pool.size, max(spans, default=1))
-        for span in spans:
-            short.span = span
-            by_span[span] = play(short).returns
+        by_span = _returns_by_span(lambda label: play(short, label), short, compiler, spans, seconds)
+        if untried := spans[len(by_span) :]:
+            notice(f"memories of {untried[0]} observations or more did not fit into --seconds {seconds:g}.")
         by_span[longest] = whole.returns
 
         means = {span: float(np.mean(returns)) for span, returns in by_span.items()}
@@ -122,6 +162,9 @@ def explain_run(run: Run, recipe: EnvRecipe, out: Path, *, episodes: int, checkp
             run=str(run.path),
             result=result,
             episodes=episodes,
+            cut_at=cap if whole.cut_off else None,
+            untried=untried,
+            seconds=seconds,
             has_memory=bool(agent.state_sizes),
             uses_action=config.previous_action,
             uses_reward=config.previous_reward,

@@ -16,7 +16,7 @@ from ..envs.spaces import tensor_codec
 from ..envs.spaces.actions import action_name
 from ..errors import UsageError, missing_extra
 from ..results import ExportResult
-from ..specs import EnvSpec
+from ..specs import ActionSpec, EnvSpec
 from ..system.console import notice, redirected
 from ..system.files import make_folder, write_json, writing
 
@@ -43,6 +43,11 @@ def _like(values: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(values, [-1, *model.shape[1:]]), dtype)
 
 
+def _in_own_type(leaf: ActionSpec, values: tf.Tensor) -> tf.Tensor:
+    """Or the space would reject them. MultiBinary takes any type."""
+    return values if leaf.kind == "multi_binary" else tf.cast(values, leaf.raw_dtype)
+
+
 def _acting_function(agent: Agent) -> Any:
     """`agent.act` on raw observations, with the belief as one vector that is all zeros at first."""
     spec, blank = agent.spec, agent.initial_belief(1)
@@ -61,7 +66,7 @@ def _acting_function(agent: Agent) -> Any:
             mask = tensor_codec.mask_in(spec, observation)
         decision, belief = agent.act(observation, started[:, 0] == 0, mask, belief, inputs["noise"])
         after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)
-        actions = (values for _, values in tensor_codec.decode_leaves(spec.action, decision.action))
+        actions = (_in_own_type(*pair) for pair in tensor_codec.decode_leaves(spec.action, decision.action))
         return {
             **dict(zip(_action_paths(spec), actions, strict=True)),
             "next_belief": tf.concat(
@@ -114,7 +119,7 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
         "uses_reward": agent.body.previous_reward,
     }
     # Not inside `out`: TensorFlow reads a path with [ or * in it as a pattern.
-    with tempfile.TemporaryDirectory() as scratch:
+    with writing(Path("a temporary folder")), tempfile.TemporaryDirectory() as scratch:
         drafts = [Path(scratch) / name for name in names]
         with writing(Path(scratch), tf.errors.OpError), redirected(1), redirected(2):
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

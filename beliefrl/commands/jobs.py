@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 import beliefrl
 
 from ..system.interrupts import interruptible, uninterruptible
-from ..system.machine import core_count, gpus
+from ..system.machine import core_count, usable_gpus
 
 RUNS_PER_GPU = 2
 _BOOT = """
@@ -93,7 +93,7 @@ def side_by_side(
 ) -> Iterator[tuple[int, Result]]:
     """Yields each task's position and result as it finishes."""
     stop, free = threading.Event(), queue.SimpleQueue[Slot]()
-    slots = share_machine(at_once, len(tasks), list(gpus()) if use_gpus and tasks else [], stop)
+    slots = share_machine(at_once, len(tasks), usable_gpus() if use_gpus and tasks else [], stop)
     for slot in slots:
         free.put(slot)
 

@@ -12,7 +12,7 @@ from ..system.console import notice
 from ..system.seeding import seed_global_generators
 from ..system.startup import import_tensorflow
 from ..training.storage.rundir import Run
-from .run_env import choose_with_parent, name_of, recipe_for
+from .run_env import choose_with_parent, name_of, open_source
 
 
 class Plan:
@@ -38,7 +38,7 @@ class Plan:
     def opened(self, path: Path) -> Iterator[tuple[Run, EnvSource]]:
         chosen, origins, config = dict(self.chosen), dict(self._origins), settings.resolve(self.chosen)
         seed_global_generators(config.seed)
-        with EnvSource(recipe_for(config, self._env), self._parent.spec if self._parent else None) as source:
+        with open_source(config, self._env, self._parent.spec if self._parent else None) as source:
             if size := source.fixed_size:
                 if chosen.get("n_envs", size) != size:
                     notice(f"--n-envs: not used, because the vector environment has {size} of its own.")
@@ -46,6 +46,7 @@ class Plan:
             kind = source.spec.observation_kind
             cap = settings.probe_cap(chosen, kind)
             seed_global_generators(0)  # So that all the seeds of a study measure the same episodes.
-            episodes = source.probe(cap) if cap else None
-            config, sources = settings.resolve_with_sources(chosen, kind, episodes, origins)
+            if cap:
+                source.measure_episodes(cap, config.subprocesses)
+            config, sources = settings.resolve_with_sources(chosen, kind, source.episodes, origins)
             yield Run(path, config, source.spec, self._is_importable, sources), source

@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..envs.loading.recipe import EnvRecipe
+from ..envs.pools.restarts import Restarts
+from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..settings import Config, check, choose, flag, imported_names
 from ..settings.schema import PREPROCESSING
+from ..specs import EnvSpec
 from ..system.console import notice
 from ..system.startup import import_tensorflow
-from ..training.storage.rundir import Run
+from ..training.storage.rundir import PathLike, Run
 
 EnvLike = str | Callable[..., Any]
 
@@ -31,6 +34,30 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         channels=config.channels,
         num_envs=config.n_envs,
     )
+
+
+def open_source(config: Config, env: EnvLike | None = None, saved: EnvSpec | None = None) -> EnvSource:
+    return EnvSource(recipe_for(config, env), saved, Restarts(config.restarts))
+
+
+def evaluation_source(config: Config, source: EnvSource) -> EnvSource:
+    """Where a run that trains in `source` is evaluated."""
+    try:
+        return source.with_kwargs(config.eval_env_kwargs) if config.eval_env_kwargs else source
+    except UsageError as error:
+        raise UsageError(f"With --eval-env-kwargs: {error}") from error
+
+
+def check_env(config: Config) -> None:
+    """A mistake in it would fail every run of a study."""
+    with open_source(config) as source:
+        evaluation_source(config, source)
+
+
+def as_evaluated(path: PathLike, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str | None) -> Run:
+    """A saved run in the environment of its evaluations, as the flags change that."""
+    run = Run.open(path)
+    return with_env(dataclasses.replace(run, config=run.config.as_evaluated()), env, env_kwargs)
 
 
 def name_of(env: EnvLike) -> tuple[str, bool]:

@@ -1,19 +1,21 @@
 """What `compare` and `tune` share: a folder that one command can come back to, and the runs in it."""
 
+import contextlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
 from ..settings import as_words
 from ..system.console import say
-from ..system.files import make_folder, read_json, write_json
+from ..system.files import locked, make_folder, read_json, write_json
 from ..training.storage.rundir import Run, require_unused, slug
 from .jobs import run_jobs
 
 Plan = Mapping[Path, dict[str, Any]]  # The choices of each run.
+_SECONDS_TO_STOP = 60
 
 
 def folder_name(text: str) -> str:
@@ -48,9 +50,18 @@ def start_or_resume(choices: Mapping[str, Any], path: Path) -> list[str]:
     ]
 
 
+def wait_for_orphans(paths: Iterable[Path]) -> None:
+    """The runs of a study that was killed take a moment to save and stop."""
+    for path in paths:
+        if (path / "config.json").exists():
+            with contextlib.suppress(UsageError), locked(path, _SECONDS_TO_STOP):
+                pass  # If one stays locked, its job says so.
+
+
 def train_missing(planned: Plan, ray: str | None, jobs: int | None) -> dict[Path, str]:
     """Returns the errors of the runs that failed."""
     missing = [path for path in planned if not (path / "result.json").exists()]
+    wait_for_orphans(missing)
     remote = {path: planned[path] for path in missing if ray and not path.exists()}
     local = {path: start_or_resume(planned[path], path) for path in missing if path not in remote}
     batches = [

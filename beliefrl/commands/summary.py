@@ -1,8 +1,11 @@
 """What a run says when it starts: the user's one chance to see a wrong guess."""
 
+import json
+import math
+
 from ..envs.source import EnvSource
 from ..settings import Config
-from ..system.console import notice
+from ..specs import ActionSpec
 from ..training.assemble import episode_cap
 from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
@@ -10,8 +13,10 @@ from ..training.storage.rundir import Run
 from ..training.trainers.local import Trainer
 from .describe import describe_parts
 
+_MOST_RANGES = 4
 
-def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
+
+def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource) -> str:
     config, agent, experience = run.config, trainer.learner.agent, trainer.learner.experience
     lines = [("run", f"{config.agent} on {config.env}, in {run.path}")]
     lines += [("observes", str(part)) for part in run.spec.parts]
@@ -19,7 +24,7 @@ def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
         lines.append(("", "(--observation-kind and --channels override these guesses)"))
     lines += [
         ("inputs", _inputs(config)),
-        ("actions", str(run.spec.action)),
+        ("actions", _actions(run.spec.action)),
         ("networks", _networks(config, trainer)),
         ("parts", ", ".join(part.name for part in describe_parts(run.resolved(), run.spec, agent)) or "none"),
         ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
@@ -38,7 +43,7 @@ def summary(run: Run, trainer: Trainer, source: EnvSource) -> str:
         lines.append(
             ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
         )
-    lines.append(("evaluation", _evaluation(config, source)))
+    lines.append(("evaluation", _evaluation(config, evaluated)))
     return "\n".join(f"{label:11}{text}" for label, text in lines)
 
 
@@ -74,35 +79,34 @@ def _sequences(config: Config) -> str:
     return f"{text}, after a burn-in of {config.burn_in}" if config.burn_in else text
 
 
+def _actions(action: ActionSpec) -> str:
+    """Bounds set the scale of exploration, so ones that only mean "no limit" must show."""
+    if not action.low:
+        return str(action)
+    ranges = [
+        f"{-math.inf if low is None else low:g} to {math.inf if high is None else high:g}"
+        for low, high in dict.fromkeys(zip(action.low, action.high, strict=True))
+    ]
+    more = ", ..." if len(ranges) > _MOST_RANGES else ""
+    return f"{action}; bounds {', '.join(ranges[:_MOST_RANGES])}{more}"
+
+
 def _evaluation(config: Config, source: EnvSource) -> str:
+    measured = source.episodes
     cap = min(filter(None, (step_cap(config, source.time_limit), source.time_limit)))
-    final = f"{config.final_episodes} final episodes ({config.final_episodes * cap:,} steps at most)"
-    if not config.eval_every:
-        return final
-    if config.eval_share:
-        return f"at most {config.eval_share * config.steps:,.0f} steps while training, then {final}"
-    episodes = config.eval_episodes * -(-config.steps // config.eval_every)
-    return f"{episodes:,} episodes while training ({episodes * cap:,} steps at most), then {final}"
+    is_guess = measured is not None and measured.has_ended and measured.longest < cap
 
+    def cost(episodes: int) -> str:
+        if measured and is_guess:
+            return f"about {episodes * measured.longest:,} steps"
+        return f"{episodes * cap:,} steps at most"
 
-def mention_limits(config: Config, source: EnvSource) -> None:
-    if source.text_fields:
-        notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
-    if config.subprocesses and (source.compiled is not None or source.is_vector):
-        notice("--subprocesses: not used by a compiled or a vector environment.")
-    mention_env(source)
-    cap = episode_cap(config, source)
-    if cap and cap != source.time_limit:
-        fate = "cuts them at" if source.can_cut else "drops those over"
-        notice(f"{config.agent} needs whole episodes, and {fate} a cap of {cap:,} steps (--episode-cap).")
-
-
-def mention_env(source: EnvSource) -> None:
-    if source.limits:
-        notice(f"this is a vector environment: {'; '.join(source.limits)}.")
-    if source.normalizers:
-        notice(
-            f"the environment is wrapped in {' and '.join(source.normalizers)}, whose running statistics "
-            "are not saved and differ between instances, so scores will not agree. Remove it: "
-            "beliefrl scales observations and rewards by itself."
-        )
+    text = f"{config.final_episodes} final episodes ({cost(config.final_episodes)})"
+    if config.eval_every and config.eval_share:
+        text = f"at most {config.eval_share * config.steps:,.0f} steps while training, then {text}"
+    elif config.eval_every:
+        episodes = config.eval_episodes * -(-config.steps // config.eval_every)
+        text = f"{episodes:,} episodes while training ({cost(episodes)}), then {text}"
+    if measured and is_guess:
+        text += f", if episodes last {measured.longest:,} steps as in random play"
+    return f"with {json.dumps(config.eval_env_kwargs)}: {text}" if config.eval_env_kwargs else text

@@ -25,7 +25,9 @@ from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, OverlappedTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
 from ..training.warm_start import take_over
-from .summary import mention_limits, summary
+from .notices import mention_limits, try_env
+from .run_env import evaluation_source
+from .summary import summary
 
 
 def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
@@ -57,12 +59,14 @@ def train_run(
     if is_best_on_one_thread(run.config, run.spec):
         process.prefer_one_thread()
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
+        evaluated = evaluation_source(run.config, source)
+        doubts = try_env(run.config, source) if is_new else []
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:
             take_over(agent, Run.open(run.config.init).checkpoint("best"))
         trainer = make_trainer(agent, run.config, source)
         stack.callback(trainer.close)
-        loop = TrainingLoop(run, trainer, source, callback)
+        loop = TrainingLoop(run, trainer, source, evaluated, callback)
         if is_new:
             loop.saver.create()
         stack.enter_context(run.locked())
@@ -73,7 +77,9 @@ def train_run(
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:
-            say(summary(run, trainer, source))
+            say(summary(run, trainer, source, evaluated))
+        for doubt in doubts:
+            notice(doubt)
         mention_limits(run.config, source)
         try:
             result = loop.run(progress=not quiet)

@@ -34,7 +34,10 @@ def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, *, in_full: 
     if scores and not (in_full and scores == "action_means"):  # Those would repeat the actions, rescaled.
         first, word = (action.starts[0], "action") if action.kind == "discrete" else (0, "output")
         labels = [f"{word} {first + index}" for index in range(trajectory[scores].shape[1])]
-        panels.append(_series(_SCORES[scores], trajectory[scores], labels, height=1.5))
+        if scores == "qvalues" and len(labels) > _MOST_LINES:
+            panels.append(_series("Q less the best", advantages(trajectory), labels, height=1.5))
+        else:
+            panels.append(_series(_SCORES[scores], trajectory[scores], labels, height=1.5))
     if in_full and "values" in trajectory:
         panels.append(_series("value", trajectory["values"][:, None], [], height=1))
     if np.size(beliefs := trajectory.get("beliefs", ())):
@@ -51,6 +54,14 @@ def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, *, in_full: 
     axes[-1].set_xlabel("step")
     axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
+
+
+def advantages(trajectory: Mapping[str, Any]) -> np.ndarray:
+    """Q changes far more from step to step than from action to action, which would hide the choice."""
+    q = trajectory["qvalues"]
+    if "masks" in trajectory and trajectory["masks"].shape[1] == q.shape[1]:
+        q = np.where(trajectory["masks"][:-1], q, np.nan)
+    return q - np.nanmax(q, axis=1, keepdims=True)
 
 
 def _named(trajectory: Mapping[str, Any], stem: str, length: int) -> list[Panel]:

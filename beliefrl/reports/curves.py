@@ -1,5 +1,6 @@
 """Learning curves, from metrics.csv."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +29,8 @@ def draw_learning_curve(run: Run) -> None:
     figure = Figure(figsize=(7, 4))
     axes = figure.add_axes((0.12, 0.13, 0.85, 0.78))
     axes.plot(*curve(rows, "step", "episode_return"), color="0.6", label="training episodes")
-    axes.plot(*curve(rows, "step", "eval_return"), "o-", markersize=4, label="evaluation")
+    changed = f" with {json.dumps(run.config.eval_env_kwargs)}" if run.config.eval_env_kwargs else ""
+    axes.plot(*curve(rows, "step", "eval_return"), "o-", markersize=4, label=as_text(f"evaluation{changed}"))
     axes.set(xlabel="steps", ylabel="return", title=as_text(f"{run.config.agent} on {run.config.env}"))
     axes.grid(alpha=0.3)
     axes.legend()

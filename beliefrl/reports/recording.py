@@ -29,6 +29,7 @@ class Recorder:
         self.recordings: list[Path] = []
 
     def begin(self, seeds: Sequence[int], step: TimeStep) -> None:
+        self.close()  # A restart may have broken the last episode off.
         taken = {path.stem for path in self._folder.iterdir()}
         names = (f"episode-{number:03}" for number in itertools.count())
         self._stem = self._folder / next(name for name in names if name not in taken)

@@ -8,6 +8,7 @@ from .classes import entry_for, needs_of
 from .registry import MEMORIES
 from .schema import Config
 
+DECIDING = ("memory", "replay", "preset", "demos", "updates_per_session")  # Whether others have an effect.
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "stored_state", "overlap")
 # A memory has to name these in its `needs`. The slots of actions go with a span.
 _OF_SOME_MEMORIES = {

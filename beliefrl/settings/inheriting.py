@@ -30,5 +30,7 @@ def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"With --init, {flag(name)} comes from {given['init']}, which has {theirs}.")
     settings = {name: getattr(parent, name) for name in (*_FIXED, *_KEPT) if name not in given}
     if not given.get("env"):
-        settings |= {"env": parent.env, "env_kwargs": parent.env_kwargs | given.get("env_kwargs", {})}
+        settings["env"] = parent.env
+        for name in ("env_kwargs", "eval_env_kwargs"):
+            settings[name] = getattr(parent, name) | given.get(name, {})
     return settings

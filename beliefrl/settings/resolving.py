@@ -43,7 +43,7 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
     if not given.get("env"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
-    effects = Effects(_preset(given) | given)
+    effects = Effects(preset_of(given) | given)
     unused = {name: reason for name in typed if (reason := effects.why_unused(name)) is not None}
     for reason in dict.fromkeys(unused.values()):
         names = ", ".join(flag(name) for name in unused if unused[name] == reason)
@@ -51,7 +51,7 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
     return {name: value for name, value in given.items() if effects(name)}
 
 
-def _preset(chosen: Mapping[str, Any]) -> dict[str, Any]:
+def preset_of(chosen: Mapping[str, Any]) -> dict[str, Any]:
     if not chosen.get("preset"):
         return {}
     agent = entry_for(chosen["agent"], chosen.get("memory")).ancestor or chosen["agent"]
@@ -109,7 +109,7 @@ def resolve_with_sources(
     Every rule here reads values, and never asks whether one was chosen. So giving a setting the value that
     it would have had changes nothing.
     """
-    entry, layers, preset = entry_for(chosen["agent"], chosen.get("memory")), _Layers(), _preset(chosen)
+    entry, layers, preset = entry_for(chosen["agent"], chosen.get("memory")), _Layers(), preset_of(chosen)
     for name, value in chosen.items():
         layers.add((origins or {}).get(name, "flag"), {name: value})
     layers.add("preset", preset)
@@ -137,7 +137,7 @@ def resolve_with_sources(
         unchosen = (entry.own_defaults | preset).get(name, getattr(usual, name))
         if name in chosen and chosen[name] not in (None, 0, unchosen) and implied not in chosen:
             layers.change(layers.sources[name], {implied: 1.0})
-        elif preset.get(name) and implied not in preset:
+        elif preset.get(name) and layers.values[name] and implied not in preset:
             layers.change("preset", {implied: 1.0})
     if "recurrent" in entry.traits:
         sized = sized_defaults(layers.config(), usual, entry.traits, needs, observation_kind, episodes)

@@ -1,6 +1,6 @@
 """Every setting of a run. The flags, their help, the config file's keys and the reference come from here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .registry import MEMORIES
@@ -90,6 +90,7 @@ class EnvSettings:
     """Environment"""
 
     env_kwargs: dict[str, Any] = _setting({}, "keywords for the environment, as a JSON object")
+    eval_env_kwargs: dict[str, Any] = _setting({}, "keywords that differ in evaluations, as a JSON object")
     n_envs: int = _count(16, "environments in a pool", high=65_536)
     t_max: int = _count(32, "steps of each environment in a session", high=65_536)
     max_episode_steps: int | None = _count(None, "cut episodes off, as a time limit")
@@ -104,6 +105,7 @@ class EnvSettings:
     )
     flicker: float = _fraction(0.0, "probability that an observation is blanked")
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
+    restarts: int = _count(0, "how often, in all, an environment that raises or dies is made anew", low=0)
 
 
 @dataclass(frozen=True)
@@ -301,3 +303,7 @@ class Config(
     RunSettings,
 ):
     """All the settings. `settings.resolve` makes one."""
+
+    def as_evaluated(self) -> "Config":
+        """With the keywords that evaluations give the environment."""
+        return replace(self, env_kwargs=self.env_kwargs | self.eval_env_kwargs, eval_env_kwargs={})

@@ -1,10 +1,15 @@
 """What `tune` searches: for each setting a list of choices, or a range."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import UsageError
 from .checking import check, flag, kind_of
+from .classes import entry_for
+from .effects import DECIDING, Effects
+from .parts import PARTS
+from .resolving import preset_of
 
 Space = dict[str, list[Any] | dict[str, Any]]
 
@@ -21,13 +26,40 @@ _USUAL: dict[str, Space] = {
 }
 
 
-def usual_space(traits: frozenset[str]) -> Space:
-    return {
-        name: values
-        for trait, space in _USUAL.items()
-        if trait in {"", *traits}
-        for name, values in space.items()
-    }
+def values_of(entry: list[Any] | dict[str, Any]) -> list[Any]:
+    """The choices, or the ends of the range."""
+    return entry if isinstance(entry, list) else [entry["low"], entry["high"]]
+
+
+def _effects(chosen: Mapping[str, Any]) -> Effects:
+    return Effects({**preset_of(chosen), **chosen})
+
+
+def usual_space(chosen: Mapping[str, Any]) -> Space:
+    """Without what the user or their preset has set, and what has no effect."""
+    traits, has_effect = {"", *entry_for(chosen["agent"], chosen.get("memory")).traits}, _effects(chosen)
+    # A preset's stand-ins for its rates may be tuned, but not its parts back on.
+    fixed = chosen.keys() | (preset_of(chosen).keys() & {name for part in PARTS for name in part.off})
+    space = {name: entry for trait in _USUAL if trait in traits for name, entry in _USUAL[trait].items()}
+    return {name: entry for name, entry in space.items() if name not in fixed and has_effect(name)}
+
+
+def in_effect(tried: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    has_effect = _effects({**chosen, **tried})
+    return {name: value for name, value in tried.items() if has_effect(name)}
+
+
+def require_effects(space: Space, chosen: Mapping[str, Any]) -> None:
+    """Each searched setting must matter in some trial, or the winner's value would be mere chance."""
+    if not space:
+        raise UsageError("Every usual setting is fixed. Name others in the [space] of a --config file.")
+    deciding = [name for name in space if name in DECIDING]
+    combinations = itertools.product(*(values_of(space[name]) for name in deciding))
+    trials = [_effects({**chosen, **dict(zip(deciding, values, strict=True))}) for values in combinations]
+    for name in space:
+        if not any(has_effect(name) for has_effect in trials):
+            reason = trials[0].why_unused(name)
+            raise UsageError(f"tune cannot search {flag(name)}: it is not used by {chosen['agent']}{reason}.")
 
 
 def read_space(table: Any) -> Space:
@@ -37,7 +69,16 @@ def read_space(table: Any) -> Space:
 
 
 def _read_entry(name: str, entry: Any) -> list[Any] | dict[str, Any]:
-    if name in ("agent", "env", "seed", "steps"):
+    if name in (
+        "agent",
+        "env",
+        "seed",
+        "steps",
+        "final_episodes",
+        "checkpoint_every",
+        "target_return",
+        "ray",
+    ):
         raise UsageError(f"tune cannot search {flag(name)}.")
     if isinstance(entry, list | tuple) and entry:
         return [check({name: value})[name] for value in entry]

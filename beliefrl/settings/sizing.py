@@ -41,7 +41,7 @@ def sized_defaults(
     replays, cap = config.replay != "none", longest_sequence(needs, observation_kind)
 
     def fitted(of: Config) -> int:
-        length = (of.sequence_length or of.t_max) if replays else of.t_max
+        length = (of.sequence_length or of.t_max) if replays else max(of.t_max, of.sequence_length or 1)
         return _fitted(length, cap, replays, needs.has_span, episodes)
 
     length = fitted(config)

@@ -7,6 +7,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import shutil
 import tempfile
 import time
 import zlib
@@ -17,7 +18,7 @@ import platformdirs
 
 VARIABLE = "BELIEFRL_CACHE"  # A folder, or "off".
 MOST_BYTES = 200 * 2**20
-_ROOM_BYTES = 8 * 2**20  # A program takes up to 7 MB.
+_ROOM_BYTES = 32 * 2**20  # The largest program seen took 28 MB.
 _FLAG = "--tf_xla_persistent_cache_directory"
 _SECONDS_TO_SEAL = 120  # Another process may be about to write a new file's checksum.
 
@@ -29,8 +30,9 @@ def open_cache() -> None:
     chosen, flags = os.environ.get(VARIABLE), os.environ.get("TF_XLA_FLAGS", "")
     root = Path(chosen or platformdirs.user_cache_dir("beliefrl")).expanduser() / "xla"
     folder = root / _fingerprint()
-    flag = f'{_FLAG}="{folder}"'
-    if chosen == "off" or (_FLAG in flags and flag not in flags) or '"' in str(folder):
+    escaped = str(folder).replace("\\", "\\\\").replace('"', '\\"')
+    flag = f'{_FLAG}="{escaped}"'
+    if chosen == "off" or (_FLAG in flags and flag not in flags):
         return
     with contextlib.suppress(OSError):
         for path in (root, folder):
@@ -38,9 +40,11 @@ def open_cache() -> None:
             if not _is_private(path):
                 return
         tidy(root, folder)
-        # TensorFlow stops a run whose program it cannot save.
+        # TensorFlow will not run a program that it cannot save.
         with tempfile.TemporaryFile(dir=folder) as trial:
-            trial.write(bytes(_ROOM_BYTES))
+            trial.truncate(_ROOM_BYTES)
+        if shutil.disk_usage(folder).free < _ROOM_BYTES:
+            return
         os.environ["TF_XLA_FLAGS"] = flags if flag in flags else f"{flags} {flag}".strip()
         _opened.append(folder)
 
@@ -86,6 +90,11 @@ def _is_sound(program: Path) -> bool:
     if not _checksum_file(program).exists():
         return _is_new(program)
     return _checksum_file(program).read_bytes() == _checksum(program)
+
+
+def is_to_blame(error: Exception) -> bool:
+    """Whether a compilation failed on a file of the cache."""
+    return any(folder.name in str(error) for folder in _opened)
 
 
 def seal() -> None:

@@ -19,6 +19,11 @@ def notice(message: str) -> None:
     say(f"note: {message}")
 
 
+def redraw_seconds() -> float:
+    """Between two drawings of a progress bar. A log file keeps every one."""
+    return 0.1 if sys.stderr.isatty() else 5
+
+
 def command(*words: object) -> str:
     """A command line that starts the way this program was started."""
     script = sys.argv[0] if sys.argv else ""

@@ -80,8 +80,9 @@ def make_folder(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
+def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
+    """Waits that long for another process to let go."""
+    lock = filelock.FileLock(folder / ".lock", timeout=seconds)
     try:
         lock.acquire()
     except filelock.Timeout as error:

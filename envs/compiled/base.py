@@ -13,12 +13,13 @@ class CompiledEnv(gym.Env, abc.ABC):
     """Pure functions on a batch of states, which also make an ordinary Gymnasium environment.
 
     A state is a tensor `[B, ...]`, or a tuple or dict of them. All randomness comes from `noise`:
-    `[B, noise_size]` fresh uniform numbers between 0 and 1.
+    `[B, noise_size]` fresh uniform numbers between 0 and 1. A method `set_progress` gets a scalar tensor.
     """
 
     _is_compiled = True
     noise_size = 1
     time_limit: int | None = None
+    _progress: np.ndarray | None = None
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode = render_mode
@@ -47,24 +48,37 @@ class CompiledEnv(gym.Env, abc.ABC):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
+        self.tell_progress(self._progress)
         self.state, self._elapsed = self.start(tf.constant(self._noise())), 0
         return self._shown(self.observe(self.state), self.legal_actions(self.state))
 
     def step(self, action: Any) -> Any:
         actions = _batch_of_one(self.action_space, action)
-        self.state, reward, terminated, observation, mask = self._step_one(self.state, actions, self._noise())
+        self.state, reward, terminated, observation, mask = self._step_one(
+            self.state, actions, self._noise(), self._progress
+        )
         self._elapsed += 1
         observation, info = self._shown(observation, mask)
         terminated = bool(terminated.numpy().item())
         truncated = not terminated and self._elapsed == self.time_limit
         return observation, reward.numpy().item(), terminated, truncated, info
 
+    def follow_progress(self, fraction: float) -> None:
+        """For `reset` and `step`. A traced step would not see an attribute change, so it takes this along."""
+        self._progress = np.array(fraction, np.float32)
+
+    def tell_progress(self, fraction: Any) -> None:
+        """Call it in the same traced function as `start` and `advance`."""
+        if fraction is not None and hasattr(self, "set_progress"):
+            self.set_progress(tf.cast(fraction, tf.float32))
+
     def render(self) -> Any:
         return self.draw(first_of(self.state)) if self.render_mode == "rgb_array" else None
 
     @functools.cached_property
     def _step_one(self) -> Any:
-        def step(state: Any, action: tf.Tensor, noise: tf.Tensor) -> Any:
+        def step(state: Any, action: tf.Tensor, noise: tf.Tensor, progress: tf.Tensor | None) -> Any:
+            self.tell_progress(progress)
             state, reward, terminated = self.advance(state, action, noise)
             return state, reward, terminated, self.observe(state), self.legal_actions(state)
 

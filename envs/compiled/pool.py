@@ -34,7 +34,8 @@ class CompiledPool:
     ) -> None:
         self.env, self.spec, self.size = env, spec, size
         self._time_limit = time_limit
-        self._advance = compile(self.advance)
+        self._progress = np.zeros((), np.float32)
+        self._advance = compile(self._advance_at)
 
     def start(self, noise: tf.Tensor) -> tuple[PoolState, TimeStep]:
         never = tf.zeros(self.size, tf.bool)
@@ -65,13 +66,21 @@ class CompiledPool:
         mask = self.env.legal_actions(env_state)
         return observation, tf.ones([self.size, 1], tf.bool) if mask is None else tf.cast(mask, tf.bool)
 
+    def _advance_at(self, progress: tf.Tensor, *arguments: Any) -> tuple[PoolState, TimeStep]:
+        self.env.tell_progress(progress)
+        return self.advance(*arguments)
+
+    def set_progress(self, fraction: float) -> None:
+        self._progress = np.array(fraction, np.float32)
+
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         self._noise = NoiseStreams([seed or 0 for seed in seeds], self.env.noise_size)
+        self.env.tell_progress(self._progress)
         self._state, step = self.start(tf.constant(next(self._noise)))
         return _as_arrays(step)
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        self._state, step = self._advance(self._state, actions, next(self._noise))
+        self._state, step = self._advance(self._progress, self._state, actions, next(self._noise))
         return _as_arrays(step)
 
     def render(self) -> Any:

@@ -1,6 +1,6 @@
 """What an environment and its wrappers show of themselves, without being stepped."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -35,6 +35,14 @@ def time_limit(env: Any) -> int | None:
     if is_compiled(env):
         limits.append(getattr(env, "time_limit", None))
     return tightest(*limits)
+
+
+def progress_method(env: Any) -> Callable[[float], Any] | None:
+    """The outermost `set_progress` of the environment and its wrappers."""
+    for layer in layers_of(env):
+        if hasattr(layer, "set_progress"):
+            return layer.follow_progress if is_compiled(layer) else layer.set_progress
+    return None
 
 
 def is_compiled(env: Any) -> bool:

@@ -1,17 +1,16 @@
-"""Reading demonstrations: the trajectories of `eval --record`, or a Minari dataset."""
+"""Checking a logged stretch of steps against the environment's spaces, and cutting it into episodes."""
 
-import zipfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import UsageError, missing_extra
-from ...specs import EnvSpec
-from ..pools.encoded import mask_in_info
-from ..spaces.actions import action_name, nest
+from ...specs import ActionSpec, EnvSpec
+from ..spaces.actions import ActionCodec, action_name, nest
 from ..spaces.codec import Codec
+
+_FLAG_WORDS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_SLACK = 0.001  # Of an action's range, by which a rounded value may pass its bound.
 
 
 class Episode(NamedTuple):
@@ -24,101 +23,115 @@ class Episode(NamedTuple):
     terminated: bool
 
 
-def read_episodes(source: str, spec: EnvSpec) -> list[Episode]:
-    path = Path(source).expanduser()
-    files = [path] if path.is_file() else sorted(path.glob("*.npz"))
-    episodes = []
-    for name, arrays in _from_files(files) if files else _from_minari(source, path):
-        try:
-            episodes.append(_encoded(arrays, Codec(spec)))
-        except ValueError as error:
-            raise UsageError(
-                f"The demonstration {name} does not fit the environment: {str(error).rstrip('.')}."
-            ) from error
-    if not episodes:
-        raise UsageError(f"--demos {source} holds no episodes.")
-    return episodes
+class Log:
+    """Arrays by their names in a trajectory; None for one of Python objects. A misfit is a ValueError."""
 
+    def __init__(self, arrays: Mapping[str, Any], spec: EnvSpec) -> None:
+        self._arrays, self._spec, self._codec = arrays, spec, Codec(spec)
+        self._rewards = np.asarray(self._column("rewards"), np.float32).ravel()
+        self._length = len(self._rewards)
+        if not self._length:
+            raise ValueError("it has no steps")
 
-def _from_files(files: list[Path]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for file in files:
-        try:
-            with file.open("rb") as opened, np.load(opened, allow_pickle=False) as archive:
-                arrays = dict(archive)
-        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-            raise UsageError(f"Cannot read the demonstration {file}: {error}") from error
-        yield str(file), arrays
-
-
-def _from_minari(source: str, path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    data = next((folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()), None)
-    neither = f"--demos {source} is neither a folder of .npz trajectories nor a local Minari dataset."
-    if data is None and path.exists():
-        raise UsageError(neither)
-    try:
-        import minari
-    except ImportError as error:
-        raise (
-            missing_extra(f"The Minari dataset {source}", "minari") if data else UsageError(neither)
-        ) from error
-    try:
-        dataset = minari.MinariDataset(data) if data else minari.load_dataset(source, download=False)
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise UsageError(f"Cannot read the Minari dataset {source}: {error}" if data else neither) from error
-    for episode in dataset.iterate_episodes():
-        arrays = _flattened(episode.observations, "observation") | _flattened(episode.actions, "actions")
-        arrays |= {"rewards": episode.rewards, "terminated": episode.terminations[-1]}
-        if (masks := mask_in_info(episode.infos or {})) is not None:
-            arrays["masks"] = masks
-        yield f"{source}, episode {episode.id},", arrays
-
-
-def _flattened(nested: Any, name: str) -> dict[str, Any]:
-    if not isinstance(nested, dict | tuple):
-        return {name: nested}
-    entries = nested.items() if isinstance(nested, dict) else enumerate(nested)
-    return {path: leaf for key, inner in entries for path, leaf in _flattened(inner, f"{name}.{key}").items()}
-
-
-def _encoded(arrays: Mapping[str, Any], codec: Codec) -> Episode:
-    """Raises ValueError with the difference."""
-    spec = codec.spec
-
-    def column(name: str, rows: int | None = None) -> Any:
-        if name not in arrays:
-            raise ValueError(f"it has no {name}, only {', '.join(arrays)}")
-        if rows is not None and np.shape(arrays[name])[:1] != (rows,):
+    def _column(self, name: str, rows: int | None = None) -> Any:
+        if name not in self._arrays:
+            raise ValueError(f"it has no {name}, only {', '.join(self._arrays)}")
+        if (values := self._arrays[name]) is None:
             raise ValueError(
-                f"its {name} should have {rows} rows, but has the shape {np.shape(arrays[name])}"
+                f"its {name} holds Python objects, such as dicts or rows of unequal length. Save plain "
+                f"arrays, with {name}.KEY for each part"
             )
-        return arrays[name]
+        if rows is not None and np.shape(values)[:1] != (rows,):
+            raise ValueError(f"its {name} should have {rows} rows, but has the shape {np.shape(values)}")
+        return values
 
-    rewards = np.asarray(column("rewards"), np.float32).ravel()
-    if not (length := len(rewards)):
-        raise ValueError("it has no steps")
-    parts = tuple(
-        np.array([codec.encode_part(raw, part) for raw in column(part.name, length + 1)])
-        for part in spec.parts
-    )
-    if not all(np.isfinite(values).all() for values in (*parts, rewards)):
-        raise ValueError("it holds NaN or infinity")
-    leaves = [
-        (leaf, column(action_name(leaf, "actions"), length)) for leaf in spec.action.parts or [spec.action]
-    ]
-    actions = np.array(
-        [codec.actions.encode(nest([(leaf, raw[t]) for leaf, raw in leaves])) for t in range(length)]
-    )
-    if spec.action.kind == "box":
-        bounded = np.isfinite(codec.actions.low) & np.isfinite(codec.actions.high)
-        if np.any(np.abs(actions[:, bounded]) > 1.001):
-            raise ValueError(
-                f"its actions leave the bounds {list(spec.action.low)} to {list(spec.action.high)}"
+    def _flags(self, name: str) -> np.ndarray:
+        """One for each step. The log may have one for the last, for each step, or for each observation."""
+        values = np.ravel(self._column(name))
+        words = np.char.lower(np.char.strip(values.astype(str))).tolist()
+        if wrong := [word for word in words if word not in _FLAG_WORDS]:
+            raise ValueError(f"its {name} must be true or false, not {wrong[0]!r}")
+        flags = np.array([_FLAG_WORDS[word] for word in words], bool)
+        if len(flags) == 1:
+            return flags & (np.arange(self._length) == self._length - 1)
+        if len(flags) == self._length + 1 and not flags[0]:
+            return flags[1:]
+        if len(flags) != self._length:
+            raise ValueError(f"its {name} should be one flag, or {self._length}, but has {len(flags)}")
+        return flags
+
+    def episodes(self) -> list[Episode]:
+        """After an end in the middle of the log, the next observation is taken for an episode's first."""
+        terminated = self._flags("terminated")
+        truncated = self._flags("truncated") if "truncated" in self._arrays else np.zeros_like(terminated)
+        parts, actions = self._observations(), self._actions()
+        masks = self._masks(parts)
+        _check_legal(actions, masks, self._spec.action)
+        episodes, start = [], 0
+        for end in [*np.flatnonzero((terminated | truncated)[:-1]) + 1, self._length]:
+            # There, an episode lacks its last observation. After a time limit, the last step needs that.
+            stop = end if terminated[end - 1] or end == self._length else end - 1
+            if stop > start:
+                seen, taken = slice(start, stop + 1), slice(start, stop)
+                observations, ended = tuple(part[seen] for part in parts), bool(terminated[end - 1])
+                episodes.append(
+                    Episode(observations, masks[seen], actions[taken], self._rewards[taken], ended)
+                )
+            start = end
+        return episodes
+
+    def _observations(self) -> tuple[np.ndarray, ...]:
+        parts = tuple(
+            np.array(
+                [self._codec.encode_part(raw, part) for raw in self._column(part.name, self._length + 1)]
             )
-    given = column("masks", length + 1) if "masks" in arrays else None
-    masks = [
-        codec.actions.encode_mask(
-            codec.mask_in(tuple(part[t] for part in parts)) if given is None else given[t], ended=True
+            for part in self._spec.parts
         )
-        for t in range(length + 1)
-    ]
-    return Episode(parts, np.array(masks), actions, rewards, bool(np.ravel(column("terminated"))[-1]))
+        names = [*(part.name for part in self._spec.parts), "rewards"]
+        for name, values in zip(names, (*parts, self._rewards), strict=True):
+            if len(places := np.argwhere(~np.isfinite(values))):
+                raise ValueError(f"its {name} holds NaN or infinity in row {places[0][0]}")
+        return parts
+
+    def _actions(self) -> np.ndarray:
+        action = self._spec.action
+        leaves = [
+            (leaf, self._column(action_name(leaf, "actions"), self._length))
+            for leaf in action.parts or [action]
+        ]
+        steps = [nest([(leaf, raw[time]) for leaf, raw in leaves]) for time in range(self._length)]
+        actions = np.array([self._codec.actions.encode(step) for step in steps])
+        for leaf, raw in leaves:
+            check_bounds(np.reshape(raw, (self._length, -1)), leaf)
+        return actions
+
+    def _masks(self, parts: tuple[np.ndarray, ...]) -> np.ndarray:
+        given = (
+            self._column("masks", self._length + 1) if "masks" in self._arrays else self._codec.mask_in(parts)
+        )
+        masks = [None] * (self._length + 1) if given is None else given
+        return np.array([self._codec.actions.encode_mask(mask, ended=True) for mask in masks])
+
+
+def check_bounds(values: np.ndarray, leaf: ActionSpec) -> None:
+    """Of `[T, width]` actions in the environment's own terms."""
+    if leaf.kind != "box":
+        return
+    codec = ActionCodec(leaf)
+    slack = _SLACK * codec.radius
+    if len(places := np.argwhere((values < codec.low - slack) | (values > codec.high + slack))):
+        row, column = places[0]
+        raise ValueError(
+            f"its {action_name(leaf, 'actions')} leave the bounds {codec.low[column]:g} to "
+            f"{codec.high[column]:g}, with {values[row, column]:g} in row {row}"
+        )
+
+
+def _check_legal(actions: np.ndarray, masks: np.ndarray, action: ActionSpec) -> None:
+    if not action.masked:
+        return
+    steps = np.arange(len(actions))
+    for column, legal in enumerate(np.split(masks[:-1], np.cumsum(action.sizes)[:-1], axis=1)):
+        forbidden = legal.any(axis=1) & ~legal[steps, actions[:, column].astype(int)]
+        if forbidden.any():
+            raise ValueError(f"its masks forbid the action in row {forbidden.argmax()}")

@@ -8,16 +8,18 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from ...errors import UsageError
 from ...specs import EnvSpec
 from ...system.usercode import mismatch
+from ..loading.inspection import progress_method
 from ..loading.recipe import OLD_API
 from ..spaces.codec import Codec
 from ..spaces.reading import MASK_KEYS
 from .info import InfoFilter
 
+# The observation's arrays, the reward, terminated, truncated, and the numbers of the info, if any are due.
+Row = tuple[tuple[np.ndarray, ...], float, bool, bool, dict[str, np.ndarray] | None]
 _STEP_RETURNS = (
     "step must return (observation, reward, terminated, truncated, info): "
     "one number as the reward, two flags, and a dict as info."
@@ -76,37 +78,30 @@ class StepEncoder:
         return (*parts, self.codec.actions.encode_mask(mask, ended=ended))
 
 
-class EncodedEnv(gym.Env):
-    """`cap` cuts episodes off after that many steps, on top of the environment's own limit.
-
-    After `reset(options={"once": True})` it plays one episode, and then rests without touching the
-    environment, whose steps may be costly. `step` gives None for its info where there is nothing to tell.
-    """
+class EncodedEnv:
+    """`cap` cuts episodes off after that many steps, on top of the environment's own limit."""
 
     def __init__(self, env: gym.Env, spec: EnvSpec, cap: int | None, info: InfoFilter | None = None) -> None:
         self._env = gym.wrappers.TimeLimit(env, cap) if cap else env
         self._encode, self._info = StepEncoder(spec, mask_reader(env)), info or InfoFilter()
-        self._decode = self._encode.codec.actions.decode
-        self._once = self._resting = False
-        self.raw_observation: Any = None
-        # Only shapes and types matter to a vector environment.
-        self.observation_space = spaces.Tuple(spaces.Box(0, 1, *array) for array in self._encode.arrays)
-        self.action_space = spaces.Box(0, 1, (spec.action.width,), np.dtype(spec.action.dtype).type)
+        self._decode, self._set_progress = self._encode.codec.actions.decode, progress_method(env)
+        self._once = self._resting = self._ended = False
+        self._raw: Any = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        if options is not None:
-            self._once = options["once"]
-        self._resting = self._once and seed is None
-        if self._resting:
-            return self._encode.blank, {}
-        self.raw_observation, info = reset_checked(self._env, seed)
-        return self._encode(self.raw_observation, info, ended=False), {}
-
-    def step(self, action: np.ndarray) -> Any:
+    def reset(self, seed: int | None, once: bool) -> Row:
+        """With `once`, it plays one episode, or none without a seed. It then rests: steps may be costly."""
+        self._once, self._resting, self._ended = once, once and seed is None, False
         if self._resting:
             return self._encode.blank, 0.0, False, False, None
+        self._raw, info = reset_checked(self._env, seed)
+        return self._encode(self._raw, info, ended=False), 0.0, False, False, None
+
+    def step(self, action: np.ndarray) -> Row:
+        """After an episode's end, it ignores the action and resets."""
+        if self._ended or self._resting:
+            return self.reset(None, self._once)
         try:
-            self.raw_observation, reward, terminated, truncated, info = self._env.step(self._decode(action))
+            self._raw, reward, terminated, truncated, info = self._env.step(self._decode(action))
         except ValueError as error:
             if "expected 5, got 4" in str(error):
                 raise UsageError(OLD_API) from error
@@ -120,9 +115,18 @@ class EncodedEnv(gym.Env):
             raise UsageError(
                 f"{_STEP_RETURNS} It gave {reward!r}, {terminated!r} and {truncated!r}."
             ) from error
-        ended = terminated or truncated
+        ended = self._ended = terminated or truncated
         numbers = self._info(info) if ended or self._info.every_step else None
-        return self._encode(self.raw_observation, info, ended), reward, terminated, truncated, numbers
+        return self._encode(self._raw, info, ended), reward, terminated, truncated, numbers
+
+    def set_progress(self, fraction: float) -> bool:
+        """Whether the environment has such a method."""
+        if self._set_progress:
+            self._set_progress(fraction)
+        return bool(self._set_progress)
+
+    def raw_observation(self) -> Any:
+        return self._raw
 
     def render(self) -> Any:
         if mode := self._env.render_mode:

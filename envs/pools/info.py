@@ -1,6 +1,7 @@
 """The numbers in an environment's `info`, and what they come to over an episode."""
 
 import collections
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from .interface import TimeStep
 OWN_RETURN = "episode.r"  # From Gymnasium's RecordEpisodeStatistics, beneath any wrapper that scales rewards.
 SUCCESS = "is_success"
 _REDUCTIONS = ("last", "sum", "mean")
+_LARGEST = 1e34  # So that a session's sum fits float32.
 
 
 def reductions(entries: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -37,10 +39,15 @@ def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _is_numeric(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biuf"
+    if hasattr(value, "__array__"):  # NumPy's own, and the tensors of any framework.
+        try:
+            return np.asarray(value).dtype.kind in "biuf"
+        except (TypeError, ValueError, RuntimeError):  # As PyTorch refuses for one on a GPU.
+            return False
     if isinstance(value, list | tuple):
-        return all(isinstance(item, int | float | np.number) for item in value)
+        return all(
+            not isinstance(item, list | tuple) and _is_numeric(item) and not np.ndim(item) for item in value
+        )
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63)
 
 
@@ -53,7 +60,7 @@ class InfoFilter:
 
     def __call__(self, info: Mapping[Any, Any]) -> dict[str, np.ndarray]:
         wanted = ((key, value) for key, value in _entries(info) if self._everything or key in self._keys)
-        return {key: np.array(value) for key, value in wanted if _is_numeric(value)}
+        return {key: np.asarray(value).copy() for key, value in wanted if _is_numeric(value)}
 
 
 class InfoTally:
@@ -61,23 +68,26 @@ class InfoTally:
 
     def __init__(self, entries: Sequence[str]) -> None:
         self.columns = reductions(entries)
+        self._asked = {entry.rpartition(":")[0] or entry for entry in entries}
         self._running: dict[int, dict[str, tuple[float, int]]] = collections.defaultdict(dict)
 
     def add(self, step: TimeStep) -> dict[int, dict[str, float]]:
         """Gives the figures of the episodes that this step ended, by their place in the pool."""
         finished = {}
+        if self._running:
+            for index in np.flatnonzero(~step.is_real).tolist():  # A restart may have broken it off.
+                self._running.pop(index, None)
         for index, numbers in step.infos.items():
             running = self._running[index]
             for column, (key, how) in self.columns.items():
-                if key not in numbers:
+                if key not in numbers or (numbers[key].size != 1 and key not in self._asked):
                     continue
                 if numbers[key].size != 1:
                     raise UsageError(
                         f"--info {key} needs one number, but it has the shape {numbers[key].shape}."
                     )
-                if np.isfinite(value := float(numbers[key].item())):
-                    total, count = (0.0, 0) if how == "last" else running.get(column, (0.0, 0))
-                    running[column] = (total + value, count + 1)
+                total, count = (0.0, 0) if how == "last" else running.get(column, (0.0, 0))
+                running[column] = (total + float(numbers[key].item()), count + 1)
             if step.terminated[index] or step.truncated[index]:
                 finished[index] = self.finish(index)
         return finished
@@ -88,3 +98,25 @@ class InfoTally:
             column: total if self.columns[column][1] == "sum" else total / count
             for column, (total, count) in sums.items()
         }
+
+
+def info_sums(episodes: Sequence[Mapping[str, float]], columns: Sequence[str]) -> np.ndarray:
+    """For each column: the sum of the finite figures, the count of all, and those of +inf and of -inf.
+
+    NaN counts as both. Unlike plain sums, these can be added up for a whole run and subtracted again.
+    """
+    sums = np.zeros((4, len(columns)), np.float32)
+    for figures in filter(None, episodes):
+        for place, column in enumerate(columns):
+            if (value := figures.get(column)) is not None:
+                is_high, is_low = not value < _LARGEST, not value > -_LARGEST
+                sums[:, place] += (0 if is_high or is_low else value, 1, is_high, is_low)
+    return sums
+
+
+def info_means(sums: np.ndarray, columns: Sequence[str]) -> dict[str, float]:
+    return {
+        column: total / count + (math.inf if high else 0) - (math.inf if low else 0)
+        for column, (total, count, high, low) in zip(columns, sums.T.tolist(), strict=True)
+        if count
+    }

@@ -10,7 +10,7 @@ class TimeStep(NamedTuple):
     """What a pool shows after a step, as arrays or tensors of `[B, ...]`.
 
     An environment whose episode has ended ignores its next action and resets instead, which keeps every
-    episode's real last observation.
+    episode's real last observation. A step that is `first`, though no episode has ended, follows a restart.
     """
 
     observation: tuple[Any, ...]
@@ -21,6 +21,11 @@ class TimeStep(NamedTuple):
     truncated: Any
     infos: Mapping[int, Mapping[str, Any]] = {}  # What `InfoFilter` let through, by place in the pool.
 
+    @property
+    def is_real(self) -> Any:
+        """Whether an action led here, and not a reset or a restart. `vector_resets.py` may merge the two."""
+        return ~self.first | self.terminated | self.truncated
+
 
 class Pool(Protocol):
     spec: EnvSpec
@@ -30,6 +35,9 @@ class Pool(Protocol):
         """With `once`, an environment may rest after one episode, or from the start if its seed is None."""
 
     def step(self, actions: Any) -> TimeStep: ...
+
+    def set_progress(self, fraction: float) -> None:
+        """Tell the environments that have such a method."""
 
     def render(self) -> Any:
         """A picture or a text of the first environment, or None."""

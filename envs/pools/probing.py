@@ -1,30 +1,98 @@
-"""Finding out how long episodes are, by playing a few at random."""
+"""Learning about an environment before a run, by playing a little at random."""
+
+import contextlib
+import copy
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
-from ...specs import EpisodeLengths
-from ..spaces.actions import ActionCodec
-from .interface import Pool
+from ...specs import EpisodeLengths, Part
+from ..spaces.actions import ActionCodec, pick
+from .interface import Pool, TimeStep
+from .serial import GymPool
+from .vector import VectorPool
 
 _EPISODES = 5
 _PATIENCE = 512  # Steps of one episode. Fewer say too little about how rare its rewards are.
+_STEPS_COMPARED, _STEPS_FOR_ROUNDING = 16, 32
+_JITTER = 5e-7  # Smaller changes are a solver's own noise, as in a body at rest.
 
 
-def probe_episodes(pool: Pool, cap: int, time_limit: int | None) -> tuple[EpisodeLengths, int]:
-    """Follows the pool's first environment, and starts no episode after `cap` steps. Also gives its steps.
+class Probe:
+    """Its seeds are fixed, so that all the runs of a study find the same. It counts the `steps` it takes."""
 
-    The seeds are fixed, so that all the runs of a study get the same settings.
-    """
-    random, codec, lengths = np.random.default_rng(0), ActionCodec(pool.spec.action), list[int]()
-    rewards = 0
-    while len(lengths) < _EPISODES and sum(lengths) <= cap:
-        step, ended = pool.reset([len(lengths)] * pool.size), False
-        lengths.append(0)
-        while not ended and lengths[-1] <= max(cap, _PATIENCE):
-            step = pool.step(np.array([codec.random(random, mask) for mask in step.mask]))
-            lengths[-1] += 1
-            rewards += int(step.reward[0] != 0)
-            ended = step.terminated[0] or step.truncated[0]
-    longest = max(lengths)
-    is_bounded = bool(ended) and (longest == time_limit or (len(lengths) > 1 and min(lengths) == longest))
-    return EpisodeLengths(longest, is_bounded, is_sparse=rewards <= len(lengths)), sum(lengths) * pool.size
+    def __init__(self) -> None:
+        self.steps = 0
+
+    def _play(self, pool: Pool, seed: int, draws: np.random.Generator | None = None) -> Iterator[TimeStep]:
+        """The first time step, and then one after each random action."""
+        codec, draws = ActionCodec(pool.spec.action), draws or np.random.default_rng(seed)
+        step = pool.reset([seed] * pool.size)
+        while True:
+            yield step
+            step = pool.step(np.array([codec.random(draws, mask) for mask in step.mask]))
+            self.steps += int(np.sum(step.is_real))
+
+    def episode_lengths(self, pool: Pool, cap: int, time_limit: int | None) -> EpisodeLengths:
+        """Follows the pool's first environment, and starts no episode after `cap` steps."""
+        draws, lengths, rewards = np.random.default_rng(0), list[int](), 0
+        while len(lengths) < _EPISODES and sum(lengths) <= cap:
+            paid = []
+            for step in itertools.islice(self._play(pool, len(lengths), draws), 1, max(cap, _PATIENCE) + 2):
+                paid.append(step.reward[0] != 0)
+                ended = step.terminated[0] or step.truncated[0]
+                if ended or step.first[0]:
+                    break
+            if step.is_real[0]:  # Otherwise a restart broke it off.
+                lengths.append(len(paid))
+                rewards += sum(paid)
+        longest = max(lengths)
+        is_bounded = bool(ended) and (longest == time_limit or (len(lengths) > 1 and min(lengths) == longest))
+        return EpisodeLengths(
+            longest, is_bounded, is_sparse=bool(rewards <= len(lengths)), has_ended=bool(ended)
+        )
+
+    def share_state(self, pool: Pool, neighbour: Pool) -> bool:
+        """Whether the same seed and actions play out in another way while `neighbour` is stepped too."""
+
+        def played(is_alone: bool) -> list[Any]:
+            seen, others = [], self._play(neighbour, seed=1)
+            with _keeping_global_generators():
+                for step in itertools.islice(self._play(pool, seed=0), _STEPS_COMPARED):
+                    seen.append((step.observation, step.reward, step.first))
+                    with _keeping_global_generators():  # To draw from those together does no harm.
+                        if not is_alone:
+                            next(others)
+            return seen
+
+        alone = played(is_alone=True)
+        if data_equivalence(alone, played(is_alone=False), exact=True):
+            return False
+        # An environment that does not repeat itself anyway shows nothing.
+        return all(data_equivalence(alone, played(is_alone=True), exact=True) for _ in range(2))
+
+    def lost_in_float32(self, pool: GymPool | VectorPool, parts: list[Part]) -> list[str]:
+        """The numbers in `parts` whose changes from step to step often vanish when they are rounded."""
+        steps = itertools.islice(self._play(pool, seed=0), _STEPS_FOR_ROUNDING)
+        observations = [copy.deepcopy(pool.raw_observation(0)) for _ in steps]
+        names = []
+        for part in parts:
+            values = np.array([np.reshape(pick(each, part.path), part.raw_shape) for each in observations])
+            changes = np.abs(np.diff(values.astype(np.float64), axis=0)) > _JITTER
+            lost = (changes & (np.diff(values.astype(np.float32), axis=0) == 0)).sum(axis=0)
+            names += [
+                f"{part.name}{index or ''}" for index in np.argwhere(4 * lost > changes.sum(0)).tolist()
+            ]
+        return names
+
+
+@contextlib.contextmanager
+def _keeping_global_generators() -> Iterator[None]:
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    yield
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)

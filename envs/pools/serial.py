@@ -8,42 +8,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ...errors import NonFiniteError, UsageError
+from ...errors import UsageError
 from ...specs import EnvSpec
-from .encoded import EncodedEnv
+from .encoded import EncodedEnv, Row
 from .info import InfoFilter
 from .interface import TimeStep
+from .restarts import Restarts
+from .time_steps import TimeSteps
 
-_LARGEST_REWARD = 1e38  # Training works in float32.
+ONLY_ONE = "If only one can exist, use --n-envs 1 --eval-every 0."
 _IN_USE: MutableMapping[int, gym.Env] = weakref.WeakValueDictionary()
-
-
-class TimeSteps:
-    """Checks what a batch of `EncodedEnv`s gave, and marks the first steps of episodes."""
-
-    def __init__(self, spec: EnvSpec, size: int) -> None:
-        self._parts, self._masked = spec.parts, spec.action.masked
-        self._all_legal = np.ones((size, 1), bool)
-        self.ended = np.zeros(size, bool)
-
-    def first(self, arrays: Sequence[np.ndarray]) -> TimeStep:
-        never = np.zeros_like(self.ended)
-        self.ended = ~never
-        return self.next(arrays, np.zeros(len(never)), never, never, ())
-
-    def next(
-        self, arrays: Sequence[np.ndarray], reward: Any, terminated: Any, truncated: Any, infos: Sequence[Any]
-    ) -> TimeStep:
-        # Counting takes a fraction of the time of `all`, which matters at every step.
-        for part, values in zip(self._parts, arrays, strict=False):
-            if part.dtype == "float32" and np.count_nonzero(np.isfinite(values)) < values.size:
-                raise NonFiniteError(f"the environment's {part.name}")
-        if np.count_nonzero(np.abs(reward) < _LARGEST_REWARD) < reward.size:
-            raise NonFiniteError("the environment's reward")
-        mask = arrays[-1].astype(bool, copy=False) if self._masked else self._all_legal
-        first, self.ended = self.ended, terminated | truncated
-        told = {index: numbers for index, numbers in enumerate(infos) if numbers is not None}
-        return TimeStep(tuple(arrays[: len(self._parts)]), mask, first, reward, terminated, truncated, told)
 
 
 def _stacked(observations: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
@@ -57,7 +31,7 @@ def alone(env: Any) -> Iterator[Any]:
     if key in _IN_USE:
         raise UsageError(
             "The function gave the same environment twice, but each slot of a pool needs its own. Make a "
-            "new one on every call. If only one can exist, use --n-envs 1 --eval-every 0."
+            f"new one on every call. {ONLY_ONE}"
         )
     _IN_USE[key] = env.unwrapped
     try:
@@ -76,36 +50,73 @@ class GymPool:
         size: int,
         cap: int | None = None,
         info: InfoFilter | None = None,
+        restarts: Restarts | None = None,
     ) -> None:
         self.spec, self.size = spec, size
+        self._make, self._cap, self._info, self._restarts = make, cap, info, restarts or Restarts()
         self._steps = TimeSteps(spec, size)
+        self._progress: float | None = None
+        self._is_released = False
+        self._follows_progress = True  # Until the environments have said otherwise.
         with contextlib.ExitStack() as opened:
-            self._envs = []
-            for _ in range(size):
-                env = opened.enter_context(alone(make()))
-                self._envs.append(opened.enter_context(EncodedEnv(env, spec, cap, info)))
+            self._closers = [opened.enter_context(contextlib.ExitStack()) for _ in range(size)]
+            self._envs = [self._open(closer) for closer in self._closers]
             self._opened = opened.pop_all()
 
+    def _open(self, closer: contextlib.ExitStack) -> Any:
+        env = closer.enter_context(alone(self._make()))
+        closer.callback(lambda: self._is_released or env.close())
+        return EncodedEnv(env, self.spec, self._cap, self._info)
+
+    def _renew(self, index: int) -> Any:
+        with contextlib.suppress(Exception):  # A broken environment may not even close.
+            self._closers[index].close()
+        env = self._envs[index] = self._open(self._closers[index])
+        if self._progress is not None:
+            env.set_progress(self._progress)
+        return env
+
+    def _restarted(self, index: int, error: Exception, seed: int | None) -> Row:
+        return self._restarts.recover(error, lambda: self._renew(index).reset(seed, self._once))
+
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
-        pairs = zip(self._envs, seeds, strict=True)
-        return self._steps.first(
-            _stacked([env.reset(seed=seed, options={"once": once})[0] for env, seed in pairs])
-        )
+        self._once, self._new_seeds = once, np.random.default_rng([seed or 0 for seed in seeds])
+        rows = []
+        for index, seed in enumerate(seeds):
+            try:
+                rows.append(self._envs[index].reset(seed, once))
+            except Exception as error:
+                rows.append(self._restarted(index, error, seed))
+        return self._steps.first(_stacked([row[0] for row in rows]))
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        rows = [
-            (env.reset()[0], 0.0, False, False, None) if ended else env.step(action)
-            for env, action, ended in zip(self._envs, actions, self._steps.ended.tolist(), strict=True)
-        ]
+        rows: list[Row] = []
+        for env, action in zip(self._envs, actions, strict=True):
+            try:
+                rows.append(env.step(action))
+            except Exception as error:
+                index, seed = len(rows), None if self._once else int(self._new_seeds.integers(2**31))
+                rows.append(self._restarted(index, error, seed))
+                self._steps.starting[index] = True
         observations, rewards, terminated, truncated, infos = zip(*rows, strict=True)
         outcome = np.array(rewards, np.float64), np.array(terminated), np.array(truncated)
         return self._steps.next(_stacked(observations), *outcome, infos)
 
+    def set_progress(self, fraction: float) -> None:
+        self._progress = fraction
+        if self._follows_progress:
+            self._follows_progress = any([env.set_progress(fraction) for env in self._envs])  # noqa: C419
+
     def raw_observation(self, index: int) -> Any:
-        return self._envs[index].raw_observation
+        return self._envs[index].raw_observation()
 
     def render(self) -> Any:
         return self._envs[0].render()
+
+    def release(self) -> None:
+        """End the pool, but leave its environments open."""
+        self._is_released = True
+        self.close()
 
     def close(self) -> None:
         self._opened.close()

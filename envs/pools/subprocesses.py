@@ -1,4 +1,7 @@
-"""A pool whose Gymnasium environments each have a process of their own."""
+"""A pool whose Gymnasium environments each have a process of their own.
+
+Gymnasium's AsyncVectorEnv cannot replace one that has died, and rebuilds an error from its text.
+"""
 
 import atexit
 import contextlib
@@ -7,48 +10,21 @@ import os
 import pickle
 import signal
 import threading
+import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ...errors import TrainingError
-from ...specs import EnvSpec
-from .encoded import EncodedEnv
-from .info import InfoFilter
+from .encoded import EncodedEnv, Row
 from .interface import TimeStep
-from .serial import TimeSteps
+from .serial import GymPool
 
-
-class _Reporting(gym.Wrapper):
-    """Hands an error to the parent process as data. Gymnasium would rebuild it from its text."""
-
-    def _blank(self, error: Exception) -> tuple[Any, dict[str, Any]]:
-        text = traceback.format_exc()
-        try:
-            pickle.loads(pickle.dumps(error))
-        except Exception:
-            error = TrainingError(f"{type(error).__name__}: {error}")
-        error.add_note(f"In the environment's subprocess:\n{text}")
-        return self.observation_space.sample(), {"error": error}
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        try:
-            return self.env.reset(seed=seed, options=options)
-        except Exception as error:
-            return self._blank(error)
-
-    def step(self, action: Any) -> Any:
-        try:
-            *outcome, numbers = self.env.step(action)
-            return *outcome, {} if numbers is None else {
-                "numbers": [numbers]
-            }  # Gymnasium leaves a list alone.
-        except Exception as error:
-            observation, info = self._blank(error)
-            return observation, 0.0, False, False, info
+_SECONDS_TO_CLOSE = 2.0  # An environment that is stuck in a step must not keep the run from ending.
 
 
 def exit_with_parent() -> None:
@@ -62,73 +38,133 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _serve(*arguments: Any) -> None:
+def _sendable(error: Exception) -> Exception:
+    text = traceback.format_exc()
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        error = TrainingError(f"{type(error).__name__}: {error}")
+    error.add_note(f"In the environment's subprocess:\n{text}")
+    return error
+
+
+def _serve(pipe: Connection, make: Callable[[], EncodedEnv]) -> None:
+    """Answers calls of the environment's methods, with a result or an error. The first call makes it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     exit_with_parent()
-    with contextlib.suppress(ConnectionError):  # The parent is gone.
-        gym.vector.async_vector_env._async_worker(*arguments)
+    env, method = None, ""
+    with contextlib.suppress(ConnectionError, EOFError):  # The parent is gone.
+        while method != "close":
+            method, arguments = pipe.recv()
+            try:
+                env = env or make()
+                answer = getattr(env, method)(*arguments)
+            except Exception as error:
+                answer = _sendable(error)
+            pipe.send(answer)
 
 
-@contextlib.contextmanager
-def _reporting_deaths() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, ConnectionError) as error:
-        raise TrainingError("An environment's subprocess died.") from error
+class _RemoteEnv:
+    """Stands in for an `EncodedEnv`. A call that was `send` ahead only has its answer left to fetch."""
 
+    def __init__(self, make: Callable[[], EncodedEnv]) -> None:
+        # Forking a process that has imported TensorFlow can hang. A daemon could not start others.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(theirs, gym.vector.utils.CloudpickleWrapper(make))
+        )
+        self._process.start()
+        theirs.close()
+        self._is_waiting = False
 
-def _copied(arrays: Sequence[np.ndarray], info: dict[str, Any]) -> list[np.ndarray]:
-    """The arrays out of shared memory, unless an environment failed."""
-    if "error" in info:
-        raise info["error"][info["_error"]][0]
-    return [array.copy() for array in arrays]
+    def send(self, method: str, *arguments: Any) -> None:
+        self._is_waiting = True
+        with contextlib.suppress(OSError):  # If it has died, `call` says so.
+            self._pipe.send((method, arguments))
 
+    def call(self, method: str, *arguments: Any) -> Any:
+        if not self._is_waiting:
+            self.send(method, *arguments)
+        self._is_waiting = False
+        try:
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            raise TrainingError(f"An environment's subprocess died {self._cause_of_death()}.") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
-class SubprocessPool:
-    def __init__(
-        self,
-        make: Callable[[], gym.Env],
-        spec: EnvSpec,
-        size: int,
-        cap: int | None = None,
-        info: InfoFilter | None = None,
-    ) -> None:
-        self.spec, self.size = spec, size
-        self._steps = TimeSteps(spec, size)
-        makers = [lambda: _Reporting(EncodedEnv(make(), spec, cap, info))] * size
-        with _reporting_deaths():
-            # Forking a process that has imported TensorFlow can hang. A daemon could not start others.
-            self._envs: Any = gym.vector.AsyncVectorEnv(
-                makers, copy=False, context="spawn", worker=_serve, daemon=False
-            )
-        # Python waits for such processes when it exits, so a pool that was left open must close first.
-        atexit.register(self.close)
+    def _cause_of_death(self) -> str:
+        self._process.join(_SECONDS_TO_CLOSE)
+        code = self._process.exitcode or 0
+        return f"of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"
 
-    def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
-        with _reporting_deaths():
-            arrays, info = self._envs.reset(seed=list(seeds), options={"once": once})
-        return self._steps.first(_copied(arrays, info))
+    def reset(self, seed: int | None, once: bool) -> Row:
+        return self.call("reset", seed, once)
 
-    def step(self, actions: np.ndarray) -> TimeStep:
-        with _reporting_deaths():
-            arrays, *outcome, info = self._envs.step(actions)
-        reward, terminated, truncated = outcome
-        infos = [entry and entry[0] for entry in info.get("numbers", ())]
-        return self._steps.next(_copied(arrays, info), reward, terminated, truncated, infos)
+    def step(self, action: np.ndarray) -> Row:
+        return self.call("step", action)
+
+    def set_progress(self, fraction: float) -> bool:
+        try:
+            return self.call("set_progress", fraction)
+        except TrainingError:
+            if self._process.is_alive():
+                raise
+            return True  # Its next step meets the death again, and can restart it.
+
+    def raw_observation(self) -> Any:
+        return self.call("raw_observation")
 
     def render(self) -> Any:
-        return self._envs.render()[0]
+        return self.call("render")
+
+    def close(self, deadline: float | None = None) -> None:
+        self.send("close")
+        self._process.join(_SECONDS_TO_CLOSE if deadline is None else max(deadline - time.monotonic(), 0.1))
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+
+class SubprocessPool(GymPool):
+    """It sends a call to all its environments, so that they work at once, and then fetches as usual."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # Python waits for such processes when it exits, so a pool that was left open must close first.
+        atexit.register(self.close)
+        try:
+            for env in self._envs:
+                env.send("raw_observation")
+            for env in self._envs:
+                env.raw_observation()  # Whatever keeps it from being made shows now.
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, closer: contextlib.ExitStack) -> _RemoteEnv:
+        make, arguments = self._make, (self.spec, self._cap, self._info)
+        env = _RemoteEnv(lambda: EncodedEnv(make(), *arguments))
+        closer.callback(env.close)
+        return env
+
+    def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
+        for env, seed in zip(self._envs, seeds, strict=True):
+            env.send("reset", seed, once)
+        return super().reset(seeds, once=once)
+
+    def step(self, actions: np.ndarray) -> TimeStep:
+        for env, action in zip(self._envs, actions, strict=True):
+            env.send("step", action)
+        return super().step(actions)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if self._envs.closed:
-            return
-        # Ask each to close its environment, without waiting on one that is dead or stuck in a step.
-        for pipe in filter(None, self._envs.parent_pipes):
-            with contextlib.suppress(OSError):
-                pipe.send(("close", None))
-        for process in self._envs.processes:
-            process.join(1 / self.size + 0.1)
-            process.kill()
-            process.join()
-        self._envs.closed = True
+        for env in self._envs:
+            env.send("close")
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        for env in self._envs:
+            env.close(deadline)
+        super().close()

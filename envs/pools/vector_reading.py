@@ -8,16 +8,17 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ...system.usercode import mismatch
-from ..loading.inspection import layers_of, time_limit
+from ..loading.envpool import EnvPoolTask
+from ..loading.inspection import layers_of, progress_method, time_limit
 from ..spaces.reading import MASK_KEYS
 from .encoded import mask_in_info, mask_reader
 
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]  # Batched, or one for each environment.
 
 
-def holds_ordinary_envs(env: VectorEnv) -> bool:
-    """Such a one can seed and reset each of them by itself."""
-    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+def seeds_singly(env: VectorEnv) -> bool:
+    """Whether it takes a seed for each environment, and is known to reset each by itself."""
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv | EnvPoolTask)
 
 
 def _declared_mode(env: VectorEnv) -> Any:
@@ -32,27 +33,59 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
 def resets_singly(env: VectorEnv) -> bool:
     if any(isinstance(layer, gym.wrappers.vector.NormalizeObservation) for layer in layers_of(env)):
         return False  # It refuses partial resets.
-    return holds_ordinary_envs(env) or autoreset_mode(env) == AutoresetMode.DISABLED
+    return seeds_singly(env) or autoreset_mode(env) == AutoresetMode.DISABLED
 
 
-def limits_of(env: VectorEnv) -> list[str]:
-    """What this vector environment cannot do, for a notice."""
-    is_same_step = autoreset_mode(env) == AutoresetMode.SAME_STEP
-    if isinstance(env.unwrapped, AsyncVectorEnv) and is_same_step:
-        return [
-            "it resets within the last step, so that step's observation is wrong if `reset` writes into the "
-            "same array, and its mask if that comes from a method. The mode NEXT_STEP has neither fault"
-        ]
-    if holds_ordinary_envs(env):
-        return []
-    limits = [
-        "it takes one seed for all, so an episode depends on its place in the pool and not on its seed alone"
-    ]
-    if is_same_step:
+def limits_of(env: VectorEnv, kwargs: Mapping[str, Any]) -> list[str]:
+    """What this vector environment cannot do, for a notice. `kwargs` are those that it was made with."""
+    mode, inner, limits = autoreset_mode(env), env.unwrapped, []
+    if not seeds_singly(env):
+        limits.append("it takes one seed for all, so an episode depends on its place in the pool too")
+    if mode == AutoresetMode.SAME_STEP and not resets_singly(env):
         limits.append("it resets within the last step, so a step that hits a time limit is not trained on")
+    elif mode != AutoresetMode.NEXT_STEP and not isinstance(inner, SyncVectorEnv):
+        limits.append(
+            f"in the mode {mode.name}, one reset is thrown away after each time limit, so a fixed cycle of "
+            "episodes would be seen only in part. The mode NEXT_STEP throws none away"
+        )
+    if mode == AutoresetMode.SAME_STEP and isinstance(inner, AsyncVectorEnv):
+        limits.append(
+            "a last step's observation is wrong if `reset` writes into the same array, and its mask if that "
+            "comes from a method"
+        )
+    # ALE does not tell afterwards whether it clips.
+    kwargs = {**getattr(inner.spec, "kwargs", {}), **kwargs}
+    if "AtariVectorEnv" in [kind.__name__ for kind in type(inner).__mro__] and kwargs.get(
+        "reward_clipping", True
+    ):
+        limits.append(
+            "unless it was made with reward_clipping=False, ALE clips each reward to ±1, and returns are not "
+            "the game's score. --clip-rewards clips them for training alone"
+        )
     if not _declared_mode(env):
         limits.append('it sets no metadata["autoreset_mode"], so it is taken to reset one step after an end')
     return limits
+
+
+def member_layers(env: VectorEnv) -> list[str]:
+    """The class names of the environments inside it, and of their wrappers."""
+    inner: Any = env.unwrapped
+    if isinstance(inner, SyncVectorEnv):
+        return [type(layer).__name__ for member in inner.envs for layer in layers_of(member)]
+    chains = inner.call("__str__") if isinstance(inner, AsyncVectorEnv) else ()
+    return [name for chain in chains for name in chain.split("<")]
+
+
+def vector_progress_method(env: VectorEnv) -> Callable[[float], Any] | None:
+    """Its own `set_progress`, or else one that tells the environments inside it."""
+    inner: Any = env.unwrapped
+    if own := progress_method(env):
+        return own
+    if isinstance(inner, SyncVectorEnv) and (methods := list(filter(None, map(progress_method, inner.envs)))):
+        return lambda fraction: [method(fraction) for method in methods]
+    if isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", "set_progress")):
+        return lambda fraction: inner.call("set_progress", fraction)
+    return None
 
 
 def vector_time_limit(env: VectorEnv) -> int | None:

@@ -70,6 +70,13 @@ def text_fields(observations: spaces.Space) -> list[str]:
     return [leaf.key for leaf in _leaves(_Leaf(observations), in_key_order=True) if _is_text(leaf.space)]
 
 
+def wide_parts(observations: spaces.Space, spec: EnvSpec) -> list[Part]:
+    """Those whose type holds more digits than the float32 in which agents get them."""
+    types = {leaf.path: leaf.space.dtype for leaf in _leaves(_Leaf(observations), in_key_order=True)}
+    floats = [part for part in spec.parts if part.dtype == "float32"]
+    return [part for part in floats if not np.can_cast(types[part.path], np.float32)]
+
+
 def same_spaces(saved: EnvSpec, found: EnvSpec) -> bool:
     """Whether `saved` can read an environment that gave `found`, however each takes its parts."""
 

@@ -44,6 +44,9 @@ def _decode_leaf(spec: ActionSpec, action: tf.Tensor) -> tf.Tensor:
         centre, radius, low, high = (
             array.astype(np.float32) for array in (codec.centre, codec.radius, codec.low, codec.high)
         )
+        # Rounding must not move a float64 bound outwards.
+        low = np.where(low < codec.low, np.nextafter(low, np.float32(np.inf)), low)
+        high = np.where(high > codec.high, np.nextafter(high, np.float32(-np.inf)), high)
         values = tf.clip_by_value(centre + radius * action, low, high)
         if not spec.raw_dtype.startswith("float"):
             values = tf.round(values)

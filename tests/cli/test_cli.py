@@ -108,7 +108,7 @@ def test_the_wheel_trains_outside_the_checkout_beside_a_users_envs_file():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_a_slow_step_saves_the_run(number):
-    kwargs = json.dumps({"quick": 20, "seconds": 3600})  # Waiting for this step would time the test out.
+    kwargs = json.dumps({"quick": 60, "seconds": 3600})  # Waiting for this step would time the test out.
     process = start(
         "--agent", "a3c", "--env", "toy_envs:Slow", "--env-kwargs", kwargs, "--out", "run", *SMALL
     )

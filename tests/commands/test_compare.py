@@ -165,3 +165,9 @@ def test_no_run_outlives_a_comparison_that_is_killed():
         lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children),
         30,
     )
+
+
+def test_a_vary_that_is_no_table_is_refused():
+    Path("a.toml").write_text("vary = 3")
+    with pytest.raises(UsageError, match="vary must be a table"):
+        beliefrl.compare(["a3c"], "toy_envs:Toy", config="a.toml")

@@ -10,8 +10,11 @@ from pathlib import Path
 import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
+import onnxruntime
 import pytest
+import simulators
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -19,7 +22,7 @@ from kit import ENVIRONMENT, FIXTURES, ROOT, assert_same, config_for, play, scra
 from PIL import Image
 
 import beliefrl
-from beliefrl import UsageError
+from beliefrl import UsageError, cli
 from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.source import EnvSource
 from beliefrl.envs.spaces import read_spaces
@@ -34,8 +37,9 @@ def untrained_run(path, name, env, spec=None, **options):
     spec = spec or EnvSource(EnvRecipe(env, options.get("env_kwargs", {}))).spec
     config = dataclasses.replace(config_for(name, spec, hidden=[8], **options), env=env)
     agent = scramble(assemble.make_seeded_agent(config, spec))
-    for sums in agent.scaler.variables().values():
-        sums.assign(np.ones(sums.shape) * [[2], [1], [3]])
+    for name, sums in agent.scaler.variables().items():
+        if not name.startswith("histogram"):
+            sums.assign(np.ones(sums.shape) * [[2], [1], [3]])
     with Run(Path(path), config, spec).creating() as draft:
         checkpoints.save(draft.checkpoint("latest"), agent.variables(), {})
     return Policy(agent, config)
@@ -186,3 +190,31 @@ def test_exported_models_give_the_policys_actions_without_beliefrl(capsys, no_xl
     for folder, episodes in expected.items():
         np.testing.assert_allclose(found[folder], [episodes] * 3, atol=1e-3, err_msg=folder)
     assert all(len(np.unique(expected[folder])) > 1 for folder in ("samples", "remembers[1]", "attends"))
+
+
+@pytest.mark.parametrize("bound, dtype", [(5, "int64"), (2.0, "float16"), (0.1, "float64")])
+def test_exported_actions_have_the_type_of_their_space(bound, dtype):
+    kwargs = {"bound": bound, "dtype": dtype}
+    untrained_run("run", "ppo", "simulators:Thrust", env_kwargs=kwargs)
+    exported, space = beliefrl.export("run", "out", onnx=True), simulators.Thrust(**kwargs).action_space
+    shapes = json.loads(Path(exported.signature).read_text())["inputs"]
+    inputs = {name: np.full([1, *x["shape"]], 0.99, x["dtype"]) for name, x in shapes.items()}
+    model = tf.saved_model.load(exported.saved_model)
+    actions = [
+        model.signatures["serving_default"](**inputs)["action"].numpy(),
+        Interpreter(exported.tflite).get_signature_runner()(**inputs)["action"],
+        onnxruntime.InferenceSession(exported.onnx).run(["action"], inputs)[0],
+    ]
+    assert all(action.dtype == dtype and space.contains(action[0]) for action in actions)
+
+
+def test_an_export_without_room_names_the_cause_and_leaves_nothing(capsys):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, usual[1]))
+    try:
+        status = cli.main(["export", str(FIXTURES / "dqn"), "--out", "out"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert status == 1 and capsys.readouterr().err.startswith("error: Cannot write")
+    assert not any(Path("out").iterdir())

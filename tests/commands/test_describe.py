@@ -44,7 +44,7 @@ def test_the_textbook_agent_has_no_parts_and_the_default_one_has(agent):
 
 def test_every_part_can_be_on_and_its_flags_turn_it_off():
     seen = set()
-    cases = [{"agent": agent} for agent in ("ppo", "reinforce", "sac")]
+    cases = [{"agent": agent} for agent in ("a3c", "ppo", "reinforce", "sac")]
     cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "attention", "transformer")]
     for given in [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]:
         for part in beliefrl.describe(**given).parts:
@@ -139,7 +139,7 @@ def test_episodes_that_outgrow_their_measure_are_mentioned(no_xla, capsys):
             return super().reset(**options)
 
     train("drqn", Starves, steps=100, memory="transformer", memory_size=4, sequence_length=6, **QUICK)
-    assert capsys.readouterr().err.count("an episode took 12 steps, but sequences hold 6") == 1
+    assert capsys.readouterr().err.count("steps, but sequences hold 6") == 1
 
 
 @pytest.mark.parametrize("command, text", SHORT_HELP.items())

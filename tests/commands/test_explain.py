@@ -9,6 +9,7 @@ from kit import QUICK, config_for, train
 import beliefrl
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.networks import CellBelief
+from beliefrl.reports.belief_picture import advantages
 from beliefrl.reports.probes import held_out_r2
 from beliefrl.training import assemble
 from beliefrl.training.storage import checkpoints
@@ -77,7 +78,7 @@ def test_attention_gets_its_picture(no_xla):
     assert "Where attention looks" in page and page.count('src="data:') == 3
 
 
-def test_attention_gets_its_picture_beside_notes_on_actions(no_xla):
+def test_attention_gets_its_picture_beside_action_slots(no_xla):
     train("drqn", "NoRepeats", steps=16, memory="attention", memory_size=4, memory_span=4, **QUICK)
     assert "Where attention looks" in Path(beliefrl.explain("run", "out", episodes=4).report).read_text()
 
@@ -87,3 +88,20 @@ def test_a_probe_gains_nothing_from_learning_episodes_by_heart():
     features, targets = random.normal(size=(40, 60))[episodes], random.normal(size=40)[episodes]
     assert held_out_r2(features, targets, episodes) < 0.2
     assert held_out_r2(features[:, :3], 5 + features[:, 1] * 1e6, episodes) == pytest.approx(1)
+
+
+def test_endless_episodes_and_long_spans_are_kept_within_a_stated_budget(no_xla, capsys):
+    saved_agent(memory_size=4)
+    result = beliefrl.explain("run", env=toy_envs.Toy, env_kwargs={"length": 0}, episodes=4, seconds=0)
+    page, said = Path(result.report).read_text(), capsys.readouterr().err
+    assert result.return_by_span == {1: 1000, 1000: 1000}
+    assert "cut off after 1000 steps" in page and "Spans from 2 up were not tried" in page
+    assert "remembering 1:" in said and "--seconds 0" in said
+
+
+def test_the_heat_map_shows_each_action_against_the_best_legal_one():
+    episode = {
+        "qvalues": np.array([[9.0, 8, 20], [1, 3, 2]]),
+        "masks": np.array([[1, 1, 0], [1, 1, 1], [0] * 3]),
+    }
+    np.testing.assert_array_equal(advantages(episode), [[0, -1, np.nan], [-2, 0, -1]])

@@ -169,3 +169,11 @@ def test_an_agent_learns_from_pixels():
         return env
 
     assert train("dqn", pixels, steps=2500, frame_stack=2, **SHORT).return_mean == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "agent, fault", [("ppo", {"fault": 1e6, "at": 2}), ("dqn", {"fault": -9999, "share": 0.02})]
+)
+def test_bad_readings_do_not_keep_an_agent_from_learning(agent, fault):
+    assert train(agent, "simulators:Gauge", steps=12_000, env_kwargs=fault, eval_every=0).return_mean > 0.95

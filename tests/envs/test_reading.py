@@ -221,16 +221,25 @@ def test_what_a_suite_cannot_do_is_said(name, kwargs, message):
     "recipe, expected, steps",
     [
         (EnvRecipe("toy_envs:Toy", {"length": 7}), EpisodeLengths(7, True), 35),
-        (EnvRecipe("toy_envs:Toy", {"length": 0}), EpisodeLengths(513, False), 513),
-        (EnvRecipe("toy_envs:Toy", {"length": 0}, 1_000_000), EpisodeLengths(513, False), 513),
+        (EnvRecipe("toy_envs:Toy", {"length": 0}), EpisodeLengths(513, False, has_ended=False), 513),
+        (
+            EnvRecipe("toy_envs:Toy", {"length": 0}, 1_000_000),
+            EpisodeLengths(513, False, has_ended=False),
+            513,
+        ),
         (EnvRecipe("toy_envs:Toy", {"length": 0}, 300), EpisodeLengths(300, True), 300),
         (EnvRecipe("toy_envs:VariedLength"), EpisodeLengths(30, False), None),
-        (EnvRecipe("toy_envs:Cue", {"length": 900}), EpisodeLengths(513, False, is_sparse=True), 513),
+        (
+            EnvRecipe("toy_envs:Cue", {"length": 900}),
+            EpisodeLengths(513, False, is_sparse=True, has_ended=False),
+            513,
+        ),
     ],
 )
 def test_a_probe_finds_how_long_episodes_are(recipe, expected, steps):
     with EnvSource(recipe) as source:
-        assert source.probe(cap=100) == expected and source.probe_steps == (steps or source.probe_steps)
+        source.measure_episodes(cap=100, subprocesses=False)
+        assert source.episodes == expected and source.probe.steps == (steps or source.probe.steps)
 
 
 def test_gymnasiums_normalizers_are_noticed():

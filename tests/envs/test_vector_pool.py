@@ -196,7 +196,11 @@ def test_an_environment_that_does_not_keep_to_its_mode_is_told(capsys):
 
     faithful = Opaque(vector(AutoresetMode.DISABLED))
     faithful.reset = faithful._inner.reset
-    assert_same(rollout(lambda: faithful), ordinary_rollout(Counter))
+    steps, ordinary = rollout(lambda: faithful), ordinary_rollout(Counter)
+    assert [step.observation[0][0, 0] for step in steps[:7]] == [0, 1, 2, 0, 1, 2, 0]  # Ends are merged,
+    assert [step.observation[0][1, 0] for step in steps] == [  # but not time limits.
+        step.observation[0][1, 0] for step in ordinary
+    ]
     assert not capsys.readouterr().err
     rollout(lambda: Opaque(vector(AutoresetMode.DISABLED)))
     assert capsys.readouterr().err.count("reset_mask") == 1

@@ -15,7 +15,7 @@ from kit import FIXTURES, QUICK, assert_same, saved, train
 
 import beliefrl
 from beliefrl import UsageError
-from beliefrl.envs.logs.episodes import read_episodes
+from beliefrl.envs.logs.reading import read_episodes
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.storage.rundir import Run
 from beliefrl.training.trainers import threads

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...agents import Agent
 from ...errors import UsageError
 from ...system import compile_cache
 from ...system.console import notice
+from ...system.machine import visible_cores
 from .calls import FixedCall, SnapshotCall
 from .numpy_graph import NumpyCall
 from .numpy_ops import UntranslatableError
@@ -47,6 +49,14 @@ def tune_xla_for_cpu() -> None:
         os.environ["XLA_FLAGS"] = f"{_CPU_FLAGS} {flags}".strip()
 
 
+def _build_options() -> str:
+    """A checksum of what changes a compiled program, besides its graph."""
+    gpus = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+    threads = os.environ.get("TF_NUM_INTRAOP_THREADS"), tf.config.threading.get_intra_op_parallelism_threads()
+    options = (os.environ.get("XLA_FLAGS"), threads, visible_cores(), gpus)
+    return f"{zlib.crc32(repr(options).encode()):08x}"
+
+
 class Compiler:
     """Makes fast functions for one agent, and keeps the time that this took."""
 
@@ -63,6 +73,8 @@ class Compiler:
         return tf.device(self.device.to_string())
 
     def traced(self, function: Callable[..., Any]) -> Any:
+        # The name is all that we can add to the key of TensorFlow's cache.
+        function.__name__ = f"{function.__name__}_{_build_options()}"
         return tf.function(function, jit_compile=self.xla, autograph=False)
 
     def __call__(self, function: Callable[..., Any]) -> "Call":
@@ -109,13 +121,26 @@ class Call:
         if isinstance(self.made, NumpyCall | SnapshotCall):
             self.made.refresh(parameters)
 
+    def _first_call(self, args: Sequence[Any]) -> Any:
+        self.made = self._make(args)
+        return self.made(*args)
+
     def __call__(self, *args: Any) -> Any:
         if self.made is not None:
             return self.made(*args)
         started = time.perf_counter()
         with self._compiler.scope():
-            self.made = self._make(args)
-            result = self.made(*args)
+            try:
+                result = self._first_call(args)
+            except tf.errors.OpError as error:
+                if not compile_cache.is_to_blame(error):
+                    raise
+                self._compiler.xla = False  # The cache cannot be turned off in a running process.
+                notice(
+                    "a compiled program could not be saved in the cache, so the run goes on more slowly, "
+                    f"without XLA. Make room, or set {compile_cache.VARIABLE}=off."
+                )
+                result = self._first_call(args)
         compile_cache.seal()
         self._compiler.seconds += time.perf_counter() - started
         return result

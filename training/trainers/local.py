@@ -103,7 +103,7 @@ class OverlappedTrainer(HostTrainer):
         steps = self._steps + int(np.count_nonzero(session.transitions.valid))
         with self._background.running(self._learn, session) as (status, self._parameters):
             if steps < self._total:
-                self._ahead = collector.play(lambda: steps)
+                self._ahead = collector.play(steps)
                 self.unlearned_steps = int(np.count_nonzero(self._ahead.transitions.valid))
         self._steps = steps_of(status)
         return self._steps

@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from ...agents import Agent
-from ...envs.loading.recipe import EnvRecipe
 from ...envs.source import EnvSource
 from ...errors import TrainingError
 from ...settings import Config, entry_for, imported_names
@@ -70,11 +69,12 @@ class _RayTrainer(Trainer):
     """Keeps one request in flight for each actor, and replaces actors that die."""
 
     def __init__(
-        self, learner: Learner, compiler: Compiler, recipe: EnvRecipe, configs: list[Config], role: Any
+        self, learner: Learner, compiler: Compiler, source: EnvSource, configs: list[Config], role: Any
     ) -> None:
         super().__init__(learner, compiler)
         self._resources = contextlib.ExitStack()
         self._ray = self._resources.enter_context(connected(configs[0].ray or "local", len(configs)))
+        recipe, self._restarts = source.recipe, source.restarts
         recipe = dataclasses.replace(recipe, env=on_worker(recipe.env), wrappers=on_worker(recipe.wrappers))
         cpus = cpus_for_each(
             [node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]], len(configs)
@@ -96,7 +96,9 @@ class _RayTrainer(Trainer):
     def _request(self, *indices: int) -> None:
         payload = self._payload()
         shared = self._ray.put(payload) if len(indices) > 1 else payload
-        self._pending |= {self._actors[index].session.remote(shared): index for index in indices}
+        self._pending |= {
+            self._actors[index].session.remote(shared, self._restarts.used): index for index in indices
+        }
 
     def _start(self) -> None:
         """The first answers take as long as importing and compiling do, which is not training."""
@@ -116,7 +118,7 @@ class _RayTrainer(Trainer):
             for reference in self._ray.wait(list(self._pending), timeout=0.5)[0]:
                 index = self._pending.pop(reference)
                 try:
-                    answer = self._ray.get(reference)
+                    answer, restarts = self._ray.get(reference)
                 except errors.RayTaskError as error:
                     error.cause.add_note(f"In Ray actor {index}:\n{error.traceback_str}")
                     raise error.cause from None
@@ -124,6 +126,7 @@ class _RayTrainer(Trainer):
                     self._replace(index, error)
                 else:
                     self._deaths[index] = 0
+                    self._restarts.used += restarts
                     return index, answer
 
     def _replace(self, index: int, error: Exception) -> None:
@@ -144,8 +147,8 @@ class _RayTrainer(Trainer):
 
 
 class _GradientTrainer(_RayTrainer):
-    def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
-        super().__init__(learner, compiler, recipe, [config] * config.workers, _actor_learner)
+    def __init__(self, learner: Learner, config: Config, source: EnvSource, compiler: Compiler) -> None:
+        super().__init__(learner, compiler, source, [config] * config.workers, _actor_learner)
         self.path = f"{config.workers} asynchronous actor-learners on Ray"
         self._values: Any = None
         self._merge = compiler(lambda burst: merge(learner, burst))
@@ -164,10 +167,10 @@ class _GradientTrainer(_RayTrainer):
 class _ReplayTrainer(_RayTrainer):
     """One session of every actor makes one wide session. They play the next while the learner updates."""
 
-    def __init__(self, learner: Learner, config: Config, recipe: EnvRecipe, compiler: Compiler) -> None:
+    def __init__(self, learner: Learner, config: Config, source: EnvSource, compiler: Compiler) -> None:
         epsilons = actor_epsilons(config.epsilon_end, config.workers)  # Only Q agents look at them.
         configs = [dataclasses.replace(config, epsilon_end=epsilon) for epsilon in epsilons]
-        super().__init__(learner, compiler, recipe, configs, _collector)
+        super().__init__(learner, compiler, source, configs, _collector)
         self.path = f"{config.workers} actors on Ray, and one learner here"
         self._learn = compiler(learner.learn)
 
@@ -192,5 +195,5 @@ class _ReplayTrainer(_RayTrainer):
 def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:
     if "replay" in entry_for(config.agent, config.memory).traits:
         learner = assemble.make_learner(agent, config, source, pools=config.workers)
-        return _ReplayTrainer(learner, config, source.recipe, compiler)
-    return _GradientTrainer(assemble.make_learner(agent, config, source), config, source.recipe, compiler)
+        return _ReplayTrainer(learner, config, source, compiler)
+    return _GradientTrainer(assemble.make_learner(agent, config, source), config, source, compiler)

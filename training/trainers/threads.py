@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any
 
-from ...envs.source import EnvSource
+from ...envs.source import EnvSource, another_instance
 from ...settings import Config
 from ..backend.device import Compiler
 from ..learner import Learner, steps_of
@@ -57,14 +57,16 @@ class _Worker:
     def __init__(
         self, shared: Learner, config: Config, source: EnvSource, compiler: Compiler, index: int
     ) -> None:
-        self._shared, self._config, self._recipe, self._index = shared, config, source.recipe, index
+        self._shared, self._config, self._source, self._index = shared, config, source, index
         self._compiler, self._stop = compiler, threading.Event()
         self._resources = contextlib.ExitStack()
         self.thread = _Thread(f"worker-{index}")
 
     def start(self, values: Packed) -> None:
         self._resources.enter_context(self._compiler.scope())
-        source = self._resources.enter_context(EnvSource(self._recipe, self._shared.agent.spec))
+        with another_instance():
+            source = EnvSource(self._source.recipe, self._source.spec, self._source.restarts)
+        self._resources.enter_context(source)
         stream = (self._index, int(self._shared.agent.steps.numpy()))
         self._actor = ActorLearner(
             self._config, source, *stream, longest=longest_burst(self._config), before_step=self._check_stop
@@ -98,7 +100,7 @@ class ThreadTrainer(Trainer):
     def __init__(self, learner: Learner, config: Config, source: EnvSource, compiler: Compiler) -> None:
         super().__init__(learner, compiler)
         self.path = f"{config.workers} asynchronous actor-learners in threads"
-        source.release_spare()
+        source.release_spares()
         self._workers = [_Worker(learner, config, source, compiler, index) for index in range(config.workers)]
         self._config = config
         self._started = False

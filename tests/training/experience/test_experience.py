@@ -55,7 +55,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
         max(1, frame_stack - 1),
     )
     for written in range(t_max, 40, t_max):
-        replay.add(numbered(agent, written - t_max, t_max, stride=replay.stride))
+        replay.add(numbered(agent, written - t_max, t_max, stride=replay._layout.stride))
         if written <= span or written % 12:
             continue
         data, _ = replay.read(replay.draw() if kind is Replay else replay.draw_weighted()[0])
@@ -63,7 +63,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
         starts = rows[0]
         assert np.all(np.diff(rows, axis=0) == 1) and np.all(columns == columns[0]) and len(rows) == span + 1
         oldest = written - 24 + context if written > 24 else 0
-        assert set(starts) == {row for row in range(oldest, written - span) if row % replay.stride == 0}
+        assert set(starts) == {row for row in range(oldest, written - span) if row % replay._layout.stride == 0}
         np.testing.assert_array_equal(data.rewards, rows[:-1])
         np.testing.assert_array_equal(data.belief.memory[0][:, 0], starts)
         inside = starts % 5 > 0
@@ -141,7 +141,7 @@ def test_aligned_windows_start_with_an_episode_or_else_from_a_stored_memory(agen
     shape = {"sequence_length": 6, "burn_in": burn_in, "batch_size": 12_000, "align_sequences": True}
     replay = kind(agent, config_for("drqn", t_max=4, n_envs=COLUMNS, replay_size=160, **shape), COLUMNS)
     for start in range(0, 120, 4):
-        replay.add(numbered(agent, start, 4, period, replay.stride))
+        replay.add(numbered(agent, start, 4, period, replay._layout.stride))
     data, _ = replay.read(replay.draw() if kind is Replay else replay.draw_weighted()[0])
     rows = data.observations[0].numpy()[..., 0]
     assert np.all(np.diff(rows, axis=0) == 1) and rows.min() >= 40 and rows.max() < 120

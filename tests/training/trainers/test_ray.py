@@ -147,3 +147,13 @@ def test_an_actor_that_ran_out_of_memory_is_replaced():
     trainer._ray.wait.side_effect = [(["lost"], []), (["good"], [])]
     trainer._ray.get.side_effect = [ray.exceptions.OutOfMemoryError("killed"), "session"]
     assert _RayTrainer._receive(trainer) == (1, "session") and trainer._replace.call_args.args[0] == 0
+
+
+@pytest.mark.slow
+def test_actors_are_told_the_progress_and_share_the_restarts(cluster):
+    options = {"ray": cluster, "workers": 2, "n_envs": 2, "t_max": 4, "eval_every": 0, "final_episodes": 1}
+    train("a3c", "simulators:Lesson", "told", steps=400, **options)
+    assert 0.9 < read_metrics(Path("told"))[-1]["episode_return"] <= 1
+    with pytest.raises(ConnectionError, match="All 40 --restarts"):
+        train("a3c", "simulators:Flaky", steps=1000, restarts=40, **options)
+    assert 200 < saved("run")["steps"] < 300  # Six steps for each.

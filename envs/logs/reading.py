@@ -1,0 +1,134 @@
+"""Finding and reading demonstrations: the trajectories of `eval --record`, or a Minari dataset."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import UsageError, missing_extra
+from ...specs import EnvSpec
+from ...system.console import notice
+from ..pools.encoded import mask_in_info
+from .episodes import Episode, Log
+
+_BESIDE_A_TRAJECTORY = (".png", ".mp4", ".gif", ".txt")  # The rest of a recording.
+
+Named = Iterator[tuple[str, Mapping[str, Any]]]
+
+
+def read_episodes(source: str, spec: EnvSpec) -> list[Episode]:
+    path = Path(source).expanduser()
+    is_minari = not path.exists() or _minari_data(path)
+    episodes, split = [], []
+    for name, arrays in _from_minari(source, path) if is_minari else _from_files(files_in(path, (".npz",))):
+        try:
+            found = Log(arrays, spec).episodes()
+        except ValueError as error:
+            raise UsageError(
+                f"The demonstration {name} does not fit the environment: {str(error).rstrip('.')}."
+            ) from error
+        episodes += found
+        split += [name] if len(found) > 1 else []
+    if not episodes:
+        raise UsageError(_neither(source))
+    if split:
+        notice(
+            f"{_some(split)}: split where an episode ends, taking the next observation for a first one. "
+            "A step that is truncated there is left out, for lack of its last observation."
+        )
+    return episodes
+
+
+def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The file itself; or those of a folder and its subfolders, but for hidden ones."""
+    if path.is_file():
+        return [path]
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        and not any(name.startswith((".", "__MACOSX")) for name in file.relative_to(path).parts)
+    ]
+    if others := [str(file) for file in files if file.suffix.lower() not in suffixes + _BESIDE_A_TRAJECTORY]:
+        notice(f"--demos reads only {' and '.join(suffixes)} files here, and leaves out {_some(others)}.")
+    return [file for file in files if file.suffix.lower() in suffixes]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _neither(source: str) -> str:
+    return f"--demos {source} is neither a folder with .npz trajectories nor a local Minari dataset."
+
+
+def _from_files(files: list[Path]) -> Named:
+    for file in files:
+        try:
+            with file.open("rb") as opened:
+                if not zipfile.is_zipfile(opened):
+                    raise ValueError(
+                        "it is not an .npz archive, or is cut short. Write each episode with "
+                        "numpy.savez(file, observation=..., actions=..., rewards=..., terminated=...)."
+                    )
+                opened.seek(0)
+                with np.load(opened, allow_pickle=False) as archive:
+                    arrays = {name: _plain_array(archive, name) for name in archive}
+        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+            raise UsageError(f"Cannot read the demonstration {file}: {error}") from error
+        yield str(file), arrays
+
+
+def _plain_array(archive: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
+    """None for Python objects, which only matter if the entry is needed."""
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" in str(error):
+            return None
+        raise
+
+
+def _minari_data(path: Path) -> Path | None:
+    folders = [folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()]
+    return folders[0] if folders and not any(path.glob("*.npz")) else None
+
+
+def _from_minari(source: str, path: Path) -> Named:
+    data = _minari_data(path)
+    try:
+        import minari
+    except ImportError as error:
+        raise (
+            missing_extra(f"The Minari dataset {source}", "minari") if data else UsageError(_neither(source))
+        ) from error
+    try:
+        dataset = minari.MinariDataset(data) if data else minari.load_dataset(source, download=False)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise UsageError(
+            f"Cannot read the Minari dataset {source}: {error}" if data else _neither(source)
+        ) from error
+    spaces = _flattened(dataset.observation_space, "").values()
+    if dataset.storage.jpeg_encoding and any(map(minari.dataset.minari_storage.is_image_space, spaces)):
+        notice(
+            f"Minari stored the pictures of {source} as JPEG, which alters their values. That harms maps and "
+            "codes more than photographs. To keep them exact, record with jpeg_encoding=False."
+        )
+    for episode in dataset.iterate_episodes():
+        arrays = _flattened(episode.observations, "observation") | _flattened(episode.actions, "actions")
+        arrays |= {"rewards": episode.rewards, "terminated": episode.terminations}
+        if (masks := mask_in_info(episode.infos or {})) is not None:
+            arrays["masks"] = masks
+        yield f"{source}, episode {episode.id},", arrays
+
+
+def _flattened(nested: Any, name: str) -> dict[str, Any]:
+    """Of nested values, or of a nested space."""
+    nested = getattr(nested, "spaces", nested)
+    if not isinstance(nested, dict | tuple):
+        return {name: nested}
+    entries = nested.items() if isinstance(nested, dict) else enumerate(nested)
+    return {path: leaf for key, inner in entries for path, leaf in _flattened(inner, f"{name}.{key}").items()}

@@ -1,0 +1,174 @@
+"""Environments with the faults of real simulators. They build on `Signal`: the best return is 1."""
+
+import os
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from odd_envs import Signal
+
+
+class Gauge(Signal):
+    """Two sensors show the cue. `fault` takes the place of one on a share of steps, or on step `at`."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, fault=0.0, share=0.0, at=None):
+        super().__init__(4)
+        self.fault, self.share, self.at = fault, share, at
+
+    def observe(self):
+        readings = np.full(2, (self.cue - 0.5) * self.np_random.uniform(0.5, 2), np.float32)
+        if self.calls == self.at:
+            readings[:] = self.fault
+        if self.np_random.random() < self.share:
+            readings[self.np_random.integers(2)] = self.fault
+        return readings
+
+
+class OneWorld(Signal):
+    """All instances in a process write their cue into one place."""
+
+    world = [0]  # noqa: RUF012
+    cue = property(lambda self: self.world[0], lambda self, cue: self.world.__setitem__(0, cue))
+
+
+class SeedsNumPy(Signal):
+    """Draws from the global generator, which is harmless."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            np.random.seed(seed)
+        return super().reset(seed=seed)
+
+    def observe(self):
+        return np.float32([np.random.rand()])
+
+
+class Unseeded(Signal):
+    def observe(self):
+        return np.float32([np.random.default_rng().random()])
+
+
+class Timestamps(Signal):
+    observation_space = spaces.Dict(pair=spaces.Box(-np.inf, np.inf, (2,), np.float64))
+
+    def __init__(self, level=1.6e9, tick=1.0):
+        super().__init__()
+        self.level, self.tick = level, tick
+
+    def observe(self):
+        return {"pair": np.array([self.cue, self.level + self.tick * self.time])}
+
+
+class Flaky(Signal):
+    """Each instance fails on its step number `life`. The observation is the time, and so shows a break."""
+
+    observation_space = spaces.Box(0, 99, (1,))
+
+    def __init__(self, life=7, dies=False):
+        super().__init__(4)
+        self.life, self.dies = life, dies
+
+    def observe(self):
+        return np.float32([self.time])
+
+    def is_right(self, action):
+        if self.calls + 1 == self.life:
+            if self.dies:
+                os._exit(139)
+            raise ConnectionError("no answer")
+        return True
+
+    def info(self):
+        return {"one": 1}
+
+
+def flaky_vector(num_envs, **kwargs):
+    return gym.vector.SyncVectorEnv([lambda: Flaky(**kwargs)] * num_envs)
+
+
+class OneSeat(Signal):
+    def __init__(self, **unused):
+        super().__init__()
+        Path("seat").touch(exist_ok=False)
+
+    def close(self):
+        Path("seat").unlink(missing_ok=True)
+
+
+class Week(Signal):
+    """Each reset moves on to the next of four days, which it shows."""
+
+    observation_space, day = spaces.Discrete(4), -1
+
+    def __init__(self, by_limit=False):
+        super().__init__(3)
+        self.by_limit = by_limit
+
+    def reset(self, **options):
+        self.day = (self.day + 1) % 4
+        return super().reset(**options)
+
+    def observe(self):
+        return self.day
+
+    def step(self, action):
+        observation, reward, ended, _, info = super().step(action)
+        return observation, reward, ended and not self.by_limit, ended and self.by_limit, info
+
+
+class Lesson(Signal):
+    """Pays what it was last told of the run's progress."""
+
+    progress = -1.0
+
+    def __init__(self):
+        super().__init__(1)
+
+    def set_progress(self, fraction):
+        self.progress = fraction
+
+    def is_right(self, action):
+        return self.progress
+
+
+def lessons(num_envs, apart=False):
+    makers = [lambda: gym.wrappers.TimeLimit(Lesson(), 9)] * num_envs
+    return gym.vector.AsyncVectorEnv(makers, context="spawn") if apart else gym.vector.SyncVectorEnv(makers)
+
+
+class Markets(Signal):
+    """In the past, the cue had to be named. In the future it is the other way round."""
+
+    def __init__(self, era="past", length=4):
+        super().__init__(length)
+        self.era = era
+
+    def is_right(self, action):
+        return (action == self.cue) == (self.era == "past")
+
+
+class Dials(Signal):
+    def __init__(self):
+        super().__init__(3)
+
+    def info(self):
+        import tensorflow as tf
+
+        return {
+            "level": np.nan if self.time == 3 else 7.0,
+            "cost": -np.inf if self.time == 2 else 1.0,
+            "tensor": tf.constant(2.0),
+            "is_success": np.array([True, False]),
+        }
+
+
+class Thrust(Signal):
+    def __init__(self, bound=1000.0, dtype="float32"):
+        super().__init__(2)
+        self.action_space = spaces.Box(-bound, bound, (2,), np.dtype(dtype).type)
+
+    def is_right(self, action):
+        return True
