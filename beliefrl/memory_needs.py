@@ -43,6 +43,7 @@ TRANSFORMER_NEEDS = MemoryNeeds(
     defaults={
         "q": {"double": False, "max_grad_norm": 1.0, "recall_size": 4},
         "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
+        "q grid": {"replay_ratio": 2.0},
         "policy": {"reward_head": True, "activation": "relu"},
     },
     longest_sequence=512,

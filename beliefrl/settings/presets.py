@@ -44,7 +44,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
 # What stands in for the parts that `textbook` turns off. Sizes and rates are for small tasks, and not the
 # papers', which were for Atari or MuJoCo.
 _TEXTBOOK_Q = {"lr": 1e-3, "epsilon_end": 0.1, "replay_ratio": 8.0, "max_grad_norm": 10.0}
-_TEXTBOOK = {
+_TEXTBOOK: dict[str, dict[str, Any]] = {
     "dqn": _TEXTBOOK_Q | {"batch_size": 32},
     "drqn": _TEXTBOOK_Q | {"head_hidden": ()},
     "a3c": {"optimizer": "rmsprop", "lr_end": 0.0},

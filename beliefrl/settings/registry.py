@@ -139,7 +139,7 @@ AGENTS = {
         "q replay value minibatch recurrent burn-in",
         RECURRENT,
         _DRQN,
-        grid={"replay_ratio": 2.0, "sequence_length": 32, "batch_size": 256, "lr": 2e-3},
+        grid={"sequence_length": 32, "batch_size": 256, "lr": 2e-3},
         image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
     ),
     "a3c": _entry(

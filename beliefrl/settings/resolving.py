@@ -126,7 +126,7 @@ def resolve_with_sources(
         of_pictures |= {"eval_episodes": 8, "final_episodes": 24}
     layers.add("agent", defaults)
     layers.add("observation", of_pictures)
-    needs, of_memory = needs_of(layers.config().memory), {}
+    needs, of_memory = needs_of(layers.config().memory), dict[str, Any]()
     for traits, values in needs.defaults.items():
         of_memory |= values if set(traits.split()) <= entry.traits | {observation_kind} else {}
     layers.add("memory", of_memory)
@@ -134,7 +134,7 @@ def resolve_with_sources(
     usual = Config(**defaults | of_pictures | of_memory)
     for name, implied in (("n_step", "td_lambda"), ("target_period", "target_tau")):
         # Alone, --n-step asks for plain n-step returns, and --target-period for hard target updates.
-        unchosen = (entry.own_defaults | preset).get(name, getattr(usual, name))
+        unchosen = {**entry.own_defaults, **preset}.get(name, getattr(usual, name))
         if name in chosen and chosen[name] not in (None, 0, unchosen) and implied not in chosen:
             layers.change(layers.sources[name], {implied: 1.0})
         elif preset.get(name) and layers.values[name] and implied not in preset:

@@ -27,6 +27,7 @@ class EnvPoolTask(VectorEnv):
             task, "gymnasium", num_envs=num_envs, seed=seed, **options
         )
         self.num_envs, self.render_mode = num_envs, render_mode
+        self._shown: Any = None
         with warnings.catch_warnings(
             action="ignore", category=UserWarning
         ):  # On the precision of its bounds.

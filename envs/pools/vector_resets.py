@@ -91,6 +91,7 @@ class Member(gym.Wrapper):
     """After an episode's end it rests: `step` and `reset` repeat its last observation, and change nothing."""
 
     is_resting = False
+    _last: tuple[Any, dict[str, Any]]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         return self._last if self.is_resting else self.env.reset(seed=seed, options=options)
