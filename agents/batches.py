@@ -39,6 +39,7 @@ class Window(NamedTuple):
     inputs: Inputs  # `[T + 1, B]`: the last row is what the last step led to.
     actions: tf.Tensor
     valid: tf.Tensor  # False on reset rows and padding.
+    costs: tuple[tf.Tensor, ...] = ()  # As in `Transitions`.
 
 
 class Estimates(NamedTuple):

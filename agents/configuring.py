@@ -6,10 +6,12 @@ from typing import Any
 
 from ..errors import UsageError
 from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
+from ..networks.behaviour import BehaviourNet
 from ..settings import Config
 from ..settings.classes import memory_class, needs_of
 from ..specs import EnvSpec
 from ..system.usercode import import_object, mismatch
+from .parts.logged_support import LoggedSupport
 from .training_ops import Optimizer
 
 
@@ -60,9 +62,15 @@ def make_optimizers(config: Config) -> dict[str, Optimizer]:
     }
 
 
+def make_support(config: Config, spec: EnvSpec) -> LoggedSupport:
+    head = BehaviourNet(spec.action, config.head_hidden, make_style(config))
+    fade_steps = None if config.offline else max(1, (config.schedule_steps or config.steps) // 5)
+    return LoggedSupport(head, config.support, fade_steps)
+
+
 def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
     """Those of `Agent`'s constructor."""
-    return {
+    return ({"parts": [make_support(config, spec)]} if config.support else {}) | {
         "spec": spec,
         "feature": make_feature(config, spec),
         "memory": make_memory(config),

@@ -11,7 +11,7 @@ from ..networks.distributions import select
 from ..networks.memory import Memory
 from ..networks.memory.recall import ActionRecall
 from ..networks.qvalue import JointActions
-from ..networks.tensors import split_time
+from ..networks.tensors import merge_time, split_time
 from ..settings import Config
 from ..settings.parts import RECALLED_ACTIONS
 from ..specs import EnvSpec
@@ -23,6 +23,7 @@ from .one_pass import OnePassAgent
 from .parts import Shaper
 from .parts.gap_boost import GapBoost
 from .parts.imitation import LargeMargin
+from .parts.interface import Restriction
 from .parts.rare_epsilon import RareEpsilon
 from .parts.reward_prediction import RewardPrediction
 from .training_ops import anneal
@@ -124,8 +125,12 @@ class DQN(OnePassAgent):
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         q, legal = self._whole_q(*self.qvalue.parts(hidden)), self.qvalue.actions.legal(mask)
-        best = best_legal(q, legal)
-        allowed = legal & (explores(noise, self.epsilon()) | (q >= best[:, None]))  # Ties break at random.
+        ranks = q
+        for restriction in self.parts_of(Restriction):
+            ranks = restriction.preferences(hidden, q, legal)
+        greedy = legal & (ranks >= best_legal(ranks, legal)[:, None])  # Ties break at random.
+        best = best_legal(q, greedy)
+        allowed = (legal & explores(noise, self.epsilon())) | greedy
         return Decision(
             self.qvalue.actions.action(random_choice(allowed, noise)), self._plain(q, legal), best
         )
@@ -140,6 +145,9 @@ class DQN(OnePassAgent):
         if self.double:
             picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden[batch:])), length)
         next_values = double_q_value(scoring_q, picking_q, legal)
+        for restriction in self.parts_of(Restriction):
+            logits = restriction.preferences(hidden[batch:], merge_time(picking_q), merge_time(legal))
+            next_values = tf.reduce_sum(split_time(tf.nn.softmax(logits), length) * scoring_q, axis=-1)
         unused = tf.zeros_like(next_values)
         return Estimates(next_values, (), unused, unused, {} if skip else {"target_qvalues": target_q[:-1]})
 

@@ -17,6 +17,7 @@ from .configuring import make_feature, make_memory, make_style
 from .losses import huber_loss, soft_value, temperature_loss
 from .one_pass import OnePassAgent
 from .parts.imitation import BehaviourCloning
+from .parts.interface import Restriction
 
 _ACTOR, _CRITIC = ("feature", "memory", "policy"), ("critic_feature", "critic_memory", "qvalue")
 
@@ -87,20 +88,27 @@ class SAC(OnePassAgent):
         """The actor's and the critics'."""
         return tf.split(hidden, 2, axis=-1)
 
-    def _draw(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _allowed(self, actor_hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        for restriction in self.parts_of(Restriction):
+            actions = restriction.actions(actor_hidden, actions)
+        return actions
+
+    def _draw(self, actor_hidden: tf.Tensor, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         noise = self.random.uniform([outputs.shape[0], self.noise_size])
-        return self.policy.distribution(outputs).sample_with_log_prob(noise)
+        actions, log_probs = self.policy.distribution(outputs).sample_with_log_prob(noise)
+        return self._allowed(actor_hidden, actions), log_probs
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         actor_hidden, critic_hidden = self._split_hidden(hidden)
         policy = self.policy.distribution(self.policy(actor_hidden))
-        value = tf.reduce_min(self.qvalue(critic_hidden, policy.summary()), axis=-1)
-        return Decision(policy.sample_with_log_prob(noise)[0], policy.summary(), value)
+        mean = self._allowed(actor_hidden, policy.summary())
+        value = tf.reduce_min(self.qvalue(critic_hidden, mean), axis=-1)
+        return Decision(self._allowed(actor_hidden, policy.sample_with_log_prob(noise)[0]), mean, value)
 
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         (length, batch), (_, critic_memory) = actions.shape[:2], self.split_memory(memory)
         actor_hidden, _ = self._split_hidden(hidden[batch:])
-        next_actions, log_probs = self._draw(self.policy(actor_hidden))
+        next_actions, log_probs = self._draw(actor_hidden, self.policy(actor_hidden))
         next_q = self.target["qvalue"](self._target_body(inputs, critic_memory, skip=1)[0], next_actions)
         next_values = split_time(soft_value(next_q, log_probs, self.temperature()), length)
         # A return that looks past a step must earn that step's entropy bonus too.
@@ -120,7 +128,7 @@ class SAC(OnePassAgent):
         actor_hidden, critic_hidden = self._split_hidden(hidden)
         outputs = self.policy(actor_hidden, training=training)
         taken = self.qvalue(critic_hidden, merge_time(batch.actions), training=training)
-        actions, log_probs = self._draw(outputs)
+        actions, log_probs = self._draw(actor_hidden, outputs)
         heads = {"taken": taken, "drawn": self.qvalue(critic_hidden, actions), "log_probs": log_probs}
         heads, outputs = nest_map(lambda x: split_time(x, batch.actions.shape[0]), (heads, outputs))
         return Outputs(actor_hidden, heads | {"policy": self.policy.distribution(outputs)}, training)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
 from .errors import UsageError, missing_extra
+from .limits import with_limited
 from .results import (
     CompareResult,
     DescribeResult,
@@ -18,9 +19,11 @@ from .results import (
     TrainResult,
     TuneResult,
 )
+from .system import process
 from .system.startup import import_tensorflow
 
 if TYPE_CHECKING:
+    from .commands.planning import Opened
     from .training.policy import Policy
 
 PathLike = str | os.PathLike[str]
@@ -80,15 +83,27 @@ def train(
     given = _with_file(config, named, settings)
     out = given.pop("out", None)
     plan = Plan(given, _only_in_file(given, named, settings))
-    path = (
-        Path(out) if out else rundir.unused_path(rundir.slug(f"{plan.chosen['agent']}-{plan.chosen['env']}"))
-    )
+    task = plan.chosen.get("env") or Path(plan.chosen["demos"]).stem
+    path = Path(out) if out else rundir.unused_path(rundir.slug(f"{plan.chosen['agent']}-{task}"))
     rundir.require_unused(path)
-    with plan.opened(path) as (run, source):
-        import_tensorflow()
-        from .commands.train import train_run
+    with plan.opened(path) as opened:
+        return _train(opened, is_new=True, callback=callback, quiet=quiet)
 
-        return train_run(run, source, is_new=True, callback=callback, quiet=quiet)
+
+def _train(opened: "Opened", **options: Any) -> TrainResult:
+    import_tensorflow()
+    from .commands.offline import train_offline
+    from .commands.train import train_run
+    from .training.backend.calls import forgetting_graphs
+
+    with forgetting_graphs():
+        if opened.run.config.offline:
+            result = train_offline(*opened, **options)
+        else:
+            assert opened.source is not None
+            result = train_run(opened.run, opened.source, **options)
+    process.give_back_memory()
+    return result
 
 
 def describe(
@@ -118,9 +133,9 @@ def describe(
         run_env.mention_imports(saved.config, env="")
         return describe.describe(saved.resolved(), saved.spec)
     from_file = _only_in_file(given, named, settings)
-    if not given.get("env") and not given.get("init"):
+    if not any(map(given.get, ("env", "init", "offline"))):
         return describe.describe(Plan(given | {"env": "unknown"}, from_file).without_env(), None)
-    with Plan(given, from_file).opened(Path()) as (planned, _):
+    with Plan(given, from_file).opened(Path()) as (planned, *_):
         return describe.describe(planned.resolved(), planned.spec)
 
 
@@ -137,7 +152,7 @@ def resume(
     quiet: bool = False,
 ) -> TrainResult:
     """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
-    from .commands import run_env
+    from .commands import planning, run_env
     from .training.storage import rundir
 
     saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
@@ -148,10 +163,8 @@ def resume(
     saved = saved.with_settings(**changes)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(saved.config.device)
-    with run_env.open_source(saved.config, env, saved.spec) as source:
-        from .commands.train import train_run
-
-        return train_run(saved, source, is_new=False, callback=callback, quiet=quiet)
+    with planning.reopened(saved, env) as opened:
+        return _train(opened, is_new=False, callback=callback, quiet=quiet)
 
 
 def evaluate(
@@ -170,6 +183,7 @@ def evaluate(
     eval_max_steps: int | None = None,
     device: str = "auto",
     info: Sequence[str] | None = None,
+    at_most: Sequence[str] | None = None,
     restarts: int | None = None,
     **env_settings: Any,
 ) -> EvalResult:
@@ -190,6 +204,7 @@ def evaluate(
         "info": info,
         "restarts": restarts,
     }
+    given |= {"at_most": at_most}
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     if run is None:
         config = run_env.controller_config(controller, env, env_kwargs, env_settings)
@@ -200,6 +215,7 @@ def evaluate(
         config = saved.config
         run_env.mention_imports(config, env)
     config = dataclasses.replace(config, **changes)
+    config = dataclasses.replace(config, info=with_limited(config.info, config.at_most))
     import_tensorflow("cpu" if controller else config.device)
     from .commands.evaluate import Episodes, evaluate_controller, evaluate_run
 
@@ -253,6 +269,7 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | Sequence[str] | None = None,
     baselines: Sequence[str] | None = None,
     runs: Sequence[PathLike] = (),
+    arms: Mapping[str, Mapping[str, Any]] | None = None,
     seeds: int | None = None,
     out: PathLike | None = None,
     jobs: int | None = None,
@@ -261,19 +278,25 @@ def compare(
 ) -> CompareResult:
     """Train each agent, with each combination of `vary`, on each environment and `seeds` seeds (default 3).
 
-    One report covers them, the existing `runs`, and the controllers in `baselines`.
+    One report covers them, the existing `runs`, and the controllers in `baselines`. `arms` adds some by name,
+    each with its own settings, `runs` or `controller`. With nothing to train, all are scored in `env`.
     """
-    from .commands.arms import read_variations
+    from .commands.arms import read_named_arms, read_variations
     from .commands.compare import Grid, compare_grid
 
     named = {"agents": agents or None, "env": env, "envs": envs, "baselines": baselines, "runs": runs or None}
-    given = _with_file(config, named | {"vary": None, "seeds": seeds, "out": out, "jobs": jobs}, settings)
+    given = _with_file(
+        config, named | {"vary": None, "arms": arms, "seeds": seeds, "out": out, "jobs": jobs}, settings
+    )
     variations = read_variations(given.pop("vary", {})) | read_variations(vary or {})
     out, jobs, seeds = given.pop("out", None), _count(given, "jobs", None), _count(given, "seeds", 3, 1000)
     agents, envs, baselines, paths = (_names(given, key) for key in ("agents", "envs", "baselines", "runs"))
-    if "agent" in given and not paths:
+    named_arms = read_named_arms(given.pop("arms", {}))
+    if "agent" in given and not paths and not named_arms.trained:
         agents = agents or [given.pop("agent")]
-    grid = Grid(agents, envs, variations, baselines, seeds, _settings.check(given), list(map(Path, paths)))
+    grid = Grid(
+        agents, envs, variations, baselines, seeds, _settings.check(given), list(map(Path, paths)), named_arms
+    )
     return compare_grid(grid, _folder(out), jobs, config)
 
 

@@ -41,9 +41,10 @@ TRANSFORMER_NEEDS = MemoryNeeds(
         "skip": "memory_skip",
     },
     defaults={
-        "q": {"double": False, "max_grad_norm": 1.0, "recall_size": 4},
+        "replay": {"align_sequences": True},  # Then episodes that fit need no burn-in.
+        "q": {"double": False, "max_grad_norm": 1.0, "recall_size": 4, "explore_rare": True},
         "q vector": {"head_hidden": (128,), "replay_ratio": 4.0, "lr": 2e-3},
-        "q grid": {"replay_ratio": 2.0},
+        "q grid": {"replay_ratio": 2.0, "layer_norm": False},
         "policy": {"reward_head": True, "activation": "relu"},
     },
     longest_sequence=512,

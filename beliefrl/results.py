@@ -40,10 +40,18 @@ class TrainResult(_Result):
     train_seconds: float  # Of the whole run so far, without compilation and evaluation.
     compile_seconds: float
     steps_per_second: float
-    return_mean: float  # Of the saved agent, on fresh episodes.
+    return_mean: float  # Of the saved agent, on fresh episodes. Offline with no environment, both are None.
     return_std: float
     simulator_steps: int = 0  # Every call of the environment's `step`, evaluation included.
     info: dict[str, float] = field(default_factory=dict)  # Means over those episodes.
+    returns: list[float] = field(default_factory=list)  # Of each of them.
+    within_limits: bool | None = None  # None without limits.
+    notes: list[str] = field(default_factory=list)
+    # Of an offline run. The estimate is None if the logs do not allow one.
+    logged_return: float | None = None
+    estimated_return: float | None = None
+    estimate_interval: tuple[float, float] | None = None
+    agreement: float | None = None
 
     def _picture(self) -> Path:
         return Path(self.run) / "learning_curve.png"
@@ -57,6 +65,7 @@ class EvalResult(_Result):
     return_std: float
     recordings: list[str]
     info: dict[str, float] = field(default_factory=dict)  # Means over the episodes.
+    within_limits: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,11 @@ class AgentSummary:
     env: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # Those that were varied.
     info: dict[str, float] = field(default_factory=dict)  # Means over the runs.
+    name: str = ""
+    difference: float | None = None  # From the first baseline, or else the first arm.
+    difference_interval: tuple[float, float] | None = None
+    within_limits: bool | None = None  # Whether all of its runs are.
+    unfinished: list[str] = field(default_factory=list)  # Runs that were stopped before their last step.
 
 
 @dataclass(frozen=True)
@@ -84,9 +98,12 @@ class CompareResult:
         default_factory=list
     )  # Of normalised scores, over several environments.
     notes: list[str] = field(default_factory=list)
+    answer: list[str] = field(
+        default_factory=list
+    )  # For each environment: which arm is best, and by how much.
 
     def _repr_html_(self) -> str:
-        names = ("env", "agent", "settings", "return_iqm", "return_interval", "info", "steps_per_second")
+        names = ("env", "name", "return_iqm", "difference", "difference_interval", "info", "within_limits")
         rows = [[getattr(summary, name) for name in names] for summary in (*self.results, *self.aggregate)]
         return table_html([names, *rows], Path(self.report).with_name("curves.png"))
 
@@ -101,9 +118,13 @@ class TuneResult(_Result):
     best_return: float | None  # Their means.
     default_return: float | None
     trials: dict[str, int]  # How many are complete, pruned and failed.
+    within_limits: bool | None = None  # With the best settings, on all the fresh seeds.
+    defaults_within_limits: bool | None = None
 
     def beats_defaults(self) -> bool:
-        """On average, on the fresh seeds."""
+        """On the fresh seeds: by keeping to limits that they break, or else on average."""
+        if self.within_limits != self.defaults_within_limits:
+            return bool(self.within_limits)
         return self.best_return is not None and (
             self.default_return is None or self.best_return > self.default_return
         )
@@ -164,6 +185,10 @@ class DescribeResult:
         return "".join(table_html(rows, None) for rows in self.tables())
 
 
-def info_text(info: dict[str, float]) -> str:
-    """A sentence to follow a return, or nothing."""
-    return f" Info: {', '.join(f'{key} {value:.4g}' for key, value in info.items())}." if info else ""
+def info_text(info: dict[str, float], within_limits: bool | None = None) -> str:
+    """Sentences to follow a return, or nothing."""
+    figures = f" Info: {', '.join(f'{key} {value:.4g}' for key, value in info.items())}." if info else ""
+    return (
+        figures
+        + {True: " It is within the limits.", False: " It is NOT within the limits.", None: ""}[within_limits]
+    )

@@ -107,9 +107,30 @@ class ActionSpec:
 
 
 @dataclass(frozen=True)
+class TableLayout:
+    """The columns of the table that a run learned from.
+
+    If that also gave its spaces, the observation is one vector, in which a column of text is one-hot.
+    """
+
+    observation: tuple[str, ...]
+    action: tuple[str, ...]
+    gives_spaces: bool = False
+    categories: tuple[tuple[str, ...], ...] = ()  # Of each observation column; empty for numbers.
+    choices: tuple[tuple[Any, ...], ...] = ()  # Of each action column; none if the actions are continuous.
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(inner) for key, inner in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     parts: tuple[Part, ...]
     action: ActionSpec
+    table: TableLayout | None = None
 
     @property
     def observation_kind(self) -> str:
@@ -123,13 +144,11 @@ class EnvSpec:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EnvSpec":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-
-        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-
-        parts = tuple(Part(**frozen(part)) for part in data["parts"])
-        leaves = tuple(ActionSpec(**frozen(leaf)) for leaf in data["action"].get("parts", ()))
-        return cls(parts, replace(ActionSpec(**frozen(data["action"])), parts=leaves))
+        data = _frozen(data)
+        parts = tuple(Part(**part) for part in data["parts"])
+        leaves = tuple(ActionSpec(**leaf) for leaf in data["action"].get("parts", ()))
+        table = TableLayout(**data["table"]) if data.get("table") else None
+        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table)
 
 
 @dataclass(frozen=True)

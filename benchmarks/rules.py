@@ -39,15 +39,25 @@ class VisitRocks:
 class OrderUpTo:
     """Keeps 20 units plus four days of smoothed sales in stock or on order."""
 
+    units, days = 20, 4
+
     def __init__(self) -> None:
         self.on_order, self.usual_sales = collections.deque([8] * 4, maxlen=4), 8.0
 
     def __call__(self, observation: np.ndarray) -> int:
         stock, sales = observation.tolist()
         self.usual_sales = 0.8 * self.usual_sales + 0.2 * sales
-        shortfall = 20 + 4 * self.usual_sales - stock - sum(self.on_order)
+        shortfall = self.units + self.days * self.usual_sales - stock - sum(self.on_order)
         self.on_order.append(min(max(round(shortfall), 0), 20))
         return self.on_order[-1]
+
+
+class FixedLevel(OrderUpTo):
+    units, days = 48, 0
+
+
+class TooLittle(OrderUpTo):
+    units, days = 15, 0
 
 
 class Preheat:

@@ -54,6 +54,8 @@ class EnvSource(contextlib.ExitStack):
         self, recipe: EnvRecipe, saved: EnvSpec | None = None, restarts: Restarts | None = None
     ) -> None:
         super().__init__()
+        if saved and saved.table and saved.table.gives_spaces:
+            recipe = dataclasses.replace(recipe, as_table=saved)
         self.recipe, self.restarts, self.probe = recipe, restarts or Restarts(), Probe()
         self.episodes: EpisodeLengths | None = None  # Once they are measured.
         env = recipe.make()
@@ -111,6 +113,11 @@ class EnvSource(contextlib.ExitStack):
         with self._trial_pool(subprocesses) as pool:
             self.episodes = self.probe.episode_lengths(pool, cap, self.time_limit)
 
+    def info_keys(self, subprocesses: bool) -> list[str]:
+        """Of the numbers in the info of one episode."""
+        with self._trial_pool(subprocesses, InfoFilter(everything=True)) as pool:
+            return self.probe.info_keys(pool)
+
     def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
         if self._wide_parts and self.compiled is None:
             with self._leaving_failures_to_training(), self._trial_pool(subprocesses) as pool:
@@ -149,12 +156,14 @@ class EnvSource(contextlib.ExitStack):
                 self.release_spares()
 
     @contextlib.contextmanager
-    def _trial_pool(self, subprocesses: bool) -> Iterator[GymPool | VectorPool]:
+    def _trial_pool(
+        self, subprocesses: bool, info: InfoFilter | None = None
+    ) -> Iterator[GymPool | VectorPool]:
         """A pool that gives its environment back, as the spare."""
         if subprocesses and self.restarts.allowed and not self.is_vector:  # It is expected to die.
             self.release_spares()
             with contextlib.closing(
-                SubprocessPool(self.recipe.make, self.spec, 1, None, None, self.restarts)
+                SubprocessPool(self.recipe.make, self.spec, 1, None, info, self.restarts)
             ) as apart:
                 yield apart
             return
@@ -164,7 +173,7 @@ class EnvSource(contextlib.ExitStack):
             taken.append(self._take())
             return taken[-1]
 
-        pool = self._raw_pool(take, None)
+        pool = self._raw_pool(take, info)
         with contextlib.closing(pool):
             yield pool
             pool.release()

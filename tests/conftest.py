@@ -20,7 +20,14 @@ from beliefrl.training.backend import device  # noqa: E402
 
 device.tune_xla_for_cpu()
 gc.freeze()  # Tracing makes many objects, and each collection would search all of TensorFlow.
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate, Phase.shrink])
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
+)
 settings.load_profile("seeded")
 
 

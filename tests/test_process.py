@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -5,7 +6,7 @@ import sys
 
 import pytest
 import tensorflow as tf
-from kit import ROOT
+from kit import QUICK, ROOT, train
 
 from beliefrl.system import machine, process
 
@@ -45,3 +46,22 @@ def test_the_command_tunes_its_process_but_not_that_of_a_program_that_calls_it(c
         env=environment | {"PYTHONPATH": str(ROOT)},
     )
     assert json.loads(printed) == expected
+
+
+def test_a_finished_run_leaves_no_graph_behind_but_a_callbacks_own(no_xla):
+    @tf.function
+    def doubled(x):
+        return tf.custom_gradient(lambda x: (x, lambda upstream: 2 * upstream))(x)
+
+    def graphs():
+        gc.collect()
+        return sum(type(each).__name__ == "FuncGraph" for each in gc.get_objects())
+
+    counts, one = [], tf.constant(1.0)
+    for out in "ab":
+        train("a3c-lstm", "Toy", out, steps=8, memory_size=2, callback=lambda row: doubled(one) > 5, **QUICK)
+        counts.append(graphs())
+    with tf.GradientTape() as tape:
+        tape.watch(one)
+        result = doubled(one)
+    assert counts[0] >= counts[1] and tape.gradient(result, one) == 2

@@ -5,12 +5,14 @@ from collections.abc import Callable
 import tf_keras
 
 from ..agents import Agent
+from ..agents.parts.priced_limits import PricedLimits
 from ..envs.compiled.pool import CompiledPool
 from ..envs.logs.reading import read_episodes
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
 from ..errors import UsageError
+from ..limits import read_limits
 from ..settings import Config, entry_for
 from ..settings.classes import agent_class
 from ..specs import EnvSpec
@@ -28,7 +30,10 @@ from .learner import Learner
 
 
 def make_agent(config: Config, spec: EnvSpec) -> Agent:
-    return agent_class(config.agent).from_config(config, spec)
+    agent = agent_class(config.agent).from_config(config, spec)
+    if config.at_most:
+        agent.add_part(PricedLimits(len(config.at_most), config.reward_norm or 1.0))
+    return agent
 
 
 def make_seeded_agent(config: Config, spec: EnvSpec) -> Agent:
@@ -52,13 +57,15 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
     require_room_for_update(agent, config, columns, cap)
     experience: Experience
     if cap:
-        experience = WholeEpisodes(agent, columns, config.t_max, cap)
+        experience = WholeEpisodes(agent, columns, config.t_max, cap, len(config.at_most))
     elif config.replay == "none":
         experience = Experience(config.batch_size, (config.updates_per_session or 1) * pools)
     else:
         experience = (PrioritizedReplay if config.replay == "prioritized" else Replay)(agent, config, columns)
     demonstrations = (
-        Demonstrations(agent, config, read_episodes(config.demos, agent.spec)) if config.demos else None
+        Demonstrations(agent, config, read_episodes(config.demos, agent.spec, config.columns))
+        if config.demos
+        else None
     )
     return Learner(agent, experience, config, columns, demonstrations)
 
@@ -96,5 +103,15 @@ def make_collector(
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed, schedule)
     return HostCollector(
-        agent, pool, config.t_max, stride, seed, schedule, compiler, before_step, config.info, snapshot
+        agent,
+        pool,
+        config.t_max,
+        stride,
+        seed,
+        schedule,
+        compiler,
+        before_step,
+        config.info,
+        read_limits(config.at_most),
+        snapshot,
     )

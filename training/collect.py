@@ -9,9 +9,10 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.naming import prefixed
 from ..envs.compiled.pool import CompiledPool
-from ..envs.pools.info import InfoTally, info_sums
+from ..envs.pools.info import InfoTally, info_sums, step_costs
 from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
+from ..limits import Limit
 from ..networks.random import RandomStream
 from ..networks.tensors import merge_time, nest_map, scan
 from .backend.device import Compiler
@@ -111,10 +112,12 @@ class HostCollector:
         compiler: Compiler,
         before_step: Callable[[], None],
         info: Sequence[str],
+        limits: Sequence[Limit],
         snapshot: bool = False,
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
         self._stride, self._tally, self._schedule_steps = stride, InfoTally(info), schedule_steps
+        self._limits = limits
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
 
@@ -143,6 +146,7 @@ class HostCollector:
         belief = self._belief
         states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories, finished = list[np.ndarray](), [], list[dict[str, float]]()
+        costs = []
         for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
             self._before_step()
             now = steps[-1]
@@ -152,10 +156,13 @@ class HostCollector:
             actions.append(np.asarray(action))
             try:
                 then = self._pool.step(actions[-1])
+                ended = self._tally.add(then)
+                if self._limits:
+                    costs.append(step_costs(self._limits, then, ended))
             except NonFiniteError as error:
                 taken = sum(int(step.is_real.sum()) for step in steps[1:])
                 raise NonFiniteError(error.source, steps_before + taken + 1, error.detail) from None
-            finished += self._tally.add(then).values()
+            finished += ended.values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
@@ -163,6 +170,8 @@ class HostCollector:
         stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}])
         info = info_sums(finished, list(self._tally.columns))
         session = _session(stacked, np.array(actions), self._belief, _stack_each(memories), info)
+        if costs:
+            session = session._replace(transitions=session.transitions._replace(costs=(np.array(costs),)))
         self._now, self._belief = steps[-1], belief
         return session
 

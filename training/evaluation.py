@@ -8,6 +8,7 @@ import numpy as np
 from ..envs.pools.info import OWN_RETURN, SUCCESS, InfoTally, reductions
 from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
+from ..limits import Limit, excess
 from ..settings import Config
 from ..system.console import notice
 from .players import Move, Player
@@ -36,11 +37,16 @@ class Scores(NamedTuple):
     cut_off: int  # How many episodes were still running at the cap.
     infos: Sequence[dict[str, float]] = ()  # Of each episode; see `--info`.
 
-    def info_means(self) -> dict[str, float]:
-        """Each over the episodes that gave it."""
+    def info_means(self, margin: float = 0.0) -> dict[str, float]:
+        """Each over the episodes that gave it, plus `margin` of their standard deviations."""
         keys = dict.fromkeys(key for info in self.infos for key in info)
         columns = {key: [info[key] for info in self.infos if key in info] for key in keys}
-        return {key: sum(values) / len(values) for key, values in columns.items()}
+        with np.errstate(invalid="ignore"):
+            return {key: float(np.mean(x) + (margin and margin * np.std(x))) for key, x in columns.items()}
+
+    def excess(self, limits: Sequence[Limit]) -> float:
+        """Over the limits, with a standard error to spare: the best of many scores is often a lucky one."""
+        return excess(limits, self.info_means(margin=len(self.returns) ** -0.5))
 
     def mention_gaps(self, info: Sequence[str]) -> None:
         if self.cut_off:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.naming import prefixed
+from ..agents.parts.priced_limits import PricedLimits
 from ..envs.pools.info import OWN_RETURN, info_means, info_sums, reductions
 from ..errors import MISSING_READINGS, NonFiniteError
 from ..networks.tensors import scan
@@ -116,14 +117,21 @@ class Learner:
         self._count_episodes(data)
         if not isinstance(session.info, tuple):
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
+        for part in self.agent.parts_of(PricedLimits):
+            part.observe_costs(data.costs[0], data.valid)
         before = self.agent.training_ops.updates.read_value()
         self.experience.feed(session, self._update)
         self.rehearse((self.agent.training_ops.updates - before + 1) // 2)
         # Only now, so that the update sees the inputs scaled as they were while acting.
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
-        self._note_fault(
-            int(_Fault.LOSS), ~tf.math.is_finite(tf.reduce_sum(self._updates.sums)), self.agent.steps
-        )
+        self._check_losses()
+        return self.status()
+
+    def practise(self, updates: tf.Tensor, imitates: bool) -> tf.Tensor:
+        """Offline: learn from that many minibatches of the logs, and count their steps. Gives the status."""
+        assert self.demonstrations
+        self.demonstrations.practise(updates, self._update, imitates)
+        self._check_losses()
         return self.status()
 
     def rehearse(self, updates: tf.Tensor) -> None:
@@ -174,6 +182,10 @@ class Learner:
             self._note_fault(
                 int(fault) + len(_Fault) * column, tf.reduce_any(is_bad), self.agent.steps + taken + 1
             )
+
+    def _check_losses(self) -> None:
+        is_finite = tf.math.is_finite(tf.reduce_sum(self._updates.sums))
+        self._note_fault(int(_Fault.LOSS), ~is_finite, self.agent.steps)
 
     def _note_fault(self, code: int | tf.Tensor, happened: tf.Tensor, step: tf.Tensor) -> None:
         """`code` holds the fault, and an observation's column as a multiple of `len(_Fault)`."""

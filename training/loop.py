@@ -10,12 +10,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..agents.naming import prefixed
+from ..agents.parts.priced_limits import PricedLimits
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
+from ..limits import are_met, broken, read_limits
 from ..results import TrainResult
 from ..system.console import command, notice, redraw_seconds, say
 from ..system.interrupts import interruptible, uninterruptible
 from .evaluation import Scores
+from .pricing import PriceController
 from .saving import Saver
 from .scoring import Scoring
 from .storage.metrics_log import MetricsLog
@@ -25,7 +28,7 @@ from .warm_start import pretrain
 
 Callback = Callable[[Mapping[str, float]], Any]
 
-_LOG_ROWS = 100
+LOG_ROWS = 100
 
 
 class TrainingLoop:
@@ -39,6 +42,8 @@ class TrainingLoop:
         self._budget, self._selection = self._scoring.budget, self._scoring.selection
         self.saver = Saver(run, trainer, self._scoring)
         self._has_warned_of_length = False
+        self._limits = read_limits(run.config.at_most)
+        self._pricing = [PriceController(part, self._limits) for part in self._agent.parts_of(PricedLimits)]
 
     @property
     def _steps(self) -> int:
@@ -70,7 +75,7 @@ class TrainingLoop:
 
     def _train(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
         config, meters = self._config, self._trainer.learner.meters.values()
-        periods = (max(1, config.steps // _LOG_ROWS), config.eval_every, config.checkpoint_every)
+        periods = (max(1, config.steps // LOG_ROWS), config.eval_every, config.checkpoint_every)
         columns = ["step", "seconds", "steps_per_second", "updates", "eval_return"]
         columns += [name for meter in meters for name in meter.names]
         if config.eval_every:
@@ -78,15 +83,7 @@ class TrainingLoop:
         steps = self._steps
         if not steps:
             self._warm_up(progress, check_interrupt)
-        bar = tqdm(
-            desc="compiling",
-            total=config.steps,
-            initial=steps,
-            unit="step",
-            unit_scale=True,
-            mininterval=redraw_seconds(),
-            disable=not progress,
-        )
+        bar = progress_bar(config.steps, steps, progress, "compiling")
         shown: dict[str, str] = {}
 
         def report(taken: int) -> None:
@@ -98,7 +95,7 @@ class TrainingLoop:
 
         with bar, contextlib.closing(MetricsLog(self._run.path, columns, steps)) as log:
             while steps < config.steps:
-                next_row, next_eval, next_save = (_next_multiple(steps, period) for period in periods)
+                next_row, next_eval, next_save = (next_multiple(steps, period) for period in periods)
                 sums = [meter.sums.numpy() for meter in meters]
                 seconds = self._timed(min(next_row, next_eval, next_save, config.steps), report)
                 before, steps = steps, self._steps
@@ -111,21 +108,28 @@ class TrainingLoop:
                 for meter, earlier in zip(meters, sums, strict=True):
                     row |= meter.means_since(earlier)
                 self._budget.training_length = row.get("episode_length", self._budget.training_length)
-                if config.eval_every and steps >= min(next_eval, config.steps):
-                    row |= _evaluation_columns(self._selection.evaluate(is_last=steps >= config.steps))
+                is_due = config.eval_every and steps >= min(next_eval, config.steps)
+                scores = self._selection.evaluate(is_last=steps >= config.steps) if is_due else None
+                row |= _evaluation_columns(scores)
+                for controller in self._pricing:
+                    row |= controller.adjust(row, scores)
                 log.write(row)
                 for label, name in (("return", "episode_return"), ("eval", "eval_return")):
                     shown |= {label: f"{row[name]:.4g}"} if name in row else {}
                 bar.set_postfix(shown, refresh=False)
                 self._mention_long_episodes()
                 is_stopped = self._callback and self._callback(row)
-                target = math.inf if config.target_return is None else config.target_return
-                if is_stopped or row.get("eval_return", -math.inf) >= target:
+                if is_stopped or self._reaches_target(scores):
                     if config.eval_every and "eval_return" not in row:
                         self._selection.evaluate(is_last=True)  # The last weights may be the best.
                     break
                 if next_save <= steps < config.steps:
                     self.saver.save()
+
+    def _reaches_target(self, scores: Scores | None) -> bool:
+        if scores is None or self._config.target_return is None:
+            return False
+        return bool(np.mean(scores.returns) >= self._config.target_return) and not scores.excess(self._limits)
 
     def _mention_long_episodes(self) -> None:
         """Random play may die early, and so hide that a memory with a span will need a burn-in."""
@@ -179,6 +183,9 @@ class TrainingLoop:
             return_std=float(np.std(scores.returns)),
             simulator_steps=steps + self._budget.spent + self.saver.final_steps + sum(scores.lengths),
             info=scores.info_means(),
+            returns=scores.returns,
+            within_limits=are_met(self._limits, scores.info_means()),
+            notes=broken(self._limits, scores.info_means()),
         )
 
 
@@ -188,5 +195,17 @@ def _evaluation_columns(scores: Scores | None) -> dict[str, float]:
     return {"eval_return": float(np.mean(scores.returns)), **prefixed("eval_info", scores.info_means())}
 
 
-def _next_multiple(steps: int, period: int | None) -> float:
+def progress_bar(total: int, steps: int, is_shown: bool, label: str = "") -> Any:
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=steps,
+        unit="step",
+        unit_scale=True,
+        mininterval=redraw_seconds(),
+        disable=not is_shown,
+    )
+
+
+def next_multiple(steps: int, period: int | None) -> float:
     return (steps // period + 1) * period if period else math.inf

@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
 from ..envs.spaces.codec import Codec
+from ..envs.spaces.table_codec import observation_of, own_action
 from ..errors import UsageError
 from ..settings import Config
 from ..system.console import notice
@@ -26,7 +27,8 @@ def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
     path = run.checkpoint(checkpoint)
     with tf.device(choose_device(device)):
         # The weights are float32 anyway, and one step at a time gains nothing from float16.
-        agent = make_agent(dataclasses.replace(run.config, precision="float32"), run.spec)
+        # Prices only matter to training, and `eval` may be given other limits.
+        agent = make_agent(dataclasses.replace(run.config, precision="float32", at_most=()), run.spec)
         checkpoints.restore(path, agent.policy_variables())
     checkpoints.require_same_order(path, agent)
     return agent
@@ -77,7 +79,7 @@ class Policy:
         """`reward` is what the previous action earned, and 0 on an episode's first step."""
         decision, after = self._decide(observation, belief, reward, mask, deterministic)
         memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
-        chosen = self._codec.actions.decode(np.asarray(decision.action)[0])
+        chosen = own_action(self._codec.actions.decode(np.asarray(decision.action)[0]), self.agent.spec)
         return chosen, EpisodeBelief(memory, action, frames, belief.seed, belief.steps + 1)
 
     def predict_qvalues(
@@ -123,7 +125,7 @@ class Policy:
             notice(
                 "this agent was trained with action masks. Without mask=, it takes every action for legal."
             )
-        parts = self._codec.encode_observation(observation)
+        parts = self._codec.encode_observation(observation_of(observation, self.agent.spec))
         legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
         rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
         if not (math.isfinite(rewards[0]) and all(np.isfinite(part).all() for part in parts)):

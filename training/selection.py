@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..agents import Agent
+from ..limits import read_limits
 from ..system.console import notice
 from .budget import Allowance, Budget
 from .evaluation import Scores, selection_seeds
@@ -23,7 +24,7 @@ class Selection:
     """`play` plays episodes with the agent as it is, up to a cap.
 
     On a budget, evaluations are small and differ in size. So all play the same episodes, and two are compared
-    on those that both played.
+    on those that both played. With limits, returns only decide between weights that keep to them.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Selection:
         self._run, self._config, self._agent, self._play = run, run.config, agent, play
         self._budget, self._is_paired = budget, run.config.eval_share is not None
         self._best: list[float] = []  # The returns of the best checkpoint, or only their mean.
+        self._limits, self._best_excess = read_limits(run.config.at_most), math.inf
         self._labels = checkpoints.labels_of(agent)
         # The last evaluation's returns, if it may have lost by chance.
         self.narrow_loss: list[float] | None = None
@@ -46,10 +48,11 @@ class Selection:
             whatever_the_budget = Allowance(self._config.eval_episodes)
             scores = self._play_within(whatever_the_budget, skipped=0)
             assert scores
-            self._save(scores.returns)
+            self._save(scores.returns, scores.excess(self._limits))
         else:
             record = checkpoints.read_record(best)
             self._best = record.get("returns", [record["eval_return"]])
+            self._best_excess = record.get("excess", 0.0)
             # Format 1 kept only the mean.
             self.narrow_loss = [narrow_loss] if isinstance(narrow_loss, float) else narrow_loss
 
@@ -64,13 +67,18 @@ class Selection:
                     "the budget left no room to evaluate the last weights. Try them with --checkpoint latest."
                 )
             return None
+        if (excess := scores.excess(self._limits)) != self._best_excess:
+            self.narrow_loss = None
+            if excess < self._best_excess:
+                self._save(scores.returns, excess)
+            return scores
         shared = min(len(scores.returns), len(self._best)) if self._is_paired and self._best else None
         returns = scores.returns[:shared]
         score, highest = float(np.mean(returns)), float(np.mean(self._best[:shared] or -math.inf))
         luck = _STANDARD_ERRORS_OF_LUCK * float(np.std(returns)) / math.sqrt(len(returns))
         self.narrow_loss = scores.returns if score < highest <= score + luck else None
         if score >= highest:
-            self._save(scores.returns)
+            self._save(scores.returns, excess)
         return scores
 
     def finish(self) -> None:
@@ -83,7 +91,7 @@ class Selection:
         allowance = self._budget.allowance(self._steps, wanted, is_last=True, rounds=2)
         if self.narrow_loss is not None and allowance.episodes < min(wanted, _FEWEST_IN_A_TIEBREAK):
             if _is_level(self.narrow_loss, self._best):
-                self._save(self.narrow_loss)
+                self._save(self.narrow_loss, self._best_excess)
             self.narrow_loss = None
         if self.narrow_loss is None:
             self._load("best")
@@ -92,9 +100,12 @@ class Selection:
         latest = self._play_within(allowance, self._config.eval_episodes, steps)
         self._load("best")
         best = self._play_within(allowance, self._config.eval_episodes, steps)
-        if latest and best and np.mean(latest.returns) >= np.mean(best.returns):
+        if latest and best and self._rank(latest) >= self._rank(best):
             self._load("latest")
-            self._save(self.narrow_loss)
+            self._save(self.narrow_loss, self._best_excess)
+
+    def _rank(self, scores: Scores) -> tuple[float, float]:
+        return -scores.excess(self._limits), float(np.mean(scores.returns))
 
     @property
     def _steps(self) -> int:
@@ -113,11 +124,12 @@ class Selection:
     def _load(self, which: str) -> None:
         checkpoints.restore(self._run.checkpoint(which), self._agent.policy_variables())
 
-    def _save(self, returns: list[float]) -> None:
-        self._best = returns
+    def _save(self, returns: list[float], excess: float) -> None:
+        self._best, self._best_excess = returns, excess
         record: dict[str, Any] = {
             "eval_return": float(np.mean(returns)),
             "returns": returns,
+            "excess": excess,
             "labels": self._labels,
         }
         checkpoints.save(self._run.path / "checkpoints" / "best.npz", self._agent.policy_variables(), record)

@@ -28,6 +28,7 @@ class Transitions(NamedTuple):
     valid: Any  # [T, B]
     masks: Any = None  # [T + 1, B, choices]; None if every action is legal.
     belief: Belief | None = None  # [B, ...] before the first row; None for the initial belief.
+    costs: Any = ()  # With `--at-most`, a tuple of one array [T, B, limits].
 
 
 class Session(NamedTuple):
@@ -74,6 +75,7 @@ def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> 
         tensor("valid", transitions.valid, "bool", length),
         masks,
         nest_map(tf.convert_to_tensor, transitions.belief or agent.initial_belief(batch)),
+        tuple(tensor("costs", values, "float32", None) for values in transitions.costs),
     )
 
 

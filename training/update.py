@@ -105,7 +105,7 @@ def update(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
-    window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]))
+    window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]), data.costs)
     counted = window.valid
     if trained_steps is not None:
         counted &= trained_steps if time_major else tf.transpose(trained_steps)
@@ -120,7 +120,7 @@ def update(
 
     def with_targets(estimates: Estimates) -> Minibatch:
         shaped, targets = _targets(agent, window, estimates, rewards, discounts, data.truncated)
-        agent.scale.observe(targets[trained], rewards[trained], counted[trained])
+        agent.scale.observe(targets[trained], shaped[trained], counted[trained])
         steps = Minibatch(
             inputs,
             data.actions,

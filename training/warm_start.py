@@ -8,21 +8,33 @@ from tqdm.auto import tqdm
 
 from ..agents import Agent
 from ..agents.naming import weights_by_name
+from ..agents.parts.logged_support import BEHAVIOUR
 from .backend.device import Compiler
 from .learner import Learner
 from .storage import checkpoints
 
 _UPDATES_PER_CALL = 10
-_COUNTERS = ("steps", "updates", "log2_loss_scale")  # They start anew, with the schedules and the optimizers.
+_ANEW = (
+    "steps",
+    "updates",
+    "log2_loss_scale",
+    "limits/",
+)  # They start with the schedules and the optimizers.
 
 
 def take_over(agent: Agent, checkpoint: Path) -> None:
     """Its weights, and whatever statistics both have."""
     saved = checkpoints.read_names(checkpoint)
     statistics = {
-        name: sums for name, sums in agent.statistics().items() if name in saved and name not in _COUNTERS
+        name: sums
+        for name, sums in agent.statistics().items()
+        if name in saved and not name.startswith(_ANEW)
     }
-    checkpoints.restore(checkpoint, weights_by_name(agent.networks) | statistics)
+    # A run that learned online has no model of logged actions.
+    networks = {
+        name: net for name, net in agent.networks.items() if name != BEHAVIOUR or f"{name}/0" in saved
+    }
+    checkpoints.restore(checkpoint, weights_by_name(networks) | statistics)
     checkpoints.require_same_order(checkpoint, agent)
     agent.reset_target()
 

@@ -1,4 +1,4 @@
-"""The three kinds of part. docs/architecture.md shows where in an update each is called."""
+"""The kinds of part. docs/architecture.md shows where in an update each is called."""
 
 import abc
 from collections.abc import Sequence
@@ -55,6 +55,18 @@ class Shaper(AgentPart):
     def plain_qvalues(self, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
         """A Q agent's values without this shaper's effect, to report and to bootstrap from."""
         return q
+
+
+class Restriction(AgentPart, abc.ABC):
+    """Narrows the choice of a Q agent or of SAC, in acting and in targets alike. `hidden` is `[N, size]`."""
+
+    @abc.abstractmethod
+    def preferences(self, hidden: tf.Tensor, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+        """Logits `[N, actions]`. A Q agent takes the highest, and bootstraps from Q under their softmax."""
+
+    @abc.abstractmethod
+    def actions(self, hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """Continuous actions `[N, width]`, moved to where they are allowed."""
 
 
 class Loss(AgentPart, abc.ABC):

@@ -58,5 +58,9 @@ class InputScaler:
             return values * (1 / part.brightest) if part.brightest else values
         return self.moments[part.name].standardised(values, frames)
 
+    def reward_size(self) -> tf.Tensor:
+        """The root mean square of the environment's nonzero rewards."""
+        return self._rewards.rms()
+
     def reward(self, rewards: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(rewards / tf.maximum(self._rewards.rms(), 1e-30), -CLIP, CLIP)
+        return tf.clip_by_value(rewards / tf.maximum(self.reward_size(), 1e-30), -CLIP, CLIP)

@@ -156,6 +156,7 @@ def _eval(parser: _Parser) -> None:
     add("--controller", metavar="NAME", help="play random, or your class or function, in place of an agent")
     _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean] (default: the run's)")
     _add_setting(parser, "restarts", "how often a failed environment is made anew (default: the run's)")
+    _add_setting(parser, "at_most", "limits to check, each as KEY[:last|sum|mean]=X (default: the run's)")
     add("--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode")
     add("--video", metavar="mp4|gif", help="(default: mp4)")
     add("--wipe-memory", action="store_true", help="zero the recurrent state at every step")

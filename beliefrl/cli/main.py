@@ -80,7 +80,7 @@ def _as_text(result: Any) -> list[str]:
             f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
             f"episode{'s' if len(result.returns) > 1 else ''} "
             f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
-            f"{info_text(result.info)}",
+            f"{info_text(result.info, result.within_limits)}",
         ]
     if isinstance(result, DescribeResult):
         parts, settings = (_markdown(rows) for rows in result.tables())
@@ -96,6 +96,8 @@ def _as_text(result: Any) -> list[str]:
 
         overall = ["", *_columns(table(result.aggregate, "normalised score"))] if result.aggregate else []
         return [
+            *result.answer,
+            "",
             *_columns(table(result.results)),
             *overall,
             f"Report: {result.report}",

@@ -20,6 +20,7 @@ usage: beliefrl [train] --agent AGENT --env ENV [flags]
   --seed N           of everything random (default: 0)
   --preset textbook  the agent as its paper has it
   --lr X, --gamma X  the learning rate, and the discount factor
+  --demos LOGS       learn from a table of logs; with --offline, from it alone
   --config FILE      settings by the same names, in TOML
   --out RUN          the new run directory (default: under runs/)
 

@@ -2,10 +2,11 @@
 
 import itertools
 import json
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import settings
 from ..errors import UsageError
@@ -28,10 +29,44 @@ class Arm:
     agent: str
     varied: dict[str, Any] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
+    name: str = ""  # If the user gave it one.
+    is_baseline: bool = False
 
     @property
     def label(self) -> str:
-        return " ".join([self.agent, *settings.as_words(self.varied)])
+        return self.name or " ".join([self.agent, *settings.as_words(self.varied)])
+
+
+class NamedArms(NamedTuple):
+    """The tables `[arms.NAME]`, by their names."""
+
+    trained: dict[str, dict[str, Any]]
+    saved: dict[str, list[Path]]
+    controllers: dict[str, str]
+
+
+def read_named_arms(tables: Any) -> NamedArms:
+    """Each has settings to train with, or the key `runs`, or the key `controller`."""
+    if not isinstance(tables, Mapping) or not all(isinstance(table, Mapping) for table in tables.values()):
+        raise UsageError("arms must have a table for each arm, such as [arms.careful].")
+    arms = NamedArms({}, {}, {})
+    for name, table in tables.items():
+        if not table.keys() & {"runs", "controller"}:
+            arms.trained[str(name)] = settings.check(table)
+            if "seed" in table:
+                raise UsageError(f"The arm {name!r} cannot have a seed of its own. All count up from --seed.")
+            continue
+        (key, value), *others = table.items()
+        values = list(value) if key == "runs" and isinstance(value, list | tuple) else [value]
+        if others or not values or not all(isinstance(each, str | os.PathLike) for each in values):
+            raise UsageError(
+                f"The arm {name!r} takes a list of `runs`, or one `controller`, and then nothing else."
+            )
+        if key == "runs":
+            arms.saved[str(name)] = list(map(Path, values))
+        else:
+            arms.controllers[str(name)] = str(value)
+    return arms
 
 
 def env_label(config: Config, leave_out: Collection[str] = ()) -> str:

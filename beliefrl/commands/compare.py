@@ -1,10 +1,7 @@
-"""Agents, varied settings and baselines, times environments and seeds; and one report on them."""
+"""Agents, varied settings, saved runs and baselines, times environments and seeds; and one report on them."""
 
 import dataclasses
-import json
-import shutil
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +9,20 @@ from .. import settings
 from ..envs.loading.controllers import find_controller
 from ..envs.pools.info import reductions
 from ..errors import UsageError
+from ..limits import read_limits, with_limited
+from ..reports.answer import answer, with_differences
 from ..reports.comparison import write_report
 from ..reports.statistics import aggregate, note_on_seeds, summarise
 from ..results import AgentSummary, CompareResult
 from ..settings import Config, as_words
-from ..settings.schema import PREPROCESSING
-from ..system.console import command, notice, say
-from ..system.files import make_folder, read_json, write_json
-from ..training.storage.rundir import Run, slug
-from .arms import Arm, combinations, env_label, grouped, notes_on_inputs, unasked_differences
-from .jobs import run_jobs
-from .run_env import check_env, choose_with_parent
-from .study import claim, final_scores, folder_name, train_missing, train_words
+from ..system.console import command, notice
+from ..training.storage.rundir import Run
+from .arms import Arm, NamedArms, combinations, env_label, grouped, notes_on_inputs, unasked_differences
+from .run_env import as_evaluated, check_env, choose_with_parent
+from .scores import OF_A_BASELINE, OF_A_SCORE, baseline_words, record, run_words, score
+from .study import claim, folder_name, train_missing, train_words
 
-_OF_A_BASELINE = (
-    "env",
-    "env_kwargs",
-    "eval_env_kwargs",
-    "eval_max_steps",
-    "info",
-    "restarts",
-    *PREPROCESSING,
-)
+_LONGEST_LABEL = 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,20 +34,36 @@ class Grid:
     seeds: int
     shared: Mapping[str, Any]  # The settings of every new run.
     existing: Sequence[Path]
+    named: NamedArms
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.agents or self.named.trained)
+
+    @property
+    def saved(self) -> list[Path]:
+        return list(
+            dict.fromkeys([*self.existing, *(path for each in self.named.saved.values() for path in each)])
+        )
+
+    @property
+    def controllers(self) -> dict[str, str]:
+        """By their arms' names."""
+        return {name: name for name in self.baselines} | self.named.controllers
 
 
 def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: object) -> CompareResult:
     _check(grid)
-    existing = [Run.open(path) for path in dict.fromkeys(grid.existing)]
+    existing = [Run.open(path) for path in grid.saved]
     shared = {name: value for name, value in grid.shared.items() if name not in ("ray", "seed")}
     arms, planned = _plan(grid, shared)
-    configs = {env_label(run.config): run.config for run in existing}
+    judged = {run.path: _judged_in(run, grid, existing) for run in existing}  # Each run's terms of scoring.
+    envs = {env_label(config): config for config in judged.values()}
     for env in filter(None, grid.envs or [shared.get("env", "")]):
-        config = dataclasses.replace(Config(**shared), env=env)
-        check_env(config)
-        configs[env_label(config)] = config
-    more = f"{list(grid.existing)}{[*grid.envs, *grid.variations] or ''}"
-    out = claim(out, "compare", next(iter(configs.values())).env if configs else "init", shared, more)
+        check_env(config := dataclasses.replace(Config(**shared), env=env))
+        envs.setdefault(env_label(config), config)
+    more = f"{grid.saved}{[*grid.envs, *grid.variations] or ''}"
+    out = claim(out, "compare", next(iter(envs.values())).env if envs else "init", shared, more)
 
     planned = {out / path: choices for path, choices in planned.items()}
     for arm in arms:
@@ -67,54 +72,74 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
     runs = {path: Run.open(path) for path in planned if path not in failures} | {
         run.path: run for run in existing
     }
-    _add_existing(arms, runs, existing)
-    scores = final_scores(list(runs.values()), jobs, failures)
-    first_runs = [
-        (arm, runs[path]) for arm in arms for path in [path for path in arm.paths if path in runs][:1]
-    ]
-    configs |= {
-        arm.env: run.config for arm, run in reversed(first_runs) if not set(arm.varied) & set(_OF_A_BASELINE)
-    }
-    baselines = _score_baselines(grid.baselines, configs, out, jobs, scores, failures)
+    judged = {path: run.config for path, run in runs.items()} | judged
+    _add_existing(arms, runs, judged, grid)
+    firsts = [(arm, runs[path]) for arm in arms for path in [path for path in arm.paths if path in runs][:1]]
+    for arm, run in reversed(firsts):
+        if not set(arm.varied) & set(OF_A_BASELINE) or arm.name:
+            envs[arm.env] = judged[run.path]
 
-    order = list(dict.fromkeys(arm.env for arm in (*arms, *baselines)))
-    results = [
-        _summary(arm, runs, scores, failures)
-        for arm in sorted([*arms, *baselines], key=lambda arm: order.index(arm.env))
-    ]
-    notes, differences = note_on_seeds(results), {}
-    for env in order:
-        rivals = {arm.label: run.config for arm, run in first_runs if arm.env == env}
-        notes += [note for note in notes_on_inputs(rivals, list(grid.variations)) if note not in notes]
-        if rows := unasked_differences(rivals, list(grid.variations)):
-            differences[env] = rows
-    if differences:
-        notes.append("The arms also differ in their own defaults; the report lists those.")
-    for note in notes:
-        notice(note)
+    scores = {path: own for path, run in runs.items() if judged[path] == run.config and (own := run.result())}
+    commands = {
+        path: run_words(run, judged[path], judged[path].final_episodes)
+        for path, run in runs.items()
+        if path not in scores
+    }
+    for env, config in envs.items():
+        for name, controller in grid.controllers.items():
+            key = Path(folder_name(f"{env} {name}"))
+            arms.append(Arm(env, controller, paths=[key], name=name, is_baseline=True))
+            commands[key] = baseline_words(controller, config)
+    scores |= score(commands, out, jobs, failures)
+
+    results, answers = [], []
+    for env in dict.fromkeys(arm.env for arm in arms):
+        rivals = [arm for arm in arms if arm.env == env]
+        reference = next((place for place, arm in enumerate(rivals) if arm.is_baseline), 0)
+        episodes = [[scores[path].get("returns") for path in arm.paths if path in scores] for arm in rivals]
+        summaries = with_differences(
+            [_summary(arm, runs, scores, failures) for arm in rivals], episodes, reference
+        )
+        results += summaries
+        answers.append(answer(summaries, reference, read_limits(envs[env].at_most if env in envs else ())))
+    notes, differences = _notes(results, firsts, grid)
     result = CompareResult(
-        str(out / "report.html"), results, str(out / "results.csv"), aggregate(results), notes
+        str(out / "report.html"), results, str(out / "results.csv"), aggregate(results), notes, answers
     )
-    recordings = _record(first_runs, len(order) > 1, out, jobs)
+    labels = [arm.label if len(answers) == 1 else f"{arm.label} on {arm.env}" for arm, _ in firsts]
+    recordings = record(
+        {label: run_words(run, judged[run.path], 1) for label, (_, run) in zip(labels, firsts, strict=True)},
+        out,
+        jobs,
+    )
     write_report(result, differences, recordings, _commands(grid, out, config_file, planned, existing))
     return result
 
 
 def _check(grid: Grid) -> None:
-    if not (grid.agents or grid.existing or grid.baselines):
+    if not (grid.trains or grid.saved or grid.controllers):
         raise UsageError("compare needs --agents and --env, or some run directories.")
     if grid.envs and "env" in grid.shared:
         raise UsageError("Give --env or --envs, not both.")
-    if not grid.agents and not grid.existing and not (grid.envs or "env" in grid.shared):
+    if not grid.trains and not grid.saved and not (grid.envs or "env" in grid.shared):
         raise UsageError("--baselines need an environment: give --env or --envs.")
-    for name in [*grid.variations, *grid.shared] if not grid.agents else ():
-        if name in grid.variations or not grid.baselines or name not in (*_OF_A_BASELINE, "final_episodes"):
+    scoring = ("final_episodes", *(OF_A_BASELINE if grid.controllers else OF_A_SCORE))
+    for name in [*(() if grid.agents else grid.variations), *(() if grid.trains else grid.shared)]:
+        if name in grid.variations or name not in scoring:
             raise UsageError(f"{settings.flag(name)} is for new runs, and needs --agents.")
     for name in grid.variations.keys() & grid.shared.keys():
         raise UsageError(f"{settings.flag(name)} is both set and varied.")
-    for name in grid.baselines:
+    for name in grid.controllers.values():
         find_controller(name)
-    reductions(grid.shared.get("info", ()))
+    reductions(with_limited(grid.shared.get("info", ()), grid.shared.get("at_most", ())))
+
+
+def _wanted_arms(grid: Grid) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name, if it has one, and the settings of each arm to train."""
+    for agent in grid.agents:
+        for varied in combinations(grid.variations):
+            yield "", {**varied, "agent": agent}
+    yield from grid.named.trained.items()
 
 
 def _plan(grid: Grid, shared: Mapping[str, Any]) -> tuple[list[Arm], dict[Path, dict[str, Any]]]:
@@ -122,94 +147,109 @@ def _plan(grid: Grid, shared: Mapping[str, Any]) -> tuple[list[Arm], dict[Path, 
     arms: dict[tuple[str, str], Arm] = {}
     planned, first_seed = [], grid.shared.get("seed", 0)
     for env in grid.envs or [shared.get("env", "")]:
-        for agent in grid.agents:
-            for varied in combinations(grid.variations):
-                chosen = choose_with_parent({**shared, **varied, "agent": agent, "env": env})[0]
-                config = settings.resolve(chosen)
-                applied = {name: value for name, value in varied.items() if name in chosen}
-                arm = Arm(env_label(config, leave_out=varied), agent, applied)
-                if arms.setdefault((arm.env, arm.label), arm) is arm:
-                    stem = Path(
-                        folder_name(env) if grid.envs else "",
-                        folder_name(arm.label.replace(" --", "-").replace(" ", "_")),
-                    )
-                    for seed in range(first_seed, first_seed + grid.seeds):
-                        arm.paths.append(stem.with_name(f"{stem.name}-seed{seed}"))
-                        planned.append((arm.paths[-1], {**chosen, "seed": seed}))
+        for name, own in _wanted_arms(grid):
+            chosen = choose_with_parent({**shared, "env": env, **own})[0]
+            if not (config := settings.resolve(chosen)).env:
+                raise UsageError("compare needs an environment to score in. Name it with --env.")
+            applied = {key: value for key, value in own.items() if key in chosen and key != "agent"}
+            arm = Arm(env_label(config, leave_out=() if name else own), config.agent, applied, name=name)
+            if arms.setdefault((arm.env, arm.label), arm) is arm:
+                words = " ".join([*filter(None, [name]), arm.agent, *as_words(applied)])
+                stem = Path(
+                    folder_name(env) if grid.envs else "",
+                    folder_name(words.replace(" --", "-").replace(" ", "_")),
+                )
+                for seed in range(first_seed, first_seed + grid.seeds):
+                    arm.paths.append(stem.with_name(f"{stem.name}-seed{seed}"))
+                    planned.append((arm.paths[-1], {**chosen, "seed": seed}))
     # Seed by seed, so that a study that is stopped early has something of every arm.
     return list(arms.values()), dict(sorted(planned, key=lambda run: run[1]["seed"]))
 
 
-def _add_existing(arms: list[Arm], runs: Mapping[Path, Run], existing: Sequence[Run]) -> None:
+def _judged_in(run: Run, grid: Grid, existing: Sequence[Run]) -> Config:
+    """Flags that are not for new runs say how all the saved ones are scored. Else each keeps its own."""
+    given = {name: grid.shared[name] for name in ("final_episodes", *OF_A_SCORE) if name in grid.shared}
+    if run.config.env and (grid.trains or not given):
+        return run.config
+    env, kwargs = given.pop("env", None), given.pop("env_kwargs", None)
+    config = as_evaluated(run.path, env, {} if env and kwargs is None else kwargs).config
+    alike: dict[str, Any] = {
+        "final_episodes": max(each.config.final_episodes for each in existing),
+        "eval_max_steps": None,
+    }
+    for name in ("info", "at_most"):
+        alike[name] = next(filter(None, (getattr(each.config, name) for each in existing)), ())
+    return dataclasses.replace(config, **alike | given)
+
+
+def _add_existing(
+    arms: list[Arm], runs: Mapping[Path, Run], judged: Mapping[Path, Config], grid: Grid
+) -> None:
     """Each joins the arm that it differs from only in its seed, or else starts one."""
-    envs = {path: env_label(run.config) for path, run in runs.items()}
-    for env in dict.fromkeys(envs[run.path] for run in existing):
-        for label, members in grouped([run for run in runs.values() if envs[run.path] == env]).items():
-            paths = [run.path for run in members]
-            arm = next((arm for arm in arms if set(arm.paths) & set(paths)), None)
-            if arm is None:
-                arms.append(Arm(env, label, paths=paths))
-            else:
+    envs, named = {path: env_label(config) for path, config in judged.items()}, set[Path]()
+    for name, paths in grid.named.saved.items():
+        named.update(paths)
+        for env in dict.fromkeys(envs[path] for path in paths):
+            members = [path for path in paths if envs[path] == env]
+            arms.append(Arm(env, runs[members[0]].config.agent, paths=members, name=name))
+    for env in dict.fromkeys(envs[path] for path in grid.existing):
+        rivals = [run for path, run in runs.items() if envs[path] == env and path not in named]
+        for label, alike in grouped(rivals).items():
+            paths = [run.path for run in alike]
+            if arm := next((arm for arm in arms if set(arm.paths) & set(paths)), None):
                 arm.paths += [path for path in paths if path not in arm.paths]
-
-
-def _score_baselines(
-    names: Sequence[str],
-    configs: Mapping[str, Config],
-    out: Path,
-    jobs: int | None,
-    scores: dict[Path, dict[str, Any]],
-    failures: dict[Path, str],
-) -> list[Arm]:
-    """Each score is kept as a file, and goes into `scores` or `failures` under that file's path."""
-    arms, missing = [], {}
-    for env, config in configs.items():
-        values = vars(config.as_evaluated())
-        terms = as_words({name: values[name] for name in _OF_A_BASELINE if values[name]})
-        for name in dict.fromkeys(names):
-            words = ["eval", "--controller", name, "--episodes", str(config.final_episodes), *terms]
-            path = out / "baselines" / f"{slug(name)}-{zlib.crc32(repr(words).encode()):08x}.json"
-            arms.append(Arm(env, name, paths=[path]))
-            if path.exists():
-                scores[path] = read_json(path)
             else:
-                missing[path] = words
-    for path, outcome in run_jobs(missing, jobs):
-        if outcome.error:
-            failures[path] = outcome.error
-            say(f"The baseline {missing[path][2]} failed: {outcome.error}")
-        else:
-            scores[path] = json.loads(outcome.output)
-            make_folder(path.parent)
-            write_json(path, scores[path])
-    return arms
+                # A long list of flags says less than the name that the user gave the run's folder.
+                is_better_named = len(label) > _LONGEST_LABEL and len(paths) == 1
+                arms.append(Arm(env, label, paths=paths, name=str(paths[0]) if is_better_named else ""))
 
 
 def _summary(
     arm: Arm, runs: Mapping[Path, Run], scores: Mapping[Path, Any], failures: Mapping[Path, str]
 ) -> AgentSummary:
-    folders = [str(path) for path in arm.paths if path in runs]
-    failed = [f"{path}: {failures[path]}" for path in arm.paths if path in failures]
-    blank = AgentSummary(arm.agent, folders, [], None, None, None, failed, arm.env, arm.varied)
+    folders = [path for path in arm.paths if path in runs]
+    failed = [
+        f"{arm.label if arm.is_baseline else path}: {failures[path]}"
+        for path in arm.paths
+        if path in failures
+    ]
+    unfinished = [str(path) for path in folders if not runs[path].result()]
+    blank = AgentSummary(
+        arm.agent,
+        list(map(str, folders)),
+        [],
+        None,
+        None,
+        None,
+        failed,
+        arm.env,
+        arm.varied,
+        name=arm.label,
+        unfinished=unfinished,
+    )
     return summarise(blank, [scores[path] for path in arm.paths if path in scores])
 
 
-def _record(
-    first_runs: Sequence[tuple[Arm, Run]], name_envs: bool, out: Path, jobs: int | None
-) -> dict[str, Path]:
-    """A folder with one episode of each arm's first run."""
-    folders, missing = {}, {}
-    for arm, run in first_runs:
-        checkpoint = run.checkpoint("best")
-        name = f"{slug(arm.label)}-{zlib.crc32(checkpoint.read_bytes()) if checkpoint.exists() else 0:08x}"
-        folder = folders[f"{arm.label} on {arm.env}" if name_envs else arm.label] = out / "recordings" / name
-        if not (folder / "episode-000.png").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            missing[folder] = ["eval", str(run.path), "--episodes", "1", "--record", str(folder)]
-    for folder, outcome in run_jobs(missing, jobs):
-        if outcome.error:
-            say(f"Could not record {missing[folder][1]}: {outcome.error}")
-    return folders
+def _notes(
+    results: Sequence[AgentSummary], firsts: Sequence[tuple[Arm, Run]], grid: Grid
+) -> tuple[list[str], dict[str, Any]]:
+    """They are said too. Also gives, for each environment, a table of the settings that nobody varied."""
+    notes, differences = note_on_seeds(results), {}
+    varied = [*grid.variations, *(name for own in grid.named.trained.values() for name in own)]
+    for path in (path for summary in results for path in summary.unfinished):
+        notes.append(
+            f"{path} is unfinished, and is scored as it stands. Go on with: {command('resume', path)}"
+        )
+    for env in dict.fromkeys(summary.env for summary in results):
+        rivals = {arm.label: run.config for arm, run in firsts if arm.env == env}
+        notes += [note for note in notes_on_inputs(rivals, varied) if note not in notes]
+        if rows := unasked_differences(rivals, varied):
+            differences[env] = rows
+    if differences:
+        notes.append("The arms also differ in other settings; the report lists those.")
+    for note in notes:
+        notice(note)
+    return notes, differences
 
 
 def _commands(
@@ -219,7 +259,7 @@ def _commands(
     words = [*map(str, grid.existing), *as_words(grid.shared)]
     for flag, names in (("--agents", grid.agents), ("--envs", grid.envs), ("--baselines", grid.baselines)):
         words += [flag, *names] if names else []
-    words += ["--seeds", str(grid.seeds)] if grid.agents else []
+    words += ["--seeds", str(grid.seeds)] if grid.trains else []
     words += ["--config", str(config_file)] if config_file else []
     for name, values in grid.variations.items():
         texts = [str(value[0] if isinstance(value, tuple) and len(value) == 1 else value) for value in values]

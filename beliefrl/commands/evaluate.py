@@ -12,6 +12,7 @@ from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
+from ..limits import are_met, broken, read_limits
 from ..reports.recording import Recorder
 from ..results import EvalResult
 from ..settings import Config
@@ -109,4 +110,7 @@ def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episode
     if recordings and recordings[0].endswith(".npz"):
         notice(f"{config.env} draws no pictures, so there are trajectories but no videos.")
     mean, std = float(np.mean(scores.returns)), float(np.std(scores.returns))
-    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, scores.info_means())
+    limits, info = read_limits(config.at_most), scores.info_means()
+    for sentence in broken(limits, info):
+        notice(sentence)
+    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, info, are_met(limits, info))

@@ -1,5 +1,6 @@
 """Writing an agent as a SavedModel and a LiteRT file."""
 
+import dataclasses
 import importlib.util
 import math
 import re
@@ -9,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent
@@ -48,6 +50,17 @@ def _in_own_type(leaf: ActionSpec, values: tf.Tensor) -> tf.Tensor:
     return values if leaf.kind == "multi_binary" else tf.cast(values, leaf.raw_dtype)
 
 
+def _as_logged(spec: EnvSpec, actions: tf.Tensor) -> tf.Tensor:
+    """In the values of a table's columns. A text stays its place among the `choices` of signature.json."""
+    choices = spec.table.choices if spec.table else ()
+    if not choices:
+        return actions
+    values = [range(len(each)) if isinstance(each[0], str) else each for each in choices]
+    flat = np.array([value for each in values for value in each])
+    starts = np.cumsum([0, *map(len, values[:-1])]).reshape(spec.action.raw_shape)
+    return tf.gather(flat.astype(np.float32) if flat.dtype.kind == "f" else flat, actions + starts)
+
+
 def _acting_function(agent: Agent) -> Any:
     """`agent.act` on raw observations, with the belief as one vector that is all zeros at first."""
     spec, blank = agent.spec, agent.initial_belief(1)
@@ -68,7 +81,7 @@ def _acting_function(agent: Agent) -> Any:
         after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)
         actions = (_in_own_type(*pair) for pair in tensor_codec.decode_leaves(spec.action, decision.action))
         return {
-            **dict(zip(_action_paths(spec), actions, strict=True)),
+            **dict(zip(_action_paths(spec), (_as_logged(spec, x) for x in actions), strict=True)),
             "next_belief": tf.concat(
                 [tf.reshape(tf.cast(x, tf.float32), [-1, size]) for x, size in after], 1
             ),
@@ -117,7 +130,7 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
         "action_paths": _action_paths(agent.spec),
         "deterministic": agent.deterministic_by_default,
         "uses_reward": agent.body.previous_reward,
-    }
+    } | ({"table": dataclasses.asdict(agent.spec.table)} if agent.spec.table else {})
     # Not inside `out`: TensorFlow reads a path with [ or * in it as a pattern.
     with writing(Path("a temporary folder")), tempfile.TemporaryDirectory() as scratch:
         drafts = [Path(scratch) / name for name in names]

@@ -1,6 +1,8 @@
 """What a user should know about an environment, because a run on it could mislead."""
 
 from ..envs.source import EnvSource
+from ..errors import UsageError, suggest
+from ..limits import read_limits
 from ..settings import Config
 from ..system.console import notice
 from ..training.assemble import episode_cap
@@ -25,6 +27,22 @@ def try_env(config: Config, source: EnvSource) -> list[str]:
             f"will learn from mixed-up episodes. {remedy}, which gives each a process of its own."
         )
     return doubts
+
+
+def require_limited_numbers(config: Config, source: EnvSource) -> None:
+    """A limit on a misspelt key would cost a whole run."""
+    if not config.at_most:
+        return
+    if source.compiled is not None:
+        raise UsageError("--at-most limits numbers from info, and a compiled environment gives none.")
+    keys = source.info_keys(config.subprocesses)
+    for limit in read_limits(config.at_most):
+        if limit.key not in keys:  # Only a notice, since it may come with a rare event.
+            notice(
+                f"--at-most {limit.name}: an episode of random play had no such number in its info, only: "
+                f"{', '.join(keys) or 'none'}.{suggest(limit.key, keys)} "
+                "A limit that is never measured is not met."
+            )
 
 
 def mention_limits(config: Config, source: EnvSource) -> None:

@@ -3,16 +3,50 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import settings
+from ..envs.logs.episodes import Episode
+from ..envs.logs.reading import read_logs
 from ..envs.pools.info import reductions
 from ..envs.source import EnvSource
+from ..specs import EnvSpec, EpisodeLengths
 from ..system.console import notice
 from ..system.seeding import seed_global_generators
 from ..system.startup import import_tensorflow
 from ..training.storage.rundir import Run
-from .run_env import choose_with_parent, name_of, open_source
+from .run_env import EnvLike, choose_with_parent, name_of, open_source
+
+
+class Opened(NamedTuple):
+    run: Run
+    source: EnvSource | None  # An offline run may have none.
+    logs: Sequence[Episode] = ()  # Of an offline run.
+
+
+@contextlib.contextmanager
+def open_logs(
+    config: settings.Config, env: EnvLike | None, saved: EnvSpec | None
+) -> Iterator[tuple[EnvSource | None, list[Episode], EnvSpec]]:
+    """The spaces are the `saved` ones, or else the environment's, or else the table's."""
+    traits = settings.entry_for(config.agent, config.memory).traits
+    actions = "discrete" if "q" in traits else "continuous" if "sac" in traits else "any"
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(open_source(config, env, saved)) if config.env else None
+        yield (
+            source,
+            *read_logs(config.demos or "", source.spec if source else saved, config.columns, actions),
+        )
+
+
+@contextlib.contextmanager
+def reopened(run: Run, env: EnvLike | None) -> Iterator[Opened]:
+    if run.config.offline:
+        with open_logs(run.config, env, run.spec) as (source, logs, _):
+            yield Opened(run, source, logs)
+    else:
+        with open_source(run.config, env, run.spec) as source:
+            yield Opened(run, source)
 
 
 class Plan:
@@ -35,7 +69,25 @@ class Plan:
         return settings.resolve_with_sources(self.chosen | {"env": ""}, origins=self._origins)
 
     @contextlib.contextmanager
-    def opened(self, path: Path) -> Iterator[tuple[Run, EnvSource]]:
+    def opened(self, path: Path) -> Iterator[Opened]:
+        with (
+            self._opened_offline(path) if self.chosen.get("offline") else self._opened_online(path) as opened
+        ):
+            yield opened
+
+    @contextlib.contextmanager
+    def _opened_offline(self, path: Path) -> Iterator[Opened]:
+        config, saved = settings.resolve(self.chosen), self._parent.spec if self._parent else None
+        with open_logs(config, self._env, saved) as (source, logs, spec):
+            lengths = [len(episode.rewards) for episode in logs]
+            episodes = EpisodeLengths(max(lengths), is_bounded=True)
+            config, sources = settings.resolve_with_sources(
+                self.chosen, spec.observation_kind, episodes, self._origins
+            )
+            yield Opened(Run(path, config, spec, self._is_importable, sources), source, logs)
+
+    @contextlib.contextmanager
+    def _opened_online(self, path: Path) -> Iterator[Opened]:
         chosen, origins, config = dict(self.chosen), dict(self._origins), settings.resolve(self.chosen)
         seed_global_generators(config.seed)
         with open_source(config, self._env, self._parent.spec if self._parent else None) as source:
@@ -49,4 +101,4 @@ class Plan:
             if cap:
                 source.measure_episodes(cap, config.subprocesses)
             config, sources = settings.resolve_with_sources(chosen, kind, source.episodes, origins)
-            yield Run(path, config, source.spec, self._is_importable, sources), source
+            yield Opened(Run(path, config, source.spec, self._is_importable, sources), source)

@@ -57,6 +57,8 @@ def check_env(config: Config) -> None:
 def as_evaluated(path: PathLike, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str | None) -> Run:
     """A saved run in the environment of its evaluations, as the flags change that."""
     run = Run.open(path)
+    if not (env or run.config.env):
+        raise UsageError(f"{run.path} learned from logs alone. Name an environment to play in with --env.")
     return with_env(dataclasses.replace(run, config=run.config.as_evaluated()), env, env_kwargs)
 
 

@@ -10,11 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
 import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from .. import settings
+from ..limits import excess, read_limits
 from ..settings.search_space import Space, in_effect
 from ..system.console import say
 from ..system.files import replacing, writing
@@ -33,6 +35,11 @@ def run_number(trial: FrozenTrial | optuna.Trial) -> int:
     return trial.user_attrs.get("run", trial.number)
 
 
+def excess_of(trial: FrozenTrial) -> float:
+    """By how much it breaks the limits; 0 if it does not."""
+    return trial.user_attrs.get("excess", 0.0)
+
+
 def _storage(path: Path) -> optuna.storages.RDBStorage:
     """A path with ? or % in it cannot be written as a database URL."""
     engine = {"creator": lambda: sqlite3.connect(path, timeout=60), "poolclass": sqlalchemy.NullPool}
@@ -43,11 +50,23 @@ def using_database(out: Path) -> contextlib.AbstractContextManager[None]:
     return writing(out, sqlalchemy.exc.OperationalError, optuna.exceptions.StorageInternalError)
 
 
+def _later_figures(path: Path) -> dict[str, float]:
+    """Means of the numbers from info, over the later half of a run's evaluations."""
+    rows = [row for row in read_metrics(path) if "eval_return" in row]
+    later = rows[len(rows) // 2 :]
+    names = [name for name in later[-1] if name.startswith("eval_info/")]
+    return {
+        name.removeprefix("eval_info/"): float(np.mean([row[name] for row in later if name in row]))
+        for name in names
+    }
+
+
 class Search:
     """`fixed` are the settings of every trial, and `chosen` the same with what they inherit."""
 
     def __init__(self, out: Path, fixed: Mapping[str, Any], chosen: Mapping[str, Any], space: Space) -> None:
         self._out, self._fixed, self._chosen, self.space = out, fixed, chosen, space
+        self._limits = read_limits(chosen.get("at_most", ()))
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         if not (out / "optuna.db").exists():
             with replacing(out / "optuna.db") as draft:  # A kill must not leave half of its tables.
@@ -124,7 +143,7 @@ class Search:
             nonlocal reported, is_pruned
             for score in scores()[reported:]:
                 trial.report(score, reported)
-                reported, is_pruned = reported + 1, trial.should_prune()
+                reported, is_pruned = reported + 1, not self._limits and trial.should_prune()
             return is_pruned
 
         error = None
@@ -141,5 +160,8 @@ class Search:
             return f"{path}: pruned at {scores()[-1]:.4g}"
         is_hopeless()  # Reports the last evaluations.
         score = statistics.fmean(scores()[len(scores()) // 2 :])
+        if self._limits:  # Keeping to them costs return, so such trials are not pruned either.
+            trial.set_user_attr("excess", broken := excess(self._limits, _later_figures(path)))
+            trial.set_constraint("limits", broken)
         self._study.tell(trial, score)
         return f"{path}: score {score:.4g} with {' '.join(settings.as_words(self.settings_of(trial)))}"

@@ -2,13 +2,18 @@
 
 import json
 import math
+from collections.abc import Sequence
 
+from ..agents import Agent
+from ..display import cell_text
+from ..envs.logs.episodes import Episode
 from ..envs.source import EnvSource
 from ..settings import Config
 from ..specs import ActionSpec
 from ..training.assemble import episode_cap
 from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
+from ..training.offline.held_out import FEWEST_EPISODES
 from ..training.storage.rundir import Run
 from ..training.trainers.local import Trainer
 from .describe import describe_parts
@@ -25,8 +30,8 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
     lines += [
         ("inputs", _inputs(config)),
         ("actions", _actions(run.spec.action)),
-        ("networks", _networks(config, trainer)),
-        ("parts", ", ".join(part.name for part in describe_parts(run.resolved(), run.spec, agent)) or "none"),
+        ("networks", _networks(config, agent)),
+        ("parts", _parts(run, agent)),
         ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
         ("path", trainer.path),
         ("pool", f"{config.workers * config.n_envs} environments, for {config.t_max} steps a session"),
@@ -43,7 +48,43 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
         lines.append(
             ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
         )
+    if config.at_most:
+        lines.append(("limits", ", ".join(config.at_most)))
     lines.append(("evaluation", _evaluation(config, evaluated)))
+    return _aligned(lines)
+
+
+def offline_summary(run: Run, agent: Agent, logs: Sequence[Episode], held_out: int) -> str:
+    config, table = run.config, run.spec.table
+    lengths = [len(episode.rewards) for episode in logs]
+    ends = f"{sum(episode.terminated for episode in logs):,} terminated and the rest cut off"
+    observes, actions = "; ".join(map(str, run.spec.parts)), _actions(run.spec.action)
+    if table and table.gives_spaces:
+        pairs = zip(table.observation, table.categories, strict=True)
+        observes = ", ".join(f"{name} ({len(texts)} categories)" if texts else name for name, texts in pairs)
+        actions = f"{', '.join(table.action)}: {'; '.join(map(cell_text, table.choices)) or actions}"
+    return _aligned(
+        [
+            ("run", f"{config.agent} offline on {config.demos}, in {run.path}"),
+            ("logs", f"{len(logs):,} episodes of {min(lengths):,} to {max(lengths):,} steps, {ends}"),
+            (
+                "held out",
+                f"{held_out:,} episodes" if len(logs) >= FEWEST_EPISODES else "the end of each episode",
+            ),
+            ("observes", observes),
+            ("inputs", _inputs(config)),
+            ("actions", actions),
+            ("networks", _networks(config, agent)),
+            ("parts", _parts(run, agent)),
+        ]
+    )
+
+
+def _parts(run: Run, agent: Agent) -> str:
+    return ", ".join(part.name for part in describe_parts(run.resolved(), run.spec, agent)) or "none"
+
+
+def _aligned(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:11}{text}" for label, text in lines)
 
 
@@ -58,8 +99,7 @@ def _inputs(config: Config) -> str:
     return ", ".join(inputs)
 
 
-def _networks(config: Config, trainer: Trainer) -> str:
-    agent = trainer.learner.agent
+def _networks(config: Config, agent: Agent) -> str:
     layers = [f"features ({' '.join([agent.body.feature.describe(), *map(str, config.hidden)])})"]
     if config.memory != "none":
         span = f" over {config.memory_span} steps" if config.memory_span else ""

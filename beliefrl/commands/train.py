@@ -25,7 +25,7 @@ from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, OverlappedTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
 from ..training.warm_start import take_over
-from .notices import mention_limits, try_env
+from .notices import mention_limits, require_limited_numbers, try_env
 from .run_env import evaluation_source
 from .summary import summary
 
@@ -60,6 +60,7 @@ def train_run(
         process.prefer_one_thread()
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
         evaluated = evaluation_source(run.config, source)
+        require_limited_numbers(run.config, source)
         doubts = try_env(run.config, source) if is_new else []
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:
@@ -72,7 +73,7 @@ def train_run(
         stack.enter_context(run.locked())
         if not is_new:
             before = Run.open(run.path).config
-            _check_steps_left(run, before)
+            check_steps_left(run, before)
             loop.saver.restore(before)
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
@@ -91,17 +92,23 @@ def train_run(
         draw_learning_curve(run)
         write_json(run.path / "result.json", dataclasses.asdict(result))
     if not quiet:
-        say(
-            f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {run.config.final_episodes} fresh "
-            f"episodes, after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s."
-            f"{info_text(result.info)}"
-        )
+        say_score(result)
         say(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
         say(f"Evaluate it with: {command('eval', Path(result.run))}")
+    for note in result.notes:
+        notice(note)
     return result
 
 
-def _check_steps_left(run: Run, before: Config) -> None:
+def say_score(result: TrainResult) -> None:
+    say(
+        f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} fresh episodes, "
+        f"after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s."
+        f"{info_text(result.info, result.within_limits)}"
+    )
+
+
+def check_steps_left(run: Run, before: Config) -> None:
     taken = checkpoints.read_steps(run.checkpoint("latest"))
     if taken >= run.config.steps:
         reached = f"{run.path} has taken {taken:,} steps already, and --steps is the total to reach."

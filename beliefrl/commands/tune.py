@@ -12,8 +12,8 @@ from optuna.trial import TrialState
 
 from .. import settings
 from ..errors import TrainingError, UsageError
-from ..reports.comparison import draw_curves
-from ..reports.pages import write_page, write_picture
+from ..reports.comparison import write_curves
+from ..reports.pages import write_page
 from ..reports.statistics import summarise, table
 from ..reports.trials import draw_trials
 from ..results import AgentSummary, TuneResult
@@ -23,7 +23,7 @@ from ..system.console import command, notice
 from ..system.files import atomic_write, locked
 from ..training.storage.rundir import Run
 from .run_env import check_env, choose_with_parent
-from .search import STATES, Search, run_number, using_database
+from .search import STATES, Search, excess_of, run_number, using_database
 from .study import claim, final_scores, folder_name, train_missing
 
 
@@ -36,6 +36,8 @@ def tune_agent(
     out: Path | None,
     jobs: int | None,
 ) -> TuneResult:
+    if given.get("offline"):
+        raise UsageError("tune needs returns from an environment. Try offline settings with compare --vary.")
     if given.get("ray") or given.get("eval_every") == 0 or given.get("target_return") is not None:
         raise UsageError(
             "tune runs whole trials here, and needs their evaluations. "
@@ -72,7 +74,7 @@ def _confirm(search: Search, fixed: Mapping[str, Any], out: Path, seeds: int, jo
             "No trial finished; the same command tries them again. "
             f"The first failure was {errors[0] if errors else 'unknown'}"
         )
-    best = search.settings_of(max(complete, key=lambda trial: trial.value or 0.0))
+    best = search.settings_of(max(complete, key=lambda trial: (-excess_of(trial), trial.value)))
     first = fixed.get("seed", 0)
     arms = {"best": (folder_name(f"best {json.dumps(best)}").rpartition("-")[2], best), "defaults": ("", {})}
     planned = {
@@ -100,23 +102,16 @@ def _confirm(search: Search, fixed: Mapping[str, Any], out: Path, seeds: int, jo
     text = tomli_w.dumps({name: json.dumps(v) if isinstance(v, dict) else v for name, v in kept.items()})
     with atomic_write(out / "best.toml") as file:
         file.write(text.encode())
-    notice(verdict := _verdict(*(summary.returns for summary in summaries)))
+    notice(verdict := _verdict(*summaries))
     rows = [
         (run_number(trial), STATES[trial.state], trial.value, search.settings_of(trial)) for trial in trials
     ]
     returns = [summary.returns for summary in summaries]
     means = [statistics.fmean(values) if values else None for values in returns]
     counts = dict.fromkeys(STATES.values(), 0) | collections.Counter(row[1] for row in rows)
-    result = TuneResult(
-        str(out / "best.toml"),
-        str(out / "report.html"),
-        best,
-        returns[0],
-        returns[1],
-        means[0],
-        means[1],
-        counts,
-    )
+    verdicts = [summary.within_limits for summary in summaries]
+    paths = str(out / "best.toml"), str(out / "report.html")
+    result = TuneResult(*paths, best, returns[0], returns[1], means[0], means[1], counts, *verdicts)
     write_page(
         Path(result.report),
         "tuning.html",
@@ -124,7 +119,7 @@ def _confirm(search: Search, fixed: Mapping[str, Any], out: Path, seeds: int, jo
         results=table(summaries),
         verdict=verdict,
         is_better=result.beats_defaults(),
-        curves=write_picture(out / "curves.png", draw_curves(summaries)),
+        curves=write_curves(out / "curves.png", summaries),
         config=text,
         command=command("--config", out / "best.toml"),
         scatter=draw_trials(search.space, [row[1:] for row in rows]),
@@ -137,9 +132,15 @@ def _confirm(search: Search, fixed: Mapping[str, Any], out: Path, seeds: int, jo
     return result
 
 
-def _verdict(best: list[float], defaults: list[float]) -> str:
+def _verdict(tuned: AgentSummary, usual: AgentSummary) -> str:
+    best, defaults = tuned.returns, usual.returns
     if not (best and defaults):
         return "Runs on the fresh seeds failed, so the best settings are not confirmed."
+    if tuned.within_limits is False:
+        others = "Keep the defaults, which do not." if usual.within_limits else "So do the defaults."
+        return f"On fresh seeds the best trial's settings break a limit. {others}"
+    if usual.within_limits is False:
+        return "On fresh seeds the best settings keep to the limits, and the defaults do not."
     if statistics.fmean(best) <= statistics.fmean(defaults):
         return "On fresh seeds the best trial's settings are no better than the defaults. Keep the defaults."
     if min(best) > max(defaults) and min(len(best), len(defaults)) >= 3:

@@ -28,10 +28,20 @@ def draw_learning_curve(run: Run) -> None:
     rows = read_metrics(run.path)
     figure = Figure(figsize=(7, 4))
     axes = figure.add_axes((0.12, 0.13, 0.85, 0.78))
-    axes.plot(*curve(rows, "step", "episode_return"), color="0.6", label="training episodes")
-    changed = f" with {json.dumps(run.config.eval_env_kwargs)}" if run.config.eval_env_kwargs else ""
-    axes.plot(*curve(rows, "step", "eval_return"), "o-", markersize=4, label=as_text(f"evaluation{changed}"))
-    axes.set(xlabel="steps", ylabel="return", title=as_text(f"{run.config.agent} on {run.config.env}"))
+    if run.config.offline:
+        for name in ("agreement", "alternatives"):
+            axes.plot(*curve(rows, "step", f"held_out/{name}"), "o-", markersize=4, label=name)
+        axes.set(xlabel="logged steps trained on", ylabel="share of held-out steps", ylim=(0, 1.02))
+    else:
+        axes.plot(*curve(rows, "step", "episode_return"), color="0.6", label="training episodes")
+        changed = f" with {json.dumps(run.config.eval_env_kwargs)}" if run.config.eval_env_kwargs else ""
+        axes.plot(
+            *curve(rows, "step", "eval_return"), "o-", markersize=4, label=as_text(f"evaluation{changed}")
+        )
+        axes.set(xlabel="steps", ylabel="return")
+    axes.set_title(
+        as_text(f"{run.config.agent} on {run.config.demos if run.config.offline else run.config.env}")
+    )
     axes.grid(alpha=0.3)
     axes.legend()
     with atomic_write(run.path / "learning_curve.png") as file:

@@ -33,6 +33,7 @@ def summarise(blank: AgentSummary, scores: Sequence[Mapping[str, Any]]) -> Agent
         return blank
     returns = [score["return_mean"] for score in scores]
     speeds = [score["steps_per_second"] for score in scores if "steps_per_second" in score]
+    verdicts = [score["within_limits"] for score in scores if score.get("within_limits") is not None]
     infos = [score.get("info", {}) for score in scores]
     keys = dict.fromkeys(key for info in infos for key in info)
     return dataclasses.replace(
@@ -42,11 +43,12 @@ def summarise(blank: AgentSummary, scores: Sequence[Mapping[str, Any]]) -> Agent
         return_interval=bootstrap_interval(returns),
         steps_per_second=float(np.median(speeds)) if speeds else None,
         info={key: float(np.mean([info[key] for info in infos if key in info])) for key in keys},
+        within_limits=all(verdicts) if verdicts else None,
     )
 
 
 def label_of(summary: AgentSummary) -> str:
-    return " ".join([summary.agent, *as_words(summary.settings)])
+    return summary.name or " ".join([summary.agent, *as_words(summary.settings)])
 
 
 def by_env(summaries: Sequence[AgentSummary]) -> dict[str, list[AgentSummary]]:
@@ -77,7 +79,9 @@ def aggregate(summaries: Sequence[AgentSummary]) -> list[AgentSummary]:
             )
             middle = float(interquartile_mean(np.array(scores)))
             totals.append(
-                AgentSummary(arm.agent, [], scores, middle, interval, None, [], "all", arm.settings)
+                AgentSummary(
+                    arm.agent, [], scores, middle, interval, None, [], "all", arm.settings, name=label
+                )
             )
     return totals
 
@@ -87,7 +91,10 @@ def note_on_seeds(summaries: Sequence[AgentSummary]) -> list[str]:
     if fewest >= _ENOUGH_RUNS:
         return []
     if fewest < FEWEST_FOR_AN_INTERVAL:
-        return [f"Too few seeds for an interval ({fewest}): a difference may be chance. Raise --seeds."]
+        return [
+            f"Too few seeds ({fewest}) to say what training again would give: a difference holds for these "
+            "saved agents, not for their settings."
+        ]
     return [f"With only {fewest} seeds, the intervals are too narrow. Use --seeds {_ENOUGH_RUNS} or more."]
 
 
@@ -95,17 +102,23 @@ def table(summaries: Sequence[AgentSummary], measure: str = "return") -> list[li
     """The heading, then a row for each arm. Columns that would be empty are left out."""
     keys = list(dict.fromkeys(key for summary in summaries for key in summary.info))
     several = len(by_env(summaries)) > 1
-    rows = [["environment", "agent", f"{measure} (IQM)", "95% interval", *keys, "steps/s", "runs"]]
+    rows = [["environment", "arm", f"{measure} (IQM)", "95% interval", "difference", "its interval"]]
+    rows[0] += [*keys, "within limits", "steps/s", "runs"]
     for summary in summaries:
         interval = summary.return_interval if len(summary.returns) >= FEWEST_FOR_AN_INTERVAL else None
         failed = f" ({len(summary.failures)} failed)" if summary.failures else ""
+        failed += f" ({len(summary.unfinished)} unfinished)" if summary.unfinished else ""
+        paired = summary.difference_interval
         rows.append(
             [
                 summary.env if several else "-",
                 label_of(summary),
                 "-" if summary.return_iqm is None else f"{summary.return_iqm:.4g}",
                 "-" if interval is None else "{:.4g} to {:.4g}".format(*interval),
+                f"{summary.difference:+.3g}" if summary.difference or paired else "-",
+                "-" if paired is None else "{:+.3g} to {:+.3g}".format(*paired),
                 *(f"{summary.info[key]:.4g}" if key in summary.info else "-" for key in keys),
+                {True: "yes", False: "NO", None: "-"}[summary.within_limits],
                 "-" if summary.steps_per_second is None else f"{summary.steps_per_second:,.0f}",
                 f"{len(summary.returns)}{failed}",
             ]

@@ -10,6 +10,31 @@ from .schema import Config
 
 DECIDING = ("memory", "replay", "preset", "demos", "updates_per_session")  # Whether others have an effect.
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "stored_state", "overlap")
+_ONLINE_ONLY = [
+    "workers",
+    "ray",
+    "target_return",
+    "eval_episodes",
+    "eval_share",
+    "demo_updates",
+    "updates_per_session",
+    "epochs",
+    "replay",
+    "replay_size",
+    "replay_ratio",
+    "learning_starts",
+    "burn_in",
+    "align_sequences",
+    "stored_state",
+    "overlap",
+    "explore_rare",
+    "priority_alpha",
+    "priority_beta",
+    "priority_norm",
+    "epsilon_start",
+    "epsilon_end",
+    "epsilon_steps",
+]
 # A memory has to name these in its `needs`. The slots of actions go with a span.
 _OF_SOME_MEMORIES = {
     "recall_size",
@@ -41,6 +66,8 @@ class Effects:
         replay = settings.get("replay", Config.replay)
         if (needs := FIELDS[name].metadata["needs"]) and not needs & traits:
             return ""
+        if name in _ONLINE_ONLY and settings.get("offline"):
+            return " with --offline"
         if name in _OF_SOME_MEMORIES and name not in self._of_memory:
             return f" with --memory {self._memory}" if "recurrent" in traits else ""
         if name == "workers" and "a3c" not in traits and not settings.get("ray"):
@@ -51,7 +78,7 @@ class Effects:
             return f" with --replay {replay}"
         if name == "overlap" and settings.get("ray"):
             return " with --ray"
-        if name == "demo_updates" and not settings.get("demos"):
+        if name in ("demo_updates", "columns") and not settings.get("demos"):
             return " without --demos"
         if name in ("replay_ratio", "epochs") and settings.get("updates_per_session"):
             return " with --updates-per-session"

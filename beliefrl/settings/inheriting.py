@@ -19,7 +19,16 @@ _FIXED = (
     "channels",
 )
 # The weights were trained under these, so they stay unless the user changes them.
-_KEPT = ("agent_kwargs", "gamma", "reward_norm", "clip_rewards", "gap_boost", "info", *PREPROCESSING)
+_KEPT = (
+    "agent_kwargs",
+    "gamma",
+    "reward_norm",
+    "clip_rewards",
+    "gap_boost",
+    "info",
+    "at_most",
+    *PREPROCESSING,
+)
 
 
 def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,6 +38,10 @@ def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
             theirs = " ".join(as_words({name: getattr(parent, name)})) or f"no {flag(name)}"
             raise UsageError(f"With --init, {flag(name)} comes from {given['init']}, which has {theirs}.")
     settings = {name: getattr(parent, name) for name in (*_FIXED, *_KEPT) if name not in given}
+    if given.get("offline"):
+        settings.pop("at_most", None)
+    if parent.support:  # Its values of other actions were never trained.
+        settings["support"] = given.get("support", parent.support)
     if not given.get("env"):
         settings["env"] = parent.env
         for name in ("env_kwargs", "eval_env_kwargs"):

@@ -196,6 +196,13 @@ PARTS = (
         {"explore_rare": False},
     ),
     Part(
+        "logged-support",
+        "Fujimoto et al., 2019",
+        "it takes only actions that a model of the logs finds likely",
+        {"support": 0.0},
+    ),
+    Part("limits", "Stooke et al., 2020", "costs are charged at prices that feedback sets", {"at_most": ()}),
+    Part(
         "multi-step",
         "Peng and Williams, 1996",
         "targets are n-step or Q(λ) returns",

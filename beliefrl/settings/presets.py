@@ -50,6 +50,7 @@ _TEXTBOOK: dict[str, dict[str, Any]] = {
     "a3c": {"optimizer": "rmsprop", "lr_end": 0.0},
     "ppo": {"td_lambda": 0.95, "lr_end": 0.0},
 }
+_ASKED_FOR = ("logged-support", "limits")  # They come with the task, and the paper's agent cannot do without.
 
 PAPERS = {
     "dqn": "Mnih et al., 2015",
@@ -70,6 +71,9 @@ def preset_settings(preset: str, agent: str) -> dict[str, Any]:
     if preset != "textbook":
         return PRESETS[preset][1]
     parts_off = {
-        name: value for part in PARTS if part.departs_from(agent) for name, value in part.off.items()
+        name: value
+        for part in PARTS
+        if part.departs_from(agent) and part.name not in _ASKED_FOR
+        for name, value in part.off.items()
     }
     return parts_off | _TEXTBOOK.get(agent.removesuffix("-lstm"), {})

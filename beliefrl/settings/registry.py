@@ -86,8 +86,6 @@ _DRQN = {
     "lr": 3e-3,
     "target_tau": 0.05,
     "reward_head": True,
-    "align_sequences": True,
-    "explore_rare": True,
     "gap_boost": 0.9,
     "overlap": True,
 }
@@ -124,6 +122,14 @@ _SAC_MEMORY = {
 _SAC_IMAGES = {"replay_size": 100_000, "batch_size": 64, "replay_ratio": 8.0, "lr": 5e-4}
 _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 
+# Returns look no further than one step, because later logged actions need not be the agent's own.
+OFFLINE = {
+    "": {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0},
+    "replay": {"support": 0.1, "td_lambda": 0.0, "n_step": 1},
+    "q": {"gamma": 0.95},  # At 0.99, what the best of many noisy values overrates outgrows the discount.
+}
+WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
+
 AGENTS = {
     "dqn": _entry(
         "DQN",
@@ -139,7 +145,7 @@ AGENTS = {
         "q replay value minibatch recurrent burn-in",
         RECURRENT,
         _DRQN,
-        grid={"sequence_length": 32, "batch_size": 256, "lr": 2e-3},
+        grid={"sequence_length": 32, "batch_size": 256, "lr": 2e-3, "layer_norm": True},
         image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
     ),
     "a3c": _entry(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
+from ..limits import with_limited
 from ..specs import EpisodeLengths
 from ..system.console import notice
 from .checking import FIELDS, check, flag
@@ -13,6 +14,7 @@ from .counts import updates_per_session
 from .effects import Effects
 from .inheriting import inherited
 from .presets import preset_settings
+from .registry import OFFLINE, WITH_LIMITS
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
@@ -40,7 +42,9 @@ def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[st
     """The user's choices that apply to their agent. `parent` is the config of --init."""
     typed = check(settings)
     given = typed | (inherited(parent, typed) if parent else {})
-    if not given.get("env"):
+    if given.get("offline") and not given.get("demos"):
+        raise UsageError("--offline learns from logs. Name them with --demos.")
+    if not given.get("env") and not given.get("offline"):
         raise UsageError("Name an environment with --env, such as --env tf/TMaze-v0.")
     agent = given.setdefault("agent", Config.agent)
     effects = Effects(preset_of(given) | given)
@@ -124,6 +128,7 @@ def resolve_with_sources(
         of_pictures.pop("hidden", None)
     if observation_kind == "image":
         of_pictures |= {"eval_episodes": 8, "final_episodes": 24}
+    defaults |= WITH_LIMITS if config.at_most else {}
     layers.add("agent", defaults)
     layers.add("observation", of_pictures)
     needs, of_memory = needs_of(layers.config().memory), dict[str, Any]()
@@ -131,7 +136,12 @@ def resolve_with_sources(
         of_memory |= values if set(traits.split()) <= entry.traits | {observation_kind} else {}
     layers.add("memory", of_memory)
 
-    usual = Config(**defaults | of_pictures | of_memory)
+    of_logs: dict[str, Any] = {}
+    for trait in OFFLINE.keys() & {"", *entry.traits} if config.offline else ():
+        of_logs |= OFFLINE[trait]
+    layers.add("episodes", of_logs)
+
+    usual = Config(**defaults | of_pictures | of_memory | of_logs)
     for name, implied in (("n_step", "td_lambda"), ("target_period", "target_tau")):
         # Alone, --n-step asks for plain n-step returns, and --target-period for hard target updates.
         unchosen = {**entry.own_defaults, **preset}.get(name, getattr(usual, name))
@@ -167,6 +177,7 @@ def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: Ep
         "eval_share": 0.2 if is_usual_evaluation and config.target_return is None else None,
         "burn_in": burn_in_for(config, episodes),
     }
+    layers.values["info"] = with_limited(config.info, config.at_most)
     for name, value in derived.items():
         if getattr(config, name) is None:
             layers.values[name] = value
@@ -176,6 +187,11 @@ def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: Ep
 def _check_together(config: Config) -> None:
     if len(config.resize) > 2:
         raise UsageError("--resize takes a height and a width, or one size for both.")
+    if config.offline and config.at_most:
+        raise UsageError(
+            "--at-most needs an environment to train in, and --offline has only logs. To check limits, give "
+            "it to eval or compare; to meet them, go on from this run with --init."
+        )
     if config.target_return is not None and config.eval_every == 0:
         raise UsageError("--target-return needs evaluations, but --eval-every 0 turns them off.")
 

@@ -53,7 +53,14 @@ class RunSettings:
     preset: str | None = _setting(None, "textbook, or another named group of settings; see `list`")
     init: str | None = _setting(None, "a run whose best weights and scaling to start from")
     demos: str | None = _setting(
-        None, "a folder of recorded trajectories, or a Minari dataset, to learn from first"
+        None, "logs to learn from first: CSV or Parquet tables, recorded trajectories, or a Minari dataset"
+    )
+    columns: tuple[str, ...] = _setting((), "the columns of such a table, as ROLE=NAME[,NAME...]")
+    offline: bool = _setting(False, "learn from --demos alone; --steps counts the logged steps trained on")
+    support: float = _fraction(
+        0.0,
+        "take only actions at least this likely in the logs, relative to the likeliest (0.1 with --offline)",
+        "q sac",
     )
     demo_updates: int = _count(2000, "minibatches of demonstrations before the first step", low=0)
     device: str = _setting("auto", "where networks, replay and update sit", choices=("auto", "cpu", "gpu"))
@@ -79,6 +86,9 @@ class RunSettings:
     )
     info: tuple[str, ...] = _setting(
         (), "numbers from info to log, each as KEY[:last|sum|mean] over an episode"
+    )
+    at_most: tuple[str, ...] = _setting(
+        (), "limits on the means of such numbers over episodes, each as KEY[:last|sum|mean]=X"
     )
     checkpoint_every: int | None = _count(
         None, "steps between checkpoints; 0 for none (default: 1/10 run)", low=0

@@ -1,8 +1,10 @@
 """Tuning that holds for the whole process, and so is mostly left alone inside a user's program."""
 
 import contextlib
+import ctypes
 import gc
 import os
+import sys
 from collections.abc import Iterator
 
 from . import machine
@@ -28,6 +30,14 @@ def making_lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def give_back_memory() -> None:
+    """After a run, in a program that may start many. glibc would keep what compiling needed."""
+    if not _is_claimed:
+        gc.collect()
+        if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+            library.malloc_trim(0)
 
 
 def keep_threads_within_quota() -> None:

@@ -18,6 +18,7 @@ from ...specs import EnvSpec
 from ...system.startup import import_tensorflow
 from ...system.usercode import import_module, import_object, mismatch
 from ..spaces.reading import read_spaces, same_spaces
+from ..spaces.table_codec import AsTable
 from .envpool import PREFIX, EnvPoolTask
 from .inspection import is_compiled, spaces_of
 from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
@@ -51,6 +52,7 @@ class EnvRecipe:
     observation_kind: tuple[str, ...] = ()
     channels: str | None = None
     num_envs: int = 1  # For a function that makes a vector environment.
+    as_table: EnvSpec | None = None  # Of an agent whose spaces came from a table.
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
@@ -87,7 +89,8 @@ class EnvRecipe:
             env = _checked(wrapper(env), reference)
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale, self.channels)
-        return Flicker(env, self.flicker) if self.flicker else env
+        env = Flicker(env, self.flicker) if self.flicker else env
+        return AsTable(env, self.as_table) if self.as_table else env
 
     def takes_size(self) -> bool:
         source = self._source()

@@ -10,7 +10,7 @@ from ..spaces.actions import ActionCodec, action_name, nest
 from ..spaces.codec import Codec
 
 _FLAG_WORDS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
-_SLACK = 0.001  # Of an action's range, by which a rounded value may pass its bound.
+SLACK = 0.001  # Of an action's range, by which a rounded value may pass its bound.
 
 
 class Episode(NamedTuple):
@@ -21,6 +21,7 @@ class Episode(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     terminated: bool
+    has_last_observation: bool = True  # If not, another stands in for it.
 
 
 class Log:
@@ -69,14 +70,11 @@ class Log:
         _check_legal(actions, masks, self._spec.action)
         episodes, start = [], 0
         for end in [*np.flatnonzero((terminated | truncated)[:-1]) + 1, self._length]:
-            # There, an episode lacks its last observation. After a time limit, the last step needs that.
-            stop = end if terminated[end - 1] or end == self._length else end - 1
-            if stop > start:
-                seen, taken = slice(start, stop + 1), slice(start, stop)
-                observations, ended = tuple(part[seen] for part in parts), bool(terminated[end - 1])
-                episodes.append(
-                    Episode(observations, masks[seen], actions[taken], self._rewards[taken], ended)
-                )
+            seen, taken = slice(start, end + 1), slice(start, end)
+            steps = (tuple(part[seen] for part in parts), masks[seen], actions[taken], self._rewards[taken])
+            episodes.append(
+                Episode(*steps, bool(terminated[end - 1]), has_last_observation=end == self._length)
+            )
             start = end
         return episodes
 
@@ -102,7 +100,7 @@ class Log:
         steps = [nest([(leaf, raw[time]) for leaf, raw in leaves]) for time in range(self._length)]
         actions = np.array([self._codec.actions.encode(step) for step in steps])
         for leaf, raw in leaves:
-            check_bounds(np.reshape(raw, (self._length, -1)), leaf)
+            _check_bounds(np.reshape(raw, (self._length, -1)), leaf)
         return actions
 
     def _masks(self, parts: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -113,12 +111,12 @@ class Log:
         return np.array([self._codec.actions.encode_mask(mask, ended=True) for mask in masks])
 
 
-def check_bounds(values: np.ndarray, leaf: ActionSpec) -> None:
+def _check_bounds(values: np.ndarray, leaf: ActionSpec) -> None:
     """Of `[T, width]` actions in the environment's own terms."""
     if leaf.kind != "box":
         return
     codec = ActionCodec(leaf)
-    slack = _SLACK * codec.radius
+    slack = SLACK * codec.radius
     if len(places := np.argwhere((values < codec.low - slack) | (values > codec.high + slack))):
         row, column = places[0]
         raise ValueError(

@@ -1,8 +1,9 @@
-"""Finding and reading demonstrations: the trajectories of `eval --record`, or a Minari dataset."""
+"""Finding and reading demonstrations: tables, the trajectories of `eval --record`, or a Minari dataset."""
 
+import importlib.util
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,49 @@ from ...system.console import notice
 from ..pools.encoded import mask_in_info
 from .episodes import Episode, Log
 
+_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _BESIDE_A_TRAJECTORY = (".png", ".mp4", ".gif", ".txt")  # The rest of a recording.
 
 Named = Iterator[tuple[str, Mapping[str, Any]]]
 
 
-def read_episodes(source: str, spec: EnvSpec) -> list[Episode]:
+def read_episodes(source: str, spec: EnvSpec, columns: Sequence[str] = ()) -> list[Episode]:
+    return read_logs(source, spec, columns)[0]
+
+
+def read_logs(
+    source: str, spec: EnvSpec | None, columns: Sequence[str], actions: str = "any"
+) -> tuple[list[Episode], EnvSpec]:
+    """Only a table can do without a `spec`. It then gives one, with the kind of `actions` of `read_table`."""
     path = Path(source).expanduser()
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise UsageError(f"--demos {source} is a spreadsheet. Save its sheet as CSV.")
+    if not path.exists() and (spec is None or path.suffix.lower() in (*_TABLES, ".npz")):
+        raise UsageError(f"--demos {source}: there is no such file or folder.")
+    if _holds_tables(path):
+        if not importlib.util.find_spec("duckdb"):
+            raise missing_extra(f"The table {source}", "logs")
+        from .tables import read_table
+
+        return read_table(files_in(path, _TABLES), columns, spec, actions)
+    if spec is None:
+        raise UsageError(
+            f"--demos {source} holds no CSV or Parquet table. Other logs need --env, for their spaces."
+        )
+    if columns:
+        notice(f"--columns: not used, because {source} holds no table.")
+    return _read_arrays(source, path, spec), spec
+
+
+def _holds_tables(path: Path) -> bool:
+    if path.is_file():
+        return path.suffix.lower() in (*_TABLES, ".txt", ".gz")
+    suffixes = {file.suffix.lower() for file in _visible_files(path)}
+    return bool(suffixes & set(_TABLES)) and ".npz" not in suffixes and not _minari_data(path)
+
+
+def _read_arrays(source: str, path: Path, spec: EnvSpec) -> list[Episode]:
     is_minari = not path.exists() or _minari_data(path)
     episodes, split = [], []
     for name, arrays in _from_minari(source, path) if is_minari else _from_files(files_in(path, (".npz",))):
@@ -37,23 +74,25 @@ def read_episodes(source: str, spec: EnvSpec) -> list[Episode]:
     if split:
         notice(
             f"{_some(split)}: split where an episode ends, taking the next observation for a first one. "
-            "A step that is truncated there is left out, for lack of its last observation."
+            "A step that is truncated there is not trained on, for lack of its last observation."
         )
     return episodes
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    def is_hidden(file: Path) -> bool:
+        return any(name.startswith((".", "__MACOSX")) for name in file.relative_to(folder).parts)
+
+    return [file for file in sorted(folder.rglob("*")) if file.is_file() and not is_hidden(file)]
 
 
 def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """The file itself; or those of a folder and its subfolders, but for hidden ones."""
     if path.is_file():
         return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file()
-        and not any(name.startswith((".", "__MACOSX")) for name in file.relative_to(path).parts)
-    ]
+    files = _visible_files(path)
     if others := [str(file) for file in files if file.suffix.lower() not in suffixes + _BESIDE_A_TRAJECTORY]:
-        notice(f"--demos reads only {' and '.join(suffixes)} files here, and leaves out {_some(others)}.")
+        notice(f"--demos reads only {', '.join(suffixes)} files here, and leaves out {_some(others)}.")
     return [file for file in files if file.suffix.lower() in suffixes]
 
 
@@ -62,7 +101,9 @@ def _some(names: list[str]) -> str:
 
 
 def _neither(source: str) -> str:
-    return f"--demos {source} is neither a folder with .npz trajectories nor a local Minari dataset."
+    return (
+        f"--demos {source} is neither a folder with tables or .npz trajectories, nor a local Minari dataset."
+    )
 
 
 def _from_files(files: list[Path]) -> Named:

@@ -7,23 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import UsageError
+from ...errors import NonFiniteError, UsageError
+from ...limits import Limit, key_and_reduction
 from .interface import TimeStep
 
 OWN_RETURN = "episode.r"  # From Gymnasium's RecordEpisodeStatistics, beneath any wrapper that scales rewards.
 SUCCESS = "is_success"
-_REDUCTIONS = ("last", "sum", "mean")
 _LARGEST = 1e34  # So that a session's sum fits float32.
 
 
 def reductions(entries: Sequence[str]) -> dict[str, tuple[str, str]]:
     """From `--info` to the key and the reduction of each column. The two that need no flag come last."""
-    asked = []
-    for entry in dict.fromkeys(entries):
-        key, colon, how = entry.rpartition(":")
-        if colon and how not in _REDUCTIONS:
-            raise UsageError(f"--info takes KEY[:{'|'.join(_REDUCTIONS)}], not {entry!r}.")
-        asked.append((key, how) if colon else (entry, "last"))
+    asked = list(dict.fromkeys(map(key_and_reduction, entries)))
     uses = collections.Counter(key for key, _ in asked)
     columns = {key if uses[key] == 1 else f"{key}:{how}": (key, how) for key, how in asked}
     return columns | {key: (key, "last") for key in (SUCCESS, OWN_RETURN) if key not in columns}
@@ -68,7 +63,7 @@ class InfoTally:
 
     def __init__(self, entries: Sequence[str]) -> None:
         self.columns = reductions(entries)
-        self._asked = {entry.rpartition(":")[0] or entry for entry in entries}
+        self._asked = {key_and_reduction(entry)[0] for entry in entries}
         self._running: dict[int, dict[str, tuple[float, int]]] = collections.defaultdict(dict)
 
     def add(self, step: TimeStep) -> dict[int, dict[str, float]]:
@@ -98,6 +93,23 @@ class InfoTally:
             column: total if self.columns[column][1] == "sum" else total / count
             for column, (total, count) in sums.items()
         }
+
+
+def step_costs(
+    limits: Sequence[Limit], step: TimeStep, finished: Mapping[int, Mapping[str, float]]
+) -> np.ndarray:
+    """`[B, limits]`: what a step adds to each limited figure. `finished` is what the tally made of it."""
+    costs = np.zeros((len(step.first), len(limits)), np.float32)
+    for place, limit in enumerate(limits):
+        for index, numbers in step.infos.items():
+            if limit.how == "last":
+                costs[index, place] = limit.value_in(finished.get(index, {})) or 0
+            elif limit.key in numbers:
+                # Measured from the limit, a mean cannot be lowered by ending an episode sooner.
+                costs[index, place] = numbers[limit.key].item() - (limit.most if limit.how == "mean" else 0)
+        if not np.isfinite(costs[:, place]).all():
+            raise NonFiniteError(f"the environment's info[{limit.key!r}]")
+    return costs
 
 
 def info_sums(episodes: Sequence[Mapping[str, float]], columns: Sequence[str]) -> np.ndarray:

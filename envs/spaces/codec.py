@@ -25,6 +25,10 @@ class Codec:
     def encode_part(raw: Any, part: Part) -> np.ndarray:
         return _encode_part(raw, part, path=())
 
+    @staticmethod
+    def encode_rows(raw: np.ndarray, part: Part) -> np.ndarray:
+        return _encode_part(raw, part, path=(), batch=(len(raw),))
+
     def mask_in(self, parts: tuple[np.ndarray, ...]) -> np.ndarray | None:
         """The mask that encoded observations hold, if the environment puts it there."""
         indices = self.spec.action.mask_parts

@@ -1,7 +1,5 @@
-import contextlib
 import csv
 import dataclasses
-import io
 import json
 import shutil
 from pathlib import Path
@@ -9,13 +7,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for, start, wait_for
+from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for, start, train, wait_for
 
 import beliefrl
 from beliefrl import UsageError
 from beliefrl.cli import flags
 from beliefrl.commands import jobs
 from beliefrl.commands.arms import grouped, notes_on_inputs, read_variations, unasked_differences
+from beliefrl.limits import read_limits
+from beliefrl.reports.answer import answer, paired_difference, with_differences
+from beliefrl.reports.comparison import draw_curves
 from beliefrl.reports.statistics import aggregate, bootstrap_interval, interquartile_mean
 from beliefrl.results import AgentSummary
 from beliefrl.training.storage.rundir import Run
@@ -72,15 +73,17 @@ def test_labels_show_unequal_terms_even_between_agents():
     assert labels(flicker=0.5) == ["dqn --flicker 0.5", "drqn --flicker 0.0"]
 
 
-def test_a_grid_from_a_file_over_two_environments_with_a_baseline(monkeypatch, capsys, no_xla):
-    def in_this_process(words, slot):
-        with contextlib.redirect_stdout(io.StringIO()) as output:
-            command, arguments = flags.parse(words)
-            result = {"train": beliefrl.train, "eval": beliefrl.evaluate}[command](**arguments)
-            print(json.dumps(dataclasses.asdict(result)))
-        return jobs.Outcome(output.getvalue(), None)
+@pytest.fixture
+def in_this_process(monkeypatch, no_xla):
+    def run_job(words, slot):
+        command, arguments = flags.parse(words)
+        result = {"train": beliefrl.train, "eval": beliefrl.evaluate}[command](**arguments)
+        return jobs.Outcome(json.dumps(dataclasses.asdict(result)), None)
 
-    monkeypatch.setattr(jobs, "run_job", in_this_process)
+    monkeypatch.setattr(jobs, "run_job", run_job)
+
+
+def test_a_grid_from_a_file_over_two_environments_with_a_baseline(capsys, in_this_process):
     Path("grid.toml").write_text(
         'agents = ["a3c"]\nenvs = ["odd_envs:Reports", "toy_envs:Toy"]\nbaselines = ["random"]\nseeds = 1\n'
         'info = ["time:sum"]\n[vary]\nhead-hidden = [[], [2, 2]]\nmemory = ["lstm", "gru"]'
@@ -171,3 +174,71 @@ def test_a_vary_that_is_no_table_is_refused():
     Path("a.toml").write_text("vary = 3")
     with pytest.raises(UsageError, match="vary must be a table"):
         beliefrl.compare(["a3c"], "toy_envs:Toy", config="a.toml")
+
+
+def test_pairing_takes_the_episodes_luck_out_of_the_interval_but_not_the_seeds():
+    random = np.random.default_rng(0)
+    luck = random.normal(0, 100, 400)
+    gain = random.normal(3, 2, 400)
+    difference, (low, high) = paired_difference([list(luck + gain)], [[*luck, 1e9]])
+    assert difference == pytest.approx(gain.mean())
+    assert (low, high) == pytest.approx((difference - 0.196, difference + 0.196), abs=0.04)
+    low, high = paired_difference([list(luck + level) for level in (-5, 3, 11)], [list(luck)])[1]
+    assert low < 0 < high
+
+
+def test_the_answer_names_the_best_arm_within_the_limits():
+    def arm(name, level, wear):
+        fields = {"name": name, "info": {"wear": wear}, "within_limits": wear <= 1}
+        return AgentSummary(name, [], [level], level, None, None, [], "Shop", **fields), [
+            [level - 1, level + 1]
+        ]
+
+    def said(*arms):
+        return answer(with_differences(*zip(*arms, strict=True), 0), 0, read_limits(["wear=1"]))
+
+    text = said(arm("rule", 5, 0), arm("bold", 9, 2), arm("careful", 7, 0.5))
+    assert "careful is the best within the limits, with a return of 7. That is 2 above rule" in text
+    assert "+2 to +2" in text and "wear (last) is 0.5" in text and "breaking a limit: bold" in text
+    assert "NO arm is within the limits" in said(arm("rule", 5, 3), arm("bold", 9, 2))
+    assert "rule is best, with a return of 5. The next, timid, is 4 below" in said(
+        arm("rule", 5, 0), arm("timid", 1, 0)
+    )
+
+
+def test_saved_runs_are_scored_on_one_environment_under_their_names(in_this_process):
+    for name, price in (("a", 2), ("b", 3)):
+        train("a3c", "simulators:Shop", name, steps=8, env_kwargs={"price": price}, **QUICK)
+    Path("b/result.json").unlink()
+    Path("arms.toml").write_text(
+        '[arms."<i>old"]\nruns = ["a"]\n[arms.today]\ncontroller = "simulators:orders_ten"'
+    )
+    options = {"env_kwargs": {"price": 50}, "final_episodes": 200, "at_most": "large:mean=0.1", "jobs": 1}
+    result = beliefrl.compare(runs=["b"], env="simulators:Shop", config="arms.toml", out="out", **options)
+    old, other, today = result.results
+    assert [arm.name for arm in result.results] == ["<i>old", "a3c", "today"] and other.unfinished == ["b"]
+    assert {arm.env for arm in result.results} == {'simulators:Shop {"price": 50}'}
+    assert today.return_iqm == pytest.approx(25, abs=6) and today.within_limits and old.within_limits is False
+    assert (
+        old.difference == pytest.approx(old.return_iqm - today.return_iqm) and old.difference_interval[1] < 0
+    )
+    page = Path(result.report).read_text()
+    assert (
+        page.index("today is the best within") < page.index("<table")
+        and "<i>" not in page
+        and "1 unfinished" in page
+    )
+
+
+def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_process):
+    arms = {"slow": {"lr": 0.0}, "other": {"agent": "reinforce"}}
+    options = {"env": "toy_envs:Toy", "seeds": 1, "steps": 8, "jobs": 1, **QUICK}
+    slow, other = beliefrl.compare(arms=arms, agent="a3c", out="out", **options).results
+    assert (slow.name, slow.agent, Run.open(slow.runs[0]).config.lr) == ("slow", "a3c", 0)
+    assert (other.agent, other.difference, other.difference_interval) == ("reinforce", 0, (0, 0))
+    figure = draw_curves([dataclasses.replace(arm, name=f"{arm.name} " * 90) for arm in (slow, other)])
+    figure.draw_without_rendering()
+    legend = figure.legends[0].get_window_extent()
+    assert figure.bbox.contains(*legend.min) and figure.bbox.contains(*legend.max)
+    only_rules = beliefrl.compare(baselines=["random"], env="toy_envs:Toy", out="rules")
+    assert "<img" not in Path(only_rules.report).read_text()

@@ -27,6 +27,8 @@ ALL_ON = {
     "gap_boost": 0.5,
     "explore_rare": True,
     "td_lambda": 0.5,
+    "support": 0.3,
+    "at_most": ["cost=1"],
 }
 
 

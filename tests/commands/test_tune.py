@@ -39,9 +39,9 @@ def started(monkeypatch):
         if config.seed == 1003 and command == "train":
             slot.stop.set()
             raise KeyboardInterrupt
-        rows = ["step,seconds,eval_return"]
+        rows = ["step,seconds,eval_return,eval_info/risk"]
         for step in range(1, 11):
-            rows.append(f"{step},{step},{-config.gamma}")
+            rows.append(f"{step},{step},{-config.gamma},{1 - config.gamma}")
             (path / "metrics.csv").write_text("\n".join([*rows, ""]))
             if is_hopeless():
                 return Outcome("", "Interrupted.")
@@ -161,3 +161,16 @@ def test_a_bad_space_is_refused(text, message):
     Path("a.toml").write_text(text)
     with pytest.raises(UsageError, match=message):
         beliefrl.tune("a3c", "toy_envs:Toy", config="a.toml")
+
+
+def test_the_best_trial_is_one_within_the_limits(started):
+    options = {
+        "trials": 8,
+        "seeds": 1,
+        "steps": 100,
+        "seed": 10,
+        "jobs": 1,
+        "space": {"gamma": [0.2, 0.5, 0.8]},
+    }
+    result = beliefrl.tune("a3c", "toy_envs:Toy", at_most="risk=0.6", **options)
+    assert result.settings == {"gamma": 0.5} and not result.trials["pruned"]

@@ -49,7 +49,8 @@ def test_a_file_of_several_episodes_is_split(capsys):
     assert outline() == [([0, 1, 2], [1, 2], True), ([2, 3, 4], [3, 4], False)]
     assert "0.npz: split" in capsys.readouterr().err
     save(truncated=[0, 1, 0, 0])
-    assert outline() == [([0, 1], [1], False), ([2, 3, 4], [3, 4], True)]
+    assert outline() == [([0, 1, 2], [1, 2], False), ([2, 3, 4], [3, 4], True)]
+    assert [each.has_last_observation for each in read_episodes("logs", SPEC)] == [False, True]
 
 
 @pytest.mark.parametrize(

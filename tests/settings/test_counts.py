@@ -64,7 +64,8 @@ def test_derived_counts(agent, flags, kind, episodes):
 @pytest.mark.parametrize(
     "given, episodes, expected",
     [
-        ({}, (103, True), {"sequence_length": 103, "burn_in": 0, "epsilon_end": 0.00971}),
+        ({}, (103, True), {"sequence_length": 103, "burn_in": 0, "epsilon_end": 0.02}),
+        ({"explore_rare": True}, (103, True), {"epsilon_end": 0.00971}),
         ({}, (11, True), {"sequence_length": 64, "epsilon_end": 0.02}),
         ({}, (900, True), {"sequence_length": 64, "lr": 3e-3}),
         ({}, (129, False, True), {"lr": 7e-4}),

@@ -172,3 +172,46 @@ class Thrust(Signal):
 
     def is_right(self, action):
         return True
+
+
+class Throttle(Signal):
+    """Pays for speed, which wears by its square. At a mean wear of 0.25, the best return is 0.5."""
+
+    def __init__(self, box=False):
+        super().__init__(4)
+        self.action_space = spaces.Box(0, 1, (1,)) if box else spaces.Discrete(5)
+        self.top, self.speed = 1 if box else 4, 0
+
+    def is_right(self, action):
+        self.speed = float(np.ravel(action)[0]) / self.top
+        return self.speed
+
+    def info(self):
+        return {"wear": self.speed**2, "time": self.time}
+
+
+def throttles(num_envs):
+    return gym.vector.SyncVectorEnv([Throttle] * num_envs)
+
+
+class Shop(gym.Env):
+    """Shows the day's demand only on the first of three days. Ordering it on the last earns 1."""
+
+    observation_space, action_space = spaces.Box(0, 99, (2,)), spaces.Discrete(31)
+
+    def __init__(self, price=1.0):
+        self.price = price
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day, self.demand = 0, int(self.np_random.choice([10, 30]))
+        return np.float32([self.demand, 0]), {}
+
+    def step(self, action):
+        self.day += 1
+        reward = self.price * (self.day == 3 and action == self.demand)
+        return np.float32([0, self.day]), reward, self.day == 3, False, {"large": float(action > 10)}
+
+
+def orders_ten(observation):
+    return 10

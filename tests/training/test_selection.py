@@ -13,7 +13,7 @@ from beliefrl.training.storage.rundir import Run
 
 
 @pytest.mark.parametrize(
-    "second_returns, rematch, winner, plays",
+    "second_returns, tiebreak, winner, plays",
     [
         ([10, 12], None, 2, 2),  # The last is the highest.
         ([1, 3], None, 1, 2),  # It lost by far.
@@ -21,7 +21,7 @@ from beliefrl.training.storage.rundir import Run
         ([8, 10], {1: 9, 2: 8}, 1, 4),
     ],
 )
-def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns, rematch, winner, plays):
+def test_a_narrow_loser_gets_a_tiebreak_on_new_episodes(tmp_path, second_returns, tiebreak, winner, plays):
     agent, played = agent_for("a3c"), []
     run = Run(tmp_path, config_for("a3c", eval_episodes=2, final_episodes=5), SPEC, True)
     (tmp_path / "checkpoints").mkdir()
@@ -30,7 +30,7 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
         played.append(seeds)
         steps = int(agent.steps)
         return Scores(
-            {1: [10, 10], 2: second_returns}[steps] if len(seeds) == 2 else [rematch[steps]], [1], 0
+            {1: [10, 10], 2: second_returns}[steps] if len(seeds) == 2 else [tiebreak[steps]], [1], 0
         )
 
     selection = Selection(run, agent, play, Budget(run.config, None, spent=0))
@@ -43,12 +43,12 @@ def test_a_narrow_loser_gets_a_rematch_on_new_episodes(tmp_path, second_returns,
     assert saved(tmp_path)["steps"] == 2 and len(played) == plays
     own_score = {1: 10, 2: sum(second_returns) / 2}[winner]
     assert checkpoints.read_record(run.checkpoint("best"))["eval_return"] == own_score
-    if rematch:
+    if tiebreak:
         assert played[2] == played[3] and len(played[2]) == 5
         assert not set(played[2]) & {*played[0], *played[1], *fresh_seeds(0, 5)}
 
 
-def test_an_interrupted_rematch_is_played_on_resuming(no_xla, monkeypatch):
+def test_an_interrupted_tiebreak_is_played_on_resuming(no_xla, monkeypatch):
     answers = itertools.chain([[10, 10], [8, 10], None, [9], [8]], itertools.repeat([0]))
 
     def play(self, seeds, cap=None):
@@ -65,7 +65,7 @@ def test_an_interrupted_rematch_is_played_on_resuming(no_xla, monkeypatch):
 
 
 @pytest.mark.parametrize("last, winner", [([10, 29, 7, 30], 2), ([7, 27, 7, 27.5], 1)])
-def test_with_no_budget_for_a_rematch_the_last_weights_win_unless_they_lost_clearly(tmp_path, last, winner):
+def test_with_no_budget_for_a_tiebreak_the_last_weights_win_unless_they_lost_clearly(tmp_path, last, winner):
     agent, played = agent_for("a3c"), []
     run = Run(tmp_path, config_for("a3c", steps=2, eval_episodes=4, eval_share=4.0), SPEC, True)
     (tmp_path / "checkpoints").mkdir()

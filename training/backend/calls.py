@@ -5,6 +5,7 @@ what acting itself takes. This is the only file that uses TensorFlow's private m
 """
 
 import contextlib
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ try:
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.eager.executor import new_executor
-    from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.framework.ops import EagerTensor, _gradient_registry
 except ImportError:  # They have moved. The public call gives the same results, more slowly.
     quick_execute = None
 
@@ -124,6 +125,28 @@ class SnapshotCall(FixedCall):
 
     def refresh(self, parameters: tf.Tensor | None = None) -> None:
         self._copy_all()
+
+
+@contextlib.contextmanager
+def forgetting_graphs() -> Iterator[None]:
+    """Around a run. TensorFlow would keep each graph with a custom gradient for ever, and its variables."""
+    registry = _gradient_registry._registry if quick_execute else {}
+    before = set(registry)
+    try:
+        yield
+    finally:
+        for name in registry.keys() - before:
+            if name.startswith("CustomGradient-") and _is_ours(registry[name]["type"]):
+                del registry[name]
+
+
+def _is_ours(gradient: Any) -> bool:
+    """A callback may have traced the user's own meanwhile."""
+    functions = [gradient]
+    for function in functions:
+        inner = inspect.getclosurevars(function).nonlocals.values()
+        functions += [each for each in inner if inspect.isfunction(each) and each not in functions]
+    return any(function.__module__.startswith("beliefrl.") for function in functions)
 
 
 class Background:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from ...agents import Agent
 from ...agents.training_ops import anneal
 from ...envs.logs.episodes import Episode
+from ...errors import UsageError
 from ...networks.tensors import nest_map, repeat
 from ...settings import Config
 from .latest import Learn
@@ -28,7 +29,9 @@ def _rows(episode: Episode) -> Row:
     last = time == time[-2]
     actions, rewards = (np.concatenate([x, np.zeros_like(x[:1])]) for x in (episode.actions, episode.rewards))
     ending = (last & episode.terminated, last & (not episode.terminated))
-    return Row(episode.observations, time == 0, episode.masks, actions, rewards, *ending, time < time[-1])
+    # A step that was cut off needs the observation after it, to bootstrap from.
+    valid = (time < time[-1]) & (~last | episode.terminated | episode.has_last_observation)
+    return Row(episode.observations, time == 0, episode.masks, actions, rewards, *ending, valid)
 
 
 class Demonstrations(Replay):
@@ -42,6 +45,11 @@ class Demonstrations(Replay):
         longest = max(len(episode.rewards) for episode in episodes)
         burn_in = length if agent.state_sizes and longest > length else 0
         self._rows = nest_map(lambda *pieces: np.concatenate(pieces)[:, None], *map(_rows, episodes))
+        if not self._rows.valid.any():
+            raise UsageError(
+                "Each logged episode is one step that is cut off, with no observation after it. "
+                "Check --columns episode=, or mark the steps that end an episode as terminated."
+            )
         # Rows that are not valid follow the last episode, so that its steps have windows too.
         padding = burn_in + 3 * length + (config.n_step or 1) + config.frame_stack + 1
         size = length * math.ceil((len(self._rows.first) + padding) / length)
@@ -55,10 +63,12 @@ class Demonstrations(Replay):
             stored_state=False,
             replay="uniform",
             replay_size=size,
+            at_most=(),
             batch_size=max(config.batch_size or 0, _BATCH_SIZE),
         )
         super().__init__(agent, own, columns=1)
         self._fill(nest_map(lambda rows: rows[:, 0], self._rows), size)
+        self.batch_steps = self._batch_windows * length
         self.summary = (
             f"{len(episodes):,} episodes, of mean return {np.mean([e.rewards.sum() for e in episodes]):.4g}"
         )
@@ -93,4 +103,17 @@ class Demonstrations(Replay):
             learn(data, imitation=weight, **options)
 
         self.windows.refresh(1.0)  # Only the first call finds any.
+        repeat(updates, once)
+
+    def practise(self, updates: tf.Tensor, learn: Learn, imitates: bool) -> None:
+        """Offline, the steps that are trained on are the run's steps."""
+
+        def once() -> None:
+            data, options = self.read(self.draw())
+            learn(data, **options, **({"imitation": 1.0} if imitates else {}))
+            own = data.valid if options["trained_steps"] is None else data.valid & options["trained_steps"]
+            sequence = slice(self._layout.burn_in, self._layout.burn_in + self._layout.length)
+            self._agent.steps.assign_add(tf.math.count_nonzero(own[sequence]))
+
+        self.windows.refresh(1.0)
         repeat(updates, once)

@@ -16,18 +16,18 @@ from .rows import Row
 class WholeEpisodes(Experience):
     """Learns whenever as many episodes have ended as there are environments. None may outlast `cap` steps."""
 
-    def __init__(self, agent: Agent, columns: int, t_max: int, cap: int) -> None:
+    def __init__(self, agent: Agent, columns: int, t_max: int, cap: int, limits: int = 0) -> None:
         self._columns, self._cap = columns, cap
         # An ended episode waits at most until every environment has ended another.
         rows = 2 * (cap + t_max + 1)
-        needed = size_in_bytes(Row.spec(agent.spec), rows * columns)
+        needed = size_in_bytes(Row.spec(agent.spec, limits), rows * columns)
         require_memory(
             needed,
             f"{columns} episodes of {cap:,} steps",
             "Lower --episode-cap or --n-envs.",
             on_gpu=agent.is_on_gpu,
         )
-        self._steps = Ring(Row.spec(agent.spec), rows, columns)
+        self._steps = Ring(Row.spec(agent.spec, limits), rows, columns)
         self.rings = {"steps": self._steps}
         # A queue of the places (row * columns + column) where episodes ended; the last entry is a dump.
         self._room = columns * (t_max + 1)

@@ -57,7 +57,8 @@ class Replay(Experience):
                 f"--replay-size must be at least {least * columns:,} to hold windows of {layout.span} steps "
                 f"from {columns} environments."
             )
-        self.bytes = size_in_bytes(Row.spec(agent.spec), rows * columns)
+        row = Row.spec(agent.spec, len(config.at_most))
+        self.bytes = size_in_bytes(row, rows * columns)
         self.bytes += size_in_bytes(memory, rows // layout.stride * columns)
         require_memory(
             self.bytes,
@@ -65,7 +66,7 @@ class Replay(Experience):
             "Lower --replay-size.",
             on_gpu=agent.is_on_gpu,
         )
-        self._steps = Ring(Row.spec(agent.spec), rows, columns)
+        self._steps = Ring(row, rows, columns)
         self._memories = Ring(memory, rows // layout.stride, columns) if memory else None
         self.rings = {"steps": self._steps} | ({"memories": self._memories} if self._memories else {})
         self.windows: Windows = (

@@ -19,33 +19,33 @@ class Row(NamedTuple):
     terminated: Any
     truncated: Any
     valid: Any
+    costs: Any = ()
 
     @classmethod
-    def spec(cls, spec: EnvSpec) -> "Row":
+    def spec(cls, spec: EnvSpec, limits: int = 0) -> "Row":
         flag = tf.TensorSpec([], tf.bool)
         observation = tuple(tf.TensorSpec(part.shape, part.dtype) for part in spec.parts)
         mask = tf.TensorSpec([spec.action.mask_size], tf.bool)
         action = tf.TensorSpec([spec.action.width], spec.action.dtype)
-        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag)
+        costs = (tf.TensorSpec([limits]),) if limits else ()
+        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag, costs)
 
     @classmethod
     def of(cls, data: Transitions) -> "Row":
         observation, first, mask = tf.nest.map_structure(
             lambda x: x[:-1], (data.observations, data.first, data.masks)
         )
-        return cls(
-            observation, first, mask, data.actions, data.rewards, data.terminated, data.truncated, data.valid
-        )
+        outcome = (data.rewards, data.terminated, data.truncated, data.valid, data.costs)
+        return cls(observation, first, mask, data.actions, *outcome)
 
     def flags(self) -> "Row":
         """Without what is large."""
-        return self._replace(observation=(), mask=self.first, action=self.first)
+        return self._replace(observation=(), mask=self.first, action=self.first, costs=())
 
     def transitions(self) -> Transitions:
         """Of `[T + 1, B]` consecutive rows."""
         steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated, self.valid))
         action, reward, terminated, truncated, valid = steps
         valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off here.
-        return Transitions(
-            self.observation, self.first, action, reward, terminated, truncated, valid, self.mask
-        )
+        outcome, costs = (reward, terminated, truncated, valid), tuple(x[:-1] for x in self.costs)
+        return Transitions(self.observation, self.first, action, *outcome, self.mask, costs=costs)

@@ -20,7 +20,7 @@ from .. import assemble
 from ..backend.device import Compiler
 from ..collect import CompiledCollector
 from ..learner import Learner, steps_of
-from ..transitions import Session, Transitions
+from ..transitions import Session
 from .actor_learner import ActorLearner, merge, snapshot
 from .local import Trainer
 from .ray_actor import RemoteWorker
@@ -187,9 +187,10 @@ class _ReplayTrainer(_RayTrainer):
             return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays, axis), *pieces)
 
         belief = joined([session.transitions.belief for session in sessions], 0)
-        rows = joined([(session.transitions[:-1], session.memories) for session in sessions], 1)
+        steps = joined([session.transitions._replace(belief=()) for session in sessions], 1)
+        memories = joined([session.memories for session in sessions], 1)
         info = tf.nest.map_structure(lambda *sums: sum(sums), *(session.info for session in sessions))
-        return steps_of(self._learn(Session(Transitions._make([*rows[0], belief]), rows[1], info)))
+        return steps_of(self._learn(Session(steps._replace(belief=belief), memories, info)))
 
 
 def make_ray_trainer(agent: Agent, config: Config, source: EnvSource, compiler: Compiler) -> Trainer:

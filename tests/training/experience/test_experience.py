@@ -63,7 +63,9 @@ def test_windows_are_whole_and_never_cross_the_write_head(
         starts = rows[0]
         assert np.all(np.diff(rows, axis=0) == 1) and np.all(columns == columns[0]) and len(rows) == span + 1
         oldest = written - 24 + context if written > 24 else 0
-        assert set(starts) == {row for row in range(oldest, written - span) if row % replay._layout.stride == 0}
+        assert set(starts) == {
+            row for row in range(oldest, written - span) if row % replay._layout.stride == 0
+        }
         np.testing.assert_array_equal(data.rewards, rows[:-1])
         np.testing.assert_array_equal(data.belief.memory[0][:, 0], starts)
         inside = starts % 5 > 0

@@ -157,3 +157,11 @@ def test_actors_are_told_the_progress_and_share_the_restarts(cluster):
     with pytest.raises(ConnectionError, match="All 40 --restarts"):
         train("a3c", "simulators:Flaky", steps=1000, restarts=40, **options)
     assert 200 < saved("run")["steps"] < 300  # Six steps for each.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["a3c", "dqn"])
+def test_a_limit_holds_on_ray(agent, cluster):
+    options = {"ray": cluster, "workers": 2, "n_envs": 8, "t_max": 8, "hidden": [16], "eval_episodes": 16}
+    result = train(agent, "simulators:Throttle", steps=30_000, at_most="wear:mean=0.3", **options)
+    assert result.within_limits and result.return_mean > 0.42

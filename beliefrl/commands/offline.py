@@ -1,0 +1,112 @@
+"""Starting and resuming runs that learn from logs alone."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents import Agent
+from ..envs.logs.episodes import Episode
+from ..envs.source import EnvSource
+from ..reports.curves import draw_learning_curve
+from ..results import TrainResult
+from ..settings import Config
+from ..system.console import command, notice, say
+from ..system.files import write_json
+from ..system.seeding import seed_global_generators
+from ..training import assemble
+from ..training.backend.device import Compiler, choose_device
+from ..training.evaluation import Evaluator, fresh_seeds, step_cap
+from ..training.loop import Callback
+from ..training.offline.loop import OfflineLoop
+from ..training.offline.verdict import verdict
+from ..training.players import AgentPlayer
+from ..training.storage.rundir import Run
+from ..training.warm_start import take_over
+from .run_env import evaluation_source
+from .summary import offline_summary
+from .train import check_steps_left, say_score
+
+
+def train_offline(
+    run: Run,
+    source: EnvSource | None,
+    logs: Sequence[Episode],
+    *,
+    is_new: bool,
+    callback: Callback | None,
+    quiet: bool,
+) -> TrainResult:
+    config = run.config
+    with tf.device(choose_device(config.device)):
+        evaluated = source and evaluation_source(config, source)
+        agent = assemble.make_seeded_agent(config, run.spec)
+        if is_new and config.init:
+            take_over(agent, Run.open(config.init).checkpoint("best"))
+        loop = OfflineLoop(run, agent, logs, callback)
+        if is_new:
+            loop.create()
+        with run.locked():
+            if not is_new:
+                check_steps_left(run, Run.open(run.path).config)
+                loop.restore()
+                run.save_config()
+            (run.path / "result.json").unlink(missing_ok=True)
+            if not quiet:
+                say(offline_summary(run, agent, logs, len(loop.held_out.episodes)))
+            loop.run(progress=not quiet)
+            result = TrainResult(
+                run=str(run.path),
+                agent=config.agent,
+                env=config.env,
+                seed=config.seed,
+                device=loop.compiler.device.device_type.lower(),
+                steps=loop.steps,
+                updates=int(agent.training_ops.updates.numpy()),
+                train_seconds=loop.train_seconds,
+                compile_seconds=loop.compiler.seconds,
+                steps_per_second=loop.steps / loop.train_seconds,
+                **_score(agent, loop.compiler, config, evaluated),
+                **verdict(agent, logs, loop.held_out, loop.imitates),
+            )
+            draw_learning_curve(run)
+            write_json(run.path / "result.json", dataclasses.asdict(result))
+    if not quiet:
+        _say_result(result)
+    for note in result.notes:
+        notice(note)
+    return result
+
+
+def _score(agent: Agent, compiler: Compiler, config: Config, source: EnvSource | None) -> dict[str, Any]:
+    if source is None:
+        return {"return_mean": None, "return_std": None}
+    pool = assemble.open_evaluation_pool(config, source, compiler, config.final_episodes)
+    evaluator = Evaluator(
+        AgentPlayer(agent, compiler, pool.size), pool, step_cap(config, source.time_limit), config.info
+    )
+    seed_global_generators(0)
+    scores = evaluator.play(fresh_seeds(0, config.final_episodes))
+    scores.mention_gaps(config.info)
+    return {
+        "return_mean": float(np.mean(scores.returns)),
+        "return_std": float(np.std(scores.returns)),
+        "returns": scores.returns,
+        "simulator_steps": sum(scores.lengths),
+        "info": scores.info_means(),
+    }
+
+
+def _say_result(result: TrainResult) -> None:
+    say(f"The logged episodes have a mean return of {result.logged_return:.4g}.")
+    if result.agreement is not None:
+        say(f"On {result.agreement:.0%} of the held-out steps, the policy acts as the log did.")
+    if result.estimate_interval:
+        low, high = result.estimate_interval
+        say(f"Its estimated return is {result.estimated_return:.4g} (interval {low:.4g} to {high:.4g}).")
+    if result.returns:
+        say_score(result)
+    say(f"Export it with: {command('export', Path(result.run), '--out', f'{result.run}-model')}")

@@ -1,0 +1,1 @@
+"""Learning from logs alone, and judging the result by the episodes that were held out."""

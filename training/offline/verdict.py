@@ -1,0 +1,67 @@
+"""What the logs can say about a policy that was learned from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...agents import Agent
+from ...agents.parts.logged_support import LoggedSupport
+from ...envs.logs.episodes import Episode
+from .estimate import Estimate, NoEstimateError, estimate_return
+from .held_out import FEWEST_EPISODES, HeldOut, Judged
+
+_FEW_ALTERNATIVES = 0.15  # A model of one fixed rule still hesitates on some steps.
+_POOR_COPY = 0.8
+
+
+def held_out_metrics(judged: Judged, agent: Agent) -> dict[str, float]:
+    columns = {"agreement": judged.agrees}
+    if agent.parts_of(LoggedSupport):
+        columns |= {"alternatives": judged.has_alternatives, "behaviour_loss": -judged.log_likelihood}
+    columns |= {"value": judged.value} if agent.has_values else {}
+    return {f"held_out/{name}": float(np.mean(values)) for name, values in columns.items()}
+
+
+def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: bool) -> dict[str, Any]:
+    """Fields of the run's result."""
+    logged = float(np.mean([episode.rewards.sum(dtype=np.float64) for episode in logs]))
+    if not held_out.episodes:
+        return {
+            "logged_return": logged,
+            "notes": ["The logs are too short to judge the policy or to estimate its return."],
+        }
+    judged, notes, estimate = held_out.judge(), [], None
+    agreement = float(np.mean(judged.agrees))
+    if imitates:
+        notes.append("This agent only copies the logs. To improve on them, use drqn, dqn, sac-lstm or sac.")
+    elif not agent.parts_of(LoggedSupport):
+        notes.append("Without --support, nothing keeps the policy from actions that the logs never tried.")
+    elif np.mean(judged.has_alternatives) < _FEW_ALTERNATIVES:
+        notes.append(
+            "The logs show no alternatives: after the same history they take the same action. So the policy "
+            "copies that rule, and nothing better can be known from them. To improve on it, log other "
+            "actions too."
+        )
+        if agreement < _POOR_COPY:
+            notes.append(f"It agrees with that rule on only {agreement:.0%} of the held-out steps.")
+    try:
+        if not agent.deterministic_by_default:
+            raise NoEstimateError("that needs a policy that does not sample its actions")
+        estimate = estimate_return(held_out.episodes if len(logs) >= FEWEST_EPISODES else [], judged)
+        notes.append(_against_the_logs(estimate, logged))
+    except NoEstimateError as reason:
+        notes.append(
+            f"The run cannot estimate the policy's return: {reason}. Try it out before you rely on it."
+        )
+    figures = {"estimated_return": estimate.mean, "estimate_interval": estimate.interval} if estimate else {}
+    return {"logged_return": logged, "agreement": agreement, "notes": notes, **figures}
+
+
+def _against_the_logs(estimate: Estimate, logged: float) -> str:
+    low, high = estimate.interval
+    if low > logged:
+        return "By the estimate, the policy is better than the logged episodes were on average."
+    if high < logged:
+        return "By the estimate, the policy is worse than what was logged. Keep the present rule."
+    return "The logs do not show that the policy is better than what was logged."
