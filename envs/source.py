@@ -160,7 +160,7 @@ class EnvSource(contextlib.ExitStack):
         self, subprocesses: bool, info: InfoFilter | None = None
     ) -> Iterator[GymPool | VectorPool]:
         """A pool that gives its environment back, as the spare."""
-        if subprocesses and self.restarts.allowed and not self.is_vector:  # It is expected to die.
+        if subprocesses and not self.is_vector and self.compiled is None:  # It may kill its process.
             self.release_spares()
             with contextlib.closing(
                 SubprocessPool(self.recipe.make, self.spec, 1, None, info, self.restarts)

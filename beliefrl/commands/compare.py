@@ -72,7 +72,7 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
     runs = {path: Run.open(path) for path in planned if path not in failures} | {
         run.path: run for run in existing
     }
-    judged = {path: run.config for path, run in runs.items()} | judged
+    judged = _under_common_limits({path: run.config for path, run in runs.items()} | judged, grid)
     _add_existing(arms, runs, judged, grid)
     firsts = [(arm, runs[path]) for arm in arms for path in [path for path in arm.paths if path in runs][:1]]
     for arm, run in reversed(firsts):
@@ -180,6 +180,18 @@ def _judged_in(run: Run, grid: Grid, existing: Sequence[Run]) -> Config:
     for name in ("info", "at_most"):
         alike[name] = next(filter(None, (getattr(each.config, name) for each in existing)), ())
     return dataclasses.replace(config, **alike | given)
+
+
+def _under_common_limits(judged: Mapping[Path, Config], grid: Grid) -> dict[Path, Config]:
+    """An arm without limits is held to those of its rivals, or it could not be called within them."""
+    limits = {
+        env_label(config): config.at_most for config in reversed(list(judged.values())) if config.at_most
+    }
+    common = {}
+    for path, config in judged.items():
+        at_most = grid.shared.get("at_most") or config.at_most or limits.get(env_label(config), ())
+        common[path] = dataclasses.replace(config, at_most=at_most, info=with_limited(config.info, at_most))
+    return common
 
 
 def _add_existing(

@@ -33,7 +33,8 @@ def run_words(run: Run, config: Config, episodes: int) -> list[str]:
 
 def _checksum(words: Sequence[str]) -> str:
     """It also covers the weights, since a run may have been trained further."""
-    weights = b"" if words[1].startswith("--") else Run.open(words[1]).checkpoint("best").read_bytes()
+    checkpoint = None if words[1].startswith("--") else Run.open(words[1]).checkpoint("best")
+    weights = checkpoint.read_bytes() if checkpoint and checkpoint.exists() else b""
     return f"{zlib.crc32(repr(list(words)).encode() + weights):08x}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..limits import Limit
+from ..limits import Limit, are_met
 from ..results import AgentSummary
 from .statistics import interquartile_mean, label_of
 
@@ -56,7 +56,7 @@ def answer(summaries: Sequence[AgentSummary], reference: int, limits: Sequence[L
     ranked = sorted((each for each in summaries if each.returns), key=lambda each: -(each.return_iqm or 0))
     if not ranked:
         return f"On {summaries[0].env}, no arm has a score."
-    allowed = [each for each in ranked if each.within_limits is not False]
+    allowed = [each for each in ranked if each.within_limits or (each.within_limits is None and not limits)]
     best, base = (allowed or ranked)[0], summaries[reference]
     role = "is best" if len(ranked) > 1 else "is the only arm with a score"
     if len(allowed) < len(ranked):
@@ -70,6 +70,8 @@ def answer(summaries: Sequence[AgentSummary], reference: int, limits: Sequence[L
         verdict = "within" if best.within_limits else "NOT within"
         figures = "; ".join(limit.report(best.info) for limit in limits)
         sentences.append(f"{label_of(best)} is {verdict} the limits: {figures}.")
+        if not best.within_limits and are_met(limits, best.info):
+            sentences.append("That is the mean of its runs, of which at least one breaks a limit.")
     if allowed and (richer := ranked[: ranked.index(best)]):
         sentences.append(f"Earning more, but breaking a limit: {', '.join(map(label_of, richer))}.")
     if best.unfinished:

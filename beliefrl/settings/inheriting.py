@@ -40,6 +40,8 @@ def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     settings = {name: getattr(parent, name) for name in (*_FIXED, *_KEPT) if name not in given}
     if given.get("offline"):
         settings.pop("at_most", None)
+    if given.get("demos") and parent.columns:
+        settings["columns"] = given.get("columns", parent.columns)
     if parent.support:  # Its values of other actions were never trained.
         settings["support"] = given.get("support", parent.support)
     if not given.get("env"):

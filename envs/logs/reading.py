@@ -1,5 +1,6 @@
 """Finding and reading demonstrations: tables, the trajectories of `eval --record`, or a Minari dataset."""
 
+import glob
 import importlib.util
 import zipfile
 import zlib
@@ -52,7 +53,7 @@ def read_logs(
 
 def _holds_tables(path: Path) -> bool:
     if path.is_file():
-        return path.suffix.lower() in (*_TABLES, ".txt", ".gz")
+        return path.suffix.lower() in (*_TABLES, ".txt")
     suffixes = {file.suffix.lower() for file in _visible_files(path)}
     return bool(suffixes & set(_TABLES)) and ".npz" not in suffixes and not _minari_data(path)
 
@@ -80,10 +81,12 @@ def _read_arrays(source: str, path: Path, spec: EnvSpec) -> list[Episode]:
 
 
 def _visible_files(folder: Path) -> list[Path]:
-    def is_hidden(file: Path) -> bool:
-        return any(name.startswith((".", "__MACOSX")) for name in file.relative_to(folder).parts)
-
-    return [file for file in sorted(folder.rglob("*")) if file.is_file() and not is_hidden(file)]
+    """Links are followed, but a file counts once."""
+    found: dict[Path, Path] = {}
+    for name in sorted(glob.glob("**", root_dir=folder, recursive=True)):
+        if (file := folder / name).is_file() and "__MACOSX" not in file.parts:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
 
 
 def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:

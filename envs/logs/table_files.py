@@ -1,6 +1,8 @@
 """The cells of CSV and Parquet files, as DuckDB reads them. An error names its file, column and row."""
 
+import csv
 import glob
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +13,10 @@ import numpy as np
 from ...errors import UsageError, suggest
 from ..spaces.table_codec import folded
 
-_ROWS_ABOVE_A_HEADER = 50
+_LINES_ABOVE_A_HEADER = 50
 _MOST_CATEGORIES = 1024
 _FLAGS = {"true": 1, "yes": 1, "1": 1, "1.0": 1, "1,0": 1, "false": 0, "no": 0, "0": 0, "0.0": 0, "0,0": 0}
-_NO_VALUE = "('', 'nan', 'n/a', '#n/a', 'null')"
+_NO_VALUE = "('', '-', 'na', 'nan', 'n/a', '#n/a', 'null')"
 
 
 class Categories(NamedTuple):
@@ -26,17 +28,22 @@ class Table:
     """The rows of all `files` that are not empty, with the columns `needed`, and any `optional` ones."""
 
     def __init__(self, files: Sequence[Path], needed: Sequence[str], optional: Sequence[str]) -> None:
-        self._files, self._database = files, duckdb.connect(config={"temp_directory": ""})
+        self._files, self._database = (
+            files,
+            duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False}),
+        )
         names = list(dict.fromkeys([*needed, *optional]))
         self._keys = {name: f"c{number}" for number, name in enumerate(names)}
         self._run(
             f"create table steps (file int, line bigint, {' varchar, '.join(self._keys.values())} varchar)"
         )
+        self._run("set TimeZone = 'UTC'")
+        self._doubtful_marks: set[str] = set()  # Those that may stand between thousands in such files.
         found = []
         for number, file in enumerate(files):
             try:
                 found.append(self._append(number, file, needed))
-            except duckdb.Error as error:
+            except (duckdb.Error, UnicodeDecodeError, csv.Error, OSError) as error:
                 cause = str(error).split("Possible fixes")[0].split("Possible Solution")[0].strip()
                 advice = " Save it as UTF-8." if "unicode" in cause.lower() or "utf" in cause.lower() else ""
                 raise UsageError(
@@ -53,27 +60,47 @@ class Table:
     def _run(self, query: str, *parameters: Any) -> Any:
         return self._database.execute(query, parameters)
 
-    def _fetch(self, expression: str) -> np.ndarray:
-        return self._run(f"select {expression} as found from steps order by rowid").fetchnumpy()["found"]
+    def _fetch(self, expression: str, *parameters: Any) -> np.ndarray:
+        return self._run(f"select {expression} as found from steps order by rowid", *parameters).fetchnumpy()[
+            "found"
+        ]
+
+    def _load(self, file: Path, needed: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Into the table `raw`. Gives the header, and what its columns are called there."""
+        path = glob.escape(str(file.resolve()))
+        if file.suffix.lower() in (".parquet", ".pq"):
+            self._run("create or replace table raw as from read_parquet(?)", path)
+            header = [column[0] for column in self._run("from raw limit 0").description]
+            return header, ['"' + name.replace('"', '""') + '"' for name in header]
+        header, delimiter, lines = _find_header(file, needed)
+        self._doubtful_marks.add("." if delimiter == ";" else ",")
+        columns = [
+            f"cell{place}" for place in range(len(header) + 1)
+        ]  # One more shows a row that is too long.
+        self._run(
+            "create or replace table raw as from read_csv(?, delim=?, skip=?, columns=?, auto_detect=false, "
+            """header=false, quote='"', escape='"', null_padding=true, strict_mode=false, parallel=false)""",
+            *(path, delimiter, lines, dict.fromkeys(columns, "varchar")),
+        )
+        if found := self._run(
+            f"select rowid + 1 from raw where trim({columns[-1]}) != '' limit 1"
+        ).fetchone():
+            raise UsageError(
+                f"{file}, row {found[0]:,} below the header: it has more cells than the header. A cell that "
+                f"holds a {delimiter!r} needs quotes around it."
+            )
+        return header, columns
 
     def _append(self, number: int, file: Path, needed: Sequence[str]) -> set[str]:
-        is_parquet = file.suffix.lower() in (".parquet", ".pq")
-        # All as text, and with no header: a title may be padded to look like one.
-        reader = (
-            "read_parquet(?)" if is_parquet else "read_csv(?, header=false, all_varchar=true, comment='')"
-        )
-        self._run(f"create or replace table raw as select * from {reader}", glob.escape(str(file.resolve())))
-        top = self._run(f"select * from raw limit {_ROWS_ABOVE_A_HEADER}")
-        columns = [column[0] for column in top.description]
-        header_row, header = (-1, columns) if is_parquet else _find_header(top.fetchall(), needed)
+        header, columns = self._load(file, needed)
         places = _places(header, list(self._keys), needed, file)
-        quoted = {name: '"' + columns[place].replace('"', '""') + '"' for name, place in places.items()}
-        cells = [
-            f"nullif(trim({quoted[name]}::varchar), '')" if name in quoted else "null" for name in self._keys
-        ]
+        cells = ", ".join(
+            f"nullif(trim({columns[places[name]]}::varchar), '')" if name in places else "null"
+            for name in self._keys
+        )
         self._run(
-            f"insert into steps select {number}, rowid - ({header_row}), {', '.join(cells)} from raw "
-            f"where rowid > {header_row} and coalesce({', '.join(cells)}) is not null order by rowid"
+            f"insert into steps select {number}, rowid + 1, {cells} from raw "
+            f"where coalesce({cells}) is not null order by rowid"
         )
         return set(places)
 
@@ -101,29 +128,29 @@ class Table:
         return self._fetch(f"coalesce(try_cast(replace({self._keys[name]}, ',', '.') as double), 'nan')")
 
     def is_text(self, name: str) -> bool:
-        """A few words among numbers are more likely mistakes than categories."""
-        return bool(np.isnan(self._parsed(name)[~self.missing(name)]).mean() > 0.5)
+        """A few words among numbers are more likely mistakes than categories, as are numbers with units."""
+        like_numbers = self._matches(name, r"[-+$€£]* ?[.,]?\d[\d.,' ]*(e[-+]?\d+)?( ?[%$€£]| [^\d ]{1,4})?")
+        return bool(like_numbers[~self.missing(name)].mean() < 0.5)
+
+    def _matches(self, name: str, pattern: str) -> np.ndarray:
+        return self._fetch(f"coalesce(regexp_full_match({self._keys[name]}, ?, 'i'), false)", pattern)
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where a value is missing. The decimal mark may be a comma."""
-        values, key = self._parsed(name), self._keys[name]
+        values = self._parsed(name)
         is_bad = ~(np.abs(values) < 1e38) & ~self.missing(name)
         self.refuse(name, is_bad, "is not a finite number; leave out units and marks between thousands")
-        commas = self._fetch(f"coalesce(contains({key}, ','), false)")
-        if commas.any() and not commas.all():
-            like_thousands = self._fetch(
-                f"coalesce(regexp_full_match({key}, '-?[1-9]\\d{{0,2}},\\d{{3}}(\\.\\d*)?'), false)"
-            )
-            if (like_thousands == commas).all():
-                self.refuse(
-                    name, commas, "may have a decimal comma or a mark between thousands; leave such marks out"
-                )
+        for mark in sorted(self._doubtful_marks):
+            marked = self._matches(name, f".*[{mark}].*")
+            if marked.any() and (marked == self._matches(name, rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}")).all():
+                self.refuse(name, marked, "may have a mark between thousands, which must be left out")
         return values
 
     def times(self, name: str) -> np.ndarray:
-        """Seconds."""
-        values = self._fetch(f"coalesce(epoch(try_cast({self._keys[name]} as timestamp)), 'nan')")
-        self.refuse(name, np.isnan(values), "is neither a number nor a date such as 2024-05-31 14:00")
+        """Seconds. Only with the year in front is it sure which number is which."""
+        values = self._fetch(f"coalesce(epoch(try_cast({self._keys[name]} as timestamptz)), 'nan')")
+        is_bad = np.isnan(values) | ~self._matches(name, r"\d{4}[-/].*")
+        self.refuse(name, is_bad, "is neither a number nor a date such as 2024-05-31 14:00")
         return values
 
     def identities(self, name: str) -> np.ndarray:
@@ -163,11 +190,20 @@ class Table:
         self._database.close()
 
 
-def _find_header(rows: list[tuple[Any, ...]], needed: Sequence[str]) -> tuple[int, list[str]]:
-    """The first of the rows that has most of the names."""
-    cells = [[cell or "" for cell in row] for row in rows] or [[]]
-    matches = [len({folded(cell) for cell in row} & set(map(folded, needed))) for row in cells]
-    return matches.index(max(matches)), cells[matches.index(max(matches))]
+def _find_header(file: Path, needed: Sequence[str]) -> tuple[list[str], str, int]:
+    """The row that has most of the names, the delimiter that parts them, and the lines up to its end.
+
+    DuckDB's own guess takes a padded title for the header, and one uneven row for the end of a title.
+    """
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        lines = list(itertools.islice(text, _LINES_ABOVE_A_HEADER))
+    candidates = [
+        (next(csv.reader([line], delimiter=delimiter), []), delimiter, number)
+        for number, line in enumerate(lines or [""], 1)
+        for delimiter in ",;\t|"
+    ]
+    wanted = set(map(folded, needed))
+    return max(candidates, key=lambda found: (len(wanted & set(map(folded, found[0]))), len(found[0])))
 
 
 def _places(header: list[str], names: list[str], needed: Sequence[str], file: Path) -> Mapping[str, int]:
@@ -181,8 +217,7 @@ def _places(header: list[str], names: list[str], needed: Sequence[str], file: Pa
             places[name] = alike[0]
         elif name in needed:
             raise UsageError(
-                f"{file} has no column {name!r}.{suggest(name, header)} Its first full row has: "
-                f"{', '.join(filter(None, header[:40])) or 'nothing'}. Say what each is with --columns "
-                "ROLE=NAME. If that is not its header, some rows have more or fewer cells than others."
+                f"{file} has no column {name!r}.{suggest(name, header)} Its header seems to be: "
+                f"{', '.join(filter(None, header[:40])) or 'empty'}. Name them with --columns ROLE=NAME."
             )
     return places

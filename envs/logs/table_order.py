@@ -52,7 +52,7 @@ def _by_steps(table: Table, name: str, keys: list[np.ndarray]) -> tuple[np.ndarr
     are_dates = table.is_text(name)
     times = table.times(name) if are_dates else table.numbers(name)
     # An episode may go on in another file, unless files repeat each other's steps.
-    for episode in (keys, [table.file, *keys]):
+    for episode in (keys or [table.file], [table.file, *keys]):
         rows, is_last = _sorted(episode, times)
         strides = np.append(np.diff(times[rows]), 0)
         if not (is_repeated := (strides == 0) & ~is_last).any():

@@ -38,6 +38,8 @@ def read_table(
             table.require(name)
         order = find_order(table, roles)
         spec = spec or _spec_of(table, roles, actions)
+        for role in ("observation", "action") if spec.table else ():
+            roles[role] = _in_order_of(getattr(spec.table, role), roles[role])
         if spec.table and spec.table.gives_spaces:
             parts, taken = _in_own_spaces(table, roles, spec)
         else:
@@ -47,6 +49,14 @@ def read_table(
             spec = dataclasses.replace(spec, table=spec.table or names)
         rewards = table.numbers(roles["reward"][0]).astype(np.float32)
     return _episodes(order, parts, taken, rewards, spec), spec
+
+
+def _in_order_of(known: Sequence[str], names: list[str]) -> list[str]:
+    """If they are the same columns."""
+    by_name = {folded(name): name for name in names}
+    return (
+        [by_name[folded(name)] for name in known] if sorted(by_name) == sorted(map(folded, known)) else names
+    )
 
 
 def _episodes(
@@ -137,13 +147,13 @@ def _observations(table: Table, names: list[str], spec: EnvSpec) -> list[np.ndar
     """In an environment's spaces. The keys of a Dict take the columns of their names, or else go in turn."""
     sizes = [math.prod(part.raw_shape) for part in spec.parts]
     _require_count(names, sum(sizes), "observation")
-    by_key, keys = (
-        {folded(name): name for name in names},
-        [folded(part.path[-1]) for part in spec.parts if part.path],
-    )
-    if sorted(keys) == sorted(by_key):
-        names = [by_key[key] for key in keys]
-    elif any(isinstance(key, str) for part in spec.parts for key in part.path) and len(spec.parts) > 1:
+    keys = [str(part.path[-1]) for part in spec.parts if part.path]
+    names = _in_order_of(keys, names)
+    if (
+        len(keys) > 1
+        and isinstance(spec.parts[0].path[0], str)
+        and list(map(folded, names)) != list(map(folded, keys))
+    ):
         notice(f"the observation's columns fill its parts in this order: {', '.join(keys)}.")
     starts = np.cumsum([0, *sizes]).tolist()
     return [

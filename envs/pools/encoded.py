@@ -87,9 +87,12 @@ class EncodedEnv:
         self._decode, self._set_progress = self._encode.codec.actions.decode, progress_method(env)
         self._once = self._resting = self._ended = False
         self._raw: Any = None
+        self._failure: Exception | None = None
 
     def reset(self, seed: int | None, once: bool) -> Row:
         """With `once`, it plays one episode, or none without a seed. It then rests: steps may be costly."""
+        if self._failure:
+            raise self._failure
         self._once, self._resting, self._ended = once, once and seed is None, False
         if self._resting:
             return self._encode.blank, 0.0, False, False, None
@@ -121,8 +124,11 @@ class EncodedEnv:
 
     def set_progress(self, fraction: float) -> bool:
         """Whether the environment has such a method."""
-        if self._set_progress:
-            self._set_progress(fraction)
+        try:
+            if self._set_progress:
+                self._set_progress(fraction)
+        except Exception as error:  # The next step raises it, where a pool can restart.
+            self._failure, self._ended = error, True
         return bool(self._set_progress)
 
     def raw_observation(self) -> Any:

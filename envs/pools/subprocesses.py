@@ -88,6 +88,9 @@ class _RemoteEnv:
             self.send(method, *arguments)
         self._is_waiting = False
         try:
+            while not self._pipe.poll(0.5):  # A process that it started may hold the pipe open.
+                if not self._process.is_alive():
+                    raise EOFError
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise TrainingError(f"An environment's subprocess died {self._cause_of_death()}.") from None
@@ -96,7 +99,7 @@ class _RemoteEnv:
         return answer
 
     def _cause_of_death(self) -> str:
-        self._process.join(_SECONDS_TO_CLOSE)
+        self._process.join(0.5)
         code = self._process.exitcode or 0
         return f"of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"
 

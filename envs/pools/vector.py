@@ -1,12 +1,15 @@
 """A pool that is one of Gymnasium's vector environments."""
 
 import contextlib
+import multiprocessing.connection
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
+from gymnasium.vector.async_vector_env import AsyncState
 
+from ...errors import TrainingError
 from ...specs import EnvSpec
 from .info import InfoFilter
 from .interface import TimeStep
@@ -16,6 +19,28 @@ from .time_steps import TimeSteps
 from .vector_encoded import EncodedVectorEnv
 from .vector_reading import VectorInfo, last_info, split_info, vector_progress_method
 from .vector_resets import resets_for
+
+
+def _dead_workers(env: VectorEnv) -> list[Any]:
+    processes = env.unwrapped.processes if isinstance(env.unwrapped, AsyncVectorEnv) else []
+    return [process for process in processes if not process.is_alive()]
+
+
+def _explained(error: Exception, env: VectorEnv) -> Exception:
+    if isinstance(error, EOFError | ConnectionError) and isinstance(env.unwrapped, AsyncVectorEnv):
+        multiprocessing.connection.wait([process.sentinel for process in env.unwrapped.processes], timeout=1)
+        if dead := [process for process in _dead_workers(env) if process.exitcode]:
+            return TrainingError(f"An environment's subprocess died with exit code {dead[0].exitcode}.")
+    return error
+
+
+def _close(env: VectorEnv) -> None:
+    """An AsyncVectorEnv would wait for ever for the answers to a step that broke off."""
+    inner = env.unwrapped
+    if isinstance(inner, AsyncVectorEnv) and (inner._state != AsyncState.DEFAULT or _dead_workers(env)):
+        inner._state = AsyncState.DEFAULT
+        inner.close(terminate=True)
+    env.close()
 
 
 class VectorPool:
@@ -39,7 +64,8 @@ class VectorPool:
 
     def _open(self) -> None:
         env = self._closer.enter_context(alone(self._make()))
-        self._closer.callback(lambda: self._is_released or env.close())
+        self._closer.callback(lambda: self._is_released or _close(env))
+        self._failure: Exception | None = None
         self._env, self._set_progress = EncodedVectorEnv(env, self.spec), vector_progress_method(env)
         self._resets = resets_for(self._env)
         if self._progress is not None:
@@ -52,7 +78,7 @@ class VectorPool:
             self._open()
             return self._reset(seeds)
 
-        return self._restarts.recover(error, make_anew)
+        return self._restarts.recover(_explained(error, self._env.raw_env), make_anew)
 
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         self._once, self._new_seeds = once, np.random.default_rng([seed or 0 for seed in seeds])
@@ -68,11 +94,15 @@ class VectorPool:
             return self._restarted(error, self._new_seeds.integers(2**31, size=self.size).tolist())
 
     def _reset(self, seeds: Sequence[int | None]) -> TimeStep:
+        if self._failure:
+            raise self._failure
         self._resets.begin(may_merge=not self._once)  # A recording needs the last observation.
         self._elapsed = np.zeros(self.size, int)
         return self._steps.first(self._env.reset(seeds))
 
     def _step(self, actions: np.ndarray) -> TimeStep:
+        if self._failure:
+            raise self._failure
         resets, resetting, is_any_due = self._resets, self._steps.starting, self._resets.due.any()
         step = self._env.step(resets.before_step(actions) if is_any_due else actions, ignored=resets.due)
         self._elapsed = np.where(resetting, 0, self._elapsed + 1)
@@ -96,8 +126,11 @@ class VectorPool:
 
     def set_progress(self, fraction: float) -> None:
         self._progress = fraction
-        if self._set_progress:
-            self._set_progress(fraction)
+        try:
+            if self._set_progress:
+                self._set_progress(fraction)
+        except Exception as error:  # The next step raises it, where the pool can restart.
+            self._failure = error
 
     def raw_observation(self, index: int) -> Any:
         return self._env.raw_observation(index)

@@ -79,10 +79,11 @@ class EncodedVectorEnv:
             np.array([self._codec.actions.encode_mask(mask, ended=over) for mask, over in masks]),
         ]
 
-    def reset_some(self, which: np.ndarray) -> list[np.ndarray]:
+    def reset_some(self, which: np.ndarray, in_earnest: bool = True) -> list[np.ndarray]:
+        """Unless `in_earnest`, they only repeat their last step, whose mask may allow nothing."""
         with _keeping_statistics(self.raw_env, ~which):
             self._raw, info = self.raw_env.reset(options={"reset_mask": which.copy()})
-        return self._encode(info, ~which)
+        return self._encode(info, ~which) if in_earnest else []
 
     def reset_into(self, arrays: Sequence[np.ndarray], which: np.ndarray) -> None:
         """Reset some, and write their first observations into `arrays`."""

@@ -125,7 +125,7 @@ class RestingMembers(Resets):
 
     def before_step(self, actions: np.ndarray) -> np.ndarray:
         if self._is_disabled:  # Gymnasium would refuse the step.
-            self._env.reset_some(self.due)
+            self._env.reset_some(self.due, in_earnest=False)
         return actions
 
     def reset_due(self, arrays: Sequence[np.ndarray]) -> None:

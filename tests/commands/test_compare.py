@@ -231,11 +231,12 @@ def test_saved_runs_are_scored_on_one_environment_under_their_names(in_this_proc
 
 
 def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_process):
-    arms = {"slow": {"lr": 0.0}, "other": {"agent": "reinforce"}}
+    arms = {"slow": {"lr": 0.0}, "other": {"agent": "reinforce", "at_most": "cost=1"}}
     options = {"env": "toy_envs:Toy", "seeds": 1, "steps": 8, "jobs": 1, **QUICK}
     slow, other = beliefrl.compare(arms=arms, agent="a3c", out="out", **options).results
     assert (slow.name, slow.agent, Run.open(slow.runs[0]).config.lr) == ("slow", "a3c", 0)
     assert (other.agent, other.difference, other.difference_interval) == ("reinforce", 0, (0, 0))
+    assert slow.within_limits is other.within_limits is False  # Neither ever gives a cost.
     figure = draw_curves([dataclasses.replace(arm, name=f"{arm.name} " * 90) for arm in (slow, other)])
     figure.draw_without_rendering()
     legend = figure.legends[0].get_window_extent()

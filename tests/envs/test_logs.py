@@ -79,11 +79,12 @@ def test_a_nested_action_must_keep_to_its_bounds(high):
 
 
 def test_every_file_is_read_or_named_unless_it_is_hidden(capsys):
-    for path in ("logs/A.NPZ", "logs/june/b.npz"):
+    for path in ("logs/A.NPZ", "logs/june/b.npz", "elsewhere/c.npz"):
         save(path, notes=np.array([{"by": "night shift"}]))
     for path in ("logs/._A.npz", "logs/A.png", "logs/c.pkl"):
         Path(path).write_text("other")
-    assert len(outline()) == 2
+    Path("logs/linked").symlink_to("../elsewhere")
+    assert len(outline()) == 3
     assert capsys.readouterr().err.strip().endswith("leaves out logs/c.pkl.")
 
 

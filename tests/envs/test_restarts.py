@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simulators
+from gymnasium.vector import SyncVectorEnv
 from kit import QUICK, train
 
 import beliefrl
@@ -72,3 +73,23 @@ def test_a_second_instance_that_fails_names_the_flags(options, no_xla):
 def test_one_instance_is_enough_even_to_evaluate_elsewhere(no_xla):
     options = QUICK | {"n_envs": 1, "eval_env_kwargs": {"era": "future"}}
     assert train("a3c-lstm", simulators.OneSeat, steps=16, **options).steps >= 16
+
+
+@pytest.mark.parametrize("name, subprocesses", [("last_worker_dies", False), ("LeavesAHelper", True)])
+def test_a_death_is_seen_and_closing_does_not_hang(name, subprocesses):
+    with (
+        EnvSource(EnvRecipe(f"simulators:{name}")) as source,
+        pytest.raises(TrainingError, match="exit code 139"),
+    ):
+        source.measure_episodes(100, subprocesses)
+
+
+@pytest.mark.parametrize("make", [simulators.Deaf, lambda: SyncVectorEnv([simulators.Deaf])])
+def test_a_failure_in_set_progress_is_restarted_too(make):
+    with EnvSource(EnvRecipe(make), None, Restarts(1)) as source:
+        pool, firsts = source.open_pool(1, None), []
+        pool.reset([0])
+        for fraction in (0.1, 0.2):
+            pool.set_progress(fraction)
+            firsts.append(pool.step(np.zeros((1, 1), np.int64)).first[0])
+    assert firsts == [False, True] and source.restarts.used == 1

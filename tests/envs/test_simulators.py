@@ -202,3 +202,12 @@ def test_an_episode_of_envpool_depends_on_its_seed_alone():
         pool = source.open_pool(2, None)
         starts = [pool.reset(seeds).observation[0] for seeds in ([5, 9], [9, 5])]
     assert starts[0].tolist() == starts[1][::-1].tolist() != starts[1].tolist()
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_last_step_may_allow_no_action(mode):
+    with EnvSource(EnvRecipe(lambda: SyncVectorEnv([simulators.FullBoard], autoreset_mode=mode))) as source:
+        source.measure_episodes(100, subprocesses=False)
+        pool = source.open_pool(1, None)
+        steps = [pool.reset([0]), *(pool.step(np.zeros((1, 1), np.int64)) for _ in range(12))]
+    assert np.flatnonzero([step.first[0] for step in steps]).tolist() == [0, 11]

@@ -55,6 +55,7 @@ def test_a_clean_table_gives_its_episodes_and_spaces():
         lines(HEADER.upper().replace(",", " , "), *ROWS[:2], "", ROWS[2].replace("sun", " Sun"), *ROWS[3:]),
         lines(HEADER, *reversed(ROWS)),
         CLEAN.replace(",", "\t"),
+        lines(HEADER + ",", ROWS[0] + "\r", "  ", ",,", *ROWS[1:]),
         lines(HEADER + ",remark", *(row + ',"a, ""b"""' for row in ROWS)),
         [lines(HEADER, *ROWS[:2]), lines(HEADER, *ROWS[2:])],
         [lines(HEADER, *ROWS[:3]), lines(HEADER, *("1" + row[1:] for row in ROWS[3:]))],
@@ -102,6 +103,15 @@ def test_lost_rows_cut_an_episode_with_a_notice(capsys):
         (CLEAN.replace("4.25", "4 kg"), "'stock', row 3 .*'4 kg' is not a finite number"),
         (CLEAN.replace("4.25", '"4,250"'), "'stock', row 3 .*between thousands"),
         (GERMAN.replace("4,25", "1.004,25"), "'stock', row 3 .*between thousands"),
+        (GERMAN.replace("2,5", "2").replace("4,25", "4.250"), "'stock', row 3 .*between thousands"),
+        (
+            lines(HEADER, *(row.replace(",sun", " kg,sun").replace(",rain", " kg,rain") for row in ROWS)),
+            "'stock', row 1 .*units",
+        ),
+        (CLEAN.replace("rain", "NA"), "'sky', row 1 .*missing"),
+        (CLEAN.replace("4.25", "4,25"), "row 3 below the header: it has more cells"),
+        (CLEAN[:-3], "'profit', row 5 .*missing"),
+        (lines(HEADER, *(f"{row[:2]}1{row[2]}/05/24{row[3:]}" for row in ROWS)), "'day', row 1 .*nor a date"),
         (CLEAN.replace("2,1,8", "2,0,8"), "'day', row 5 .*has already"),
         (CLEAN.replace("stock", "stocks"), "no column 'stock'. Did you mean stocks"),
         (CLEAN.replace("sky", "stock").replace("day", "sky"), "2 columns called 'stock'"),
@@ -130,3 +140,13 @@ def test_an_environments_spaces_take_the_columns_by_name_and_check_their_values(
     for actions in (spaces.Box(0, 20, (1,)), spaces.Discrete(21)):
         with pytest.raises(UsageError, match=r"'order', row 2 .*'30' is .* 0 to 20"):
             read(columns=columns, spec=read_spaces(seen, actions))
+
+
+def test_a_saved_runs_columns_are_matched_by_name():
+    clean, spec = read()
+    assert_same(read(columns=[*COLUMNS[:2], "observation=Sky,stock", *COLUMNS[3:]], spec=spec)[0], clean)
+
+
+def test_without_an_episode_column_files_are_never_interleaved():
+    files = [lines("step,observation,action,reward", f"{n},0,0,{n}", f"{n + 10},0,0,{n}") for n in (1, 2)]
+    assert [each.rewards.tolist() for each in read(files, [])[0]] == [[1, 1], [2, 2]]

@@ -89,6 +89,32 @@ def flaky_vector(num_envs, **kwargs):
     return gym.vector.SyncVectorEnv([lambda: Flaky(**kwargs)] * num_envs)
 
 
+def last_worker_dies():
+    return gym.vector.AsyncVectorEnv([lambda: Flaky(0), lambda: Flaky(dies=True)], context="spawn")
+
+
+class LeavesAHelper(Flaky):
+    def __init__(self):
+        super().__init__(2, dies=True)
+        os.system("sleep 20 &")
+
+
+class Deaf(Signal):
+    """Loses its connection on the second call of `set_progress`."""
+
+    told = 0
+
+    def set_progress(self, fraction):
+        self.told += 1
+        if self.told == 2:
+            raise ConnectionError("no answer")
+
+
+class FullBoard(Signal):
+    def info(self):
+        return {"action_mask": np.int8([self.time < self.length] * 2)}
+
+
 class OneSeat(Signal):
     def __init__(self, **unused):
         super().__init__()

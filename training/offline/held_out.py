@@ -39,7 +39,10 @@ def split(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
         ends = [_piece(episode, cut, length) for episode, cut, length in pieces if cut < length]
         return [_piece(episode, 0, cut) for episode, cut, _ in pieces], ends
     order = np.random.default_rng(0).permutation(len(episodes))
-    count = min(round(_SHARE * len(episodes)), 1 + np.searchsorted(np.cumsum(lengths[order]), _MOST_STEPS))
+    count = min(
+        round(_SHARE * len(episodes)),
+        max(FEWEST_EPISODES, 1 + np.searchsorted(np.cumsum(lengths[order]), _MOST_STEPS)),
+    )
     return [episodes[at] for at in np.sort(order[count:])], [episodes[at] for at in np.sort(order[:count])]
 
 
