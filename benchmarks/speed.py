@@ -27,14 +27,14 @@ _DQN = "--agent dqn --n-envs 8 --hidden 64 64 --batch-size 64 --replay-ratio 8"
 _DQN += " --n-step 1 --no-double --no-dueling"
 _A2C = "--agent a3c --n-envs 8 --t-max 5 --hidden --head-hidden 64 64 --optimizer rmsprop"
 _PPO = "--agent ppo-lstm --n-envs 8 --t-max 32 --batch-size 256 --epochs 20"
-_PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu"
+_PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu --no-reward-head"
 _SAC = "--agent sac --env Pendulum-v1 --n-envs 4 --head-hidden 128 128 --batch-size 128 --replay-ratio 64"
 _SAC += " --n-step 1 --learning-starts 200"
 _PONG = "--agent dqn --preset nature-dqn --replay-size 20000 --learning-starts 32 --epsilon-start 0.1"
 _SMALL = "--env tf/CartPole-v1 --hidden 64 --head-hidden --memory-size 64 --n-envs 16 --t-max 64"
-_SMALL_PPO = f"--agent ppo-lstm {_SMALL} --batch-size 256 --epochs 4"
+_SMALL_PPO = f"--agent ppo-lstm {_SMALL} --batch-size 256 --epochs 4 --no-reward-head"
 _R2D2 = f"--agent drqn {_SMALL} --sequence-length 64 --batch-size 512 --replay-ratio 8"
-_R2D2 += " --replay prioritized --n-step 3"
+_R2D2 += " --replay prioritized --n-step 3 --align-sequences --explore-rare"
 # Our flags and steps, then each peer's function in peers.py and its steps.
 WORK = {
     "ppo-lstm, tf/CartPole-v1": (
@@ -43,7 +43,7 @@ WORK = {
         {"memorax_ppo": 204_800, "memorax_ppo_on_single_steps": 204_800},
     ),
     "ppo-lstm with attention, tf/CartPole-v1": (
-        f"{_SMALL_PPO} --memory attention --memory-span 64 --no-reward-head",
+        f"{_SMALL_PPO} --memory attention --memory-span 64",
         204_800,
         {"memorax_ppo_with_attention": 102_400},
     ),

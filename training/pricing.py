@@ -11,10 +11,10 @@ from .evaluation import Scores
 
 _LOWEST, _START, _HIGHEST = 0.01, 0.2, 1000.0  # Of a multiplier. The lowest stands for 0.
 _FIRST_GAIN = 0.3  # The share by which a usual error moves it, at each row of metrics.
-_TURNS_TO_HALVE = 3  # The gain falls each time that the error changes its sign (Kesten, 1958).
+_TURNS_TO_HALVE = 3  # The gain falls each time that the error changes its sign (Kesten, 1958), and recovers.
 _PROPORTIONAL = 0.5  # In steps of the integral.
-# It aims this many of the episodes' deviations inside a limit: 1.5 standard errors of a mean of 100.
-_MARGIN = 0.15
+# It aims this many of the episodes' deviations inside a limit: the standard error of a mean of 100.
+_MARGIN = 0.1
 
 
 class PriceController:
@@ -34,11 +34,15 @@ class PriceController:
                 continue
             integral, usual_error, offset, turns, last_error = state[:, place]
             if scores and (evaluated := limit.value_in(scores.info_means(_MARGIN))) is not None:
-                offset = (offset + evaluated - trained) / 2
+                # One evaluation of weights that had a bad moment must not move it far.
+                reach = usual_error or math.inf
+                offset += np.clip(evaluated - trained - offset, -reach, reach) / 2
             error = trained + offset - limit.most
-            usual_error = 0.8 * (usual_error or abs(error)) + 0.2 * abs(error) + 1e-30
-            turns += error * last_error < 0
-            step = _FIRST_GAIN / (1 + turns / _TURNS_TO_HALVE) * np.clip(error / usual_error, -2, 2)
+            usual_error = 0.8 * (usual_error or abs(error)) + 0.2 * min(
+                abs(error), 3 * usual_error or math.inf
+            )
+            turns = turns + 1 if error * last_error < 0 else 0.9 * turns
+            step = _FIRST_GAIN / (1 + turns / _TURNS_TO_HALVE) * np.clip(error / (usual_error or 1), -2, 2)
             integral = np.clip(integral + step, math.log(_LOWEST / _START), math.log(_HIGHEST / _START))
             state[:, place] = integral, usual_error, offset, turns, error
             multipliers[place] = max(_START * math.exp(integral + _PROPORTIONAL * step) - _LOWEST, 0)

@@ -12,6 +12,9 @@ from .interface import Loss, Restriction
 
 BEHAVIOUR = "behaviour"  # The head's name.
 _FORBIDDEN = -1e30
+# Of the gradient that a Gaussian sends into the body. In full it drowns the actor's, and the body learns only
+# who wrote the log.
+_BODY_SHARE = 0.002
 _TEMPERATURE = 0.02  # In value units. Smaller differences in Q are taken for noise.
 _NARROW = 0.1  # Of a continuous action with its bounds at ±1: a range that leaves no real choice.
 
@@ -32,7 +35,10 @@ class LoggedSupport(Loss, Restriction):
         self.agent.add_head(BEHAVIOUR, self._head)
 
     def __call__(self, outputs: Outputs, batch: Minibatch) -> dict[str, tf.Tensor]:
-        losses = -self.log_likelihood(outputs.hidden, merge_time(batch.actions), outputs.training)
+        hidden = outputs.hidden
+        if not self._head.choices:
+            hidden = _BODY_SHARE * hidden + tf.stop_gradient((1 - _BODY_SHARE) * hidden)
+        losses = -self.log_likelihood(hidden, merge_time(batch.actions), outputs.training)
         return {BEHAVIOUR: split_time(losses, batch.actions.shape[0])}
 
     def log_likelihood(self, hidden: tf.Tensor, actions: tf.Tensor, training: bool = False) -> tf.Tensor:

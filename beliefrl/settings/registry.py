@@ -200,7 +200,7 @@ AGENTS = {
         _ON_POLICY,
         RECURRENT,
         _PPO,
-        {"td_lambda": 0.8},
+        {"td_lambda": 0.8, "reward_head": True},
         image=_POLICY_IMAGES,
     ),
     "sac": _entry(
