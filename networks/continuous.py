@@ -32,7 +32,7 @@ class SquashedPolicyNet(Head):
             )
         if None in (*actions.low, *actions.high):
             raise UsageError(
-                "sac explores between the bounds of each action, but one here is infinite or beyond ±1e30, "
+                "sac needs finite bounds to explore between, but one here is infinite or beyond ±1e30, "
                 "which means no limit. Give the Box the range in which good actions lie, or use ppo."
             )
         super().__init__(hidden, 2 * actions.width, style)

@@ -145,7 +145,7 @@ def test_an_actor_that_ran_out_of_memory_is_replaced():
     trainer = mock.Mock(_pending={"lost": 0, "good": 1}, _deaths=[0, 0])
     trainer._ray.exceptions = ray.exceptions
     trainer._ray.wait.side_effect = [(["lost"], []), (["good"], [])]
-    trainer._ray.get.side_effect = [ray.exceptions.OutOfMemoryError("killed"), "session"]
+    trainer._ray.get.side_effect = [ray.exceptions.OutOfMemoryError("killed"), ("session", 0)]
     assert _RayTrainer._receive(trainer) == (1, "session") and trainer._replace.call_args.args[0] == 0
 
 
