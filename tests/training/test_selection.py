@@ -6,7 +6,7 @@ from kit import QUICK, SPEC, agent_for, config_for, saved, train
 import beliefrl
 from beliefrl.training.budget import Budget
 from beliefrl.training.evaluation import Scores, fresh_seeds
-from beliefrl.training.loop import TrainingLoop
+from beliefrl.training.scoring import Scoring
 from beliefrl.training.selection import Selection
 from beliefrl.training.storage import checkpoints
 from beliefrl.training.storage.rundir import Run
@@ -56,7 +56,7 @@ def test_an_interrupted_tiebreak_is_played_on_resuming(no_xla, monkeypatch):
             raise OSError("the simulator is gone")
         return Scores(returns, [1], 0)
 
-    monkeypatch.setattr(TrainingLoop, "_play", play)
+    monkeypatch.setattr(Scoring, "_play", play)
     with pytest.raises(OSError, match="simulator"):
         train("a3c", "CartPole-v1", "run", **QUICK | {"steps": 200, "eval_every": 100})
     assert saved("run", "best")["steps"] < 200

@@ -128,7 +128,7 @@ def test_sequences_start_from_the_right_memory_and_stop_gradients():
 
 def test_batch_major_gives_the_same_result():
     data = random_transitions(5, 3)
-    flipped = data._make([np.swapaxes(x, 0, 1) for x in data[:7]] + [None, None])
+    flipped = type(data)(*(np.swapaxes(x, 0, 1) for x in data[:7]))
     agents = [scramble(agent_for("ppo-lstm", memory_size=4, **SMALL)) for _ in range(2)]
     expected = update(agents[0], data, batch_size=5)
     found = update(agents[1], flipped, batch_size=5, time_major=False)

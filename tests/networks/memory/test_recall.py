@@ -22,13 +22,13 @@ def recall():
     return ActionRecall(LSTMBelief(4), JointActions(spec_with(spaces.Discrete(3)).action), size=2)
 
 
-def test_each_slot_holds_the_note_on_its_actions_latest_use_in_this_episode():
+def test_each_slot_holds_the_summary_of_its_actions_latest_use_in_this_episode():
     memory = recall()
     hidden = memory(FEATURES, FIRST, memory.initial_belief(1), PREVIOUS_ACTIONS)[0].numpy()[:, 0]
-    slots = np.tanh(hidden[:, :-6] @ memory.writer.kernel.numpy() + 1)
+    summaries = np.tanh(hidden[:, :-6] @ memory.writer.kernel.numpy() + 1)
     written_at = [{}, {2: 1}, {2: 1, 0: 2}, {2: 3, 0: 2}, {}, {1: 5}]
     for slots, steps in zip(hidden[:, -6:].reshape(6, 2, 3), written_at, strict=True):
-        expected = [slots[steps[action]] if action in steps else [0, 0] for action in range(3)]
+        expected = [summaries[steps[action]] if action in steps else [0, 0] for action in range(3)]
         np.testing.assert_allclose(slots.T, expected, atol=1e-6)
 
 

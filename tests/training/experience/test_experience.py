@@ -221,6 +221,7 @@ def test_every_stored_step_is_trained_on_equally_often(
 
 def test_aligned_windows_are_drawn_by_their_own_priorities_and_weights_undo_that(agent):
     shape = {"sequence_length": 4, "batch_size": 160_000, "priority_alpha": 1, "priority_beta": 1}
+    shape |= {"align_sequences": True}
     config = config_for("drqn", t_max=4, n_envs=COLUMNS, replay="prioritized", replay_size=160, **shape)
     replay = PrioritizedReplay(agent, config, COLUMNS)
     for session in sessions_of(agent, [5, 2], 4, 4, count=5):

@@ -162,6 +162,8 @@ def test_workers_abandon_their_sessions_when_the_run_stops(no_xla):
 
     class Interrupting(toy_envs.Toy):
         def reward(self, action):
+            if threading.current_thread() is threading.main_thread():  # A probe before the run.
+                return 1.0
             taken.append(action)
             if len(taken) == 10:
                 raise toy_envs.SimulatorError(1, "one worker")
