@@ -51,7 +51,7 @@ class A3C(OnePassAgent):
         self.add_part(BehaviourCloning())
         if reward is not None:
             self.add_part(RewardPrediction(reward))
-        self.has_values = value is not None
+        self.has_values = value is not None and not spec.state
         self.scores_name = {"box": "action_means", "mixed": "scores"}.get(spec.action.kind, "probabilities")
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
         self.deterministic_by_default = bool(self.state_sizes) or spec.action.kind == "box"
@@ -67,25 +67,24 @@ class A3C(OnePassAgent):
             "value_weight": config.value_weight,
         }
 
-    def _heads(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        outputs = self.policy(hidden, training=training)
-        if self.value is None:
-            return outputs, tf.zeros_like(outputs[:, 0])
-        return outputs, self.value(hidden, training=training)
-
-    def _heads_over_time(
-        self, hidden: tf.Tensor, length: int, training: bool = False
+    def _heads(
+        self, hidden: tf.Tensor, inputs: Inputs, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        outputs, values = self._heads(hidden, training)
-        return split_time(outputs, length), split_time(values, length)
+        """The policy's outputs and the values, as `[T, B, ...]`."""
+        outputs = split_time(self.policy(hidden, training=training), inputs.first.shape[0])
+        if self.value is None:
+            return outputs, tf.zeros_like(outputs[..., 0])
+        values = self.value(self.for_critic(hidden, inputs), training=training)
+        return outputs, split_time(values, inputs.first.shape[0])
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
-        outputs, values = self._heads(hidden)
+        outputs = self.policy(hidden)
         policy = self.policy.distribution(outputs, mask)
+        values = self.value(hidden) if self.value and self.has_values else tf.zeros_like(outputs[:, 0])
         return Decision(policy.sample(noise), policy.summary(), values)
 
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        outputs, values = self._heads_over_time(hidden, inputs.first.shape[0])
+        outputs, values = self._heads(hidden, inputs)
         log_probs = self.policy.distribution(outputs[:-1], inputs.mask[:-1]).log_prob(actions)
         return Estimates(values[1:], (), values[:-1], log_probs)
 
@@ -95,7 +94,7 @@ class A3C(OnePassAgent):
 
     def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
         """The `policy`, as a distribution, and the `values`."""
-        outputs, values = self._heads_over_time(hidden, batch.actions.shape[0], training)
+        outputs, values = self._heads(hidden, batch.inputs, training)
         policy = self.policy.distribution(outputs, batch.inputs.mask)
         return Outputs(hidden, {"policy": policy, "values": values}, training)
 

@@ -269,7 +269,8 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def _blank_inputs(self) -> Inputs:
         flags = tf.ones([1, 1, self.spec.action.mask_size], tf.bool)
-        return make_inputs(self.blank_observation(1, 1), flags[..., 0], flags, self.initial_belief(1))[0]
+        inputs, _ = make_inputs(self.blank_observation(1, 1), flags[..., 0], flags, self.initial_belief(1))
+        return inputs._replace(state=(tf.zeros([1, 1, self.spec.state_size]),)) if self.spec.state else inputs
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """The joined hidden vectors of all bodies, and the memory after the last step."""

@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     mask: tf.Tensor
     previous_action: tf.Tensor
     previous_reward: tf.Tensor
+    state: Parts = ()  # As in `Transitions`. No body reads it, and acting has none.
 
 
 class Decision(NamedTuple):

@@ -2,17 +2,24 @@
 
 import functools
 import inspect
+import math
 from typing import Any
 
 from ..errors import UsageError
 from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
 from ..networks.behaviour import BehaviourNet
+from ..networks.state import StateNet
 from ..settings import Config
 from ..settings.classes import memory_class, needs_of
 from ..specs import EnvSpec
 from ..system.usercode import import_object, mismatch
+from .parts import AgentPart
+from .parts.curiosity import Curiosity
 from .parts.logged_support import LoggedSupport
+from .parts.privileged_state import PrivilegedState
 from .training_ops import Optimizer
+
+_CURIOUS_SHARE = 0.6  # Of the schedule. The rest is left to the task alone, so that values end up right.
 
 
 def make_style(config: Config) -> LayerStyle:
@@ -68,9 +75,21 @@ def make_support(config: Config, spec: EnvSpec) -> LoggedSupport:
     return LoggedSupport(head, config.support, fade_steps)
 
 
+def make_curiosity(config: Config) -> Curiosity:
+    fade_steps = math.ceil(_CURIOUS_SHARE * (config.schedule_steps or config.steps))
+    largest_reward = 1.0 if config.clip_rewards else math.inf
+    # A target network would keep the mean bonus in its values long after that has faded. An agent without
+    # replay needs it, or it settles on ending its episodes before it has looked around.
+    is_centred = config.replay != "none"
+    return Curiosity(config.curiosity * (config.reward_norm or 1.0), fade_steps, largest_reward, is_centred)
+
+
 def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
     """Those of `Agent`'s constructor."""
-    return ({"parts": [make_support(config, spec)]} if config.support else {}) | {
+    parts: list[AgentPart] = [make_support(config, spec)] if config.support else []
+    if spec.state:
+        parts.append(PrivilegedState(StateNet(spec.state_size, config.head_hidden, make_style(config))))
+    return ({"parts": parts} if parts else {}) | {
         "spec": spec,
         "feature": make_feature(config, spec),
         "memory": make_memory(config),

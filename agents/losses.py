@@ -32,12 +32,17 @@ def clipped_surrogate_loss(
     return -tf.minimum(ratio * advantages, clipped * advantages)
 
 
-def standardised(values: tf.Tensor, weights: tf.Tensor, least_spread: float) -> tf.Tensor:
-    """(x - mean) / max(standard deviation, least_spread), with a weighted mean and deviation."""
+def mean_and_deviation(values: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Both are weighted."""
     shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
-    centred = values - tf.reduce_sum(shares * values)
-    spread = tf.sqrt(tf.reduce_sum(shares * tf.square(centred)))
-    return centred / tf.maximum(spread, least_spread)
+    mean = tf.reduce_sum(shares * values)
+    return mean, tf.sqrt(tf.reduce_sum(shares * tf.square(values - mean)))
+
+
+def standardised(values: tf.Tensor, weights: tf.Tensor, least_spread: float) -> tf.Tensor:
+    """(x - mean) / max(standard deviation, least_spread)."""
+    mean, deviation = mean_and_deviation(values, weights)
+    return (values - mean) / tf.maximum(deviation, least_spread)
 
 
 def best_legal(q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:

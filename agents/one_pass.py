@@ -9,6 +9,7 @@ from ..networks.memory import Memory
 from .base import Agent
 from .batches import Estimates, Inputs, Losses, Minibatch, Outputs
 from .parts import Explorer, Loss, Shaper
+from .parts.privileged_state import PrivilegedState
 
 
 class OnePassAgent(Agent):
@@ -36,6 +37,12 @@ class OnePassAgent(Agent):
         shares = zip(self.bodies, self.split_memory(memory), strict=True)
         hidden, after = zip(*(body(inputs, share, training=training) for body, share in shares), strict=True)
         return tf.concat(hidden, axis=-1), tuple(states for share in after for states in share)
+
+    def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        """The hidden vectors of these steps, and with `--state` that too."""
+        for part in self.parts_of(PrivilegedState):
+            hidden = tf.concat([hidden, tf.cast(part.for_critic(inputs), hidden.dtype)], axis=-1)
+        return hidden
 
     def all_losses(self, hidden: tf.Tensor, batch: Minibatch, training: bool = True) -> Losses:
         outputs = self.run_heads(hidden, batch, training)

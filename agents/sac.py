@@ -65,6 +65,7 @@ class SAC(OnePassAgent):
         self._target_body = dataclasses.replace(
             self.body, feature=target["critic_feature"], memory=target["critic_memory"]
         )
+        self.has_values = not spec.state
         self.add_part(BehaviourCloning(trains=_ACTOR))
 
     @classmethod
@@ -102,14 +103,17 @@ class SAC(OnePassAgent):
         actor_hidden, critic_hidden = self._split_hidden(hidden)
         policy = self.policy.distribution(self.policy(actor_hidden))
         mean = self._allowed(actor_hidden, policy.summary())
-        value = tf.reduce_min(self.qvalue(critic_hidden, mean), axis=-1)
+        values = self.qvalue(critic_hidden, mean) if self.has_values else tf.zeros_like(mean)
+        value = tf.reduce_min(values, axis=-1)
         return Decision(self._allowed(actor_hidden, policy.sample_with_log_prob(noise)[0]), mean, value)
 
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         (length, batch), (_, critic_memory) = actions.shape[:2], self.split_memory(memory)
         actor_hidden, _ = self._split_hidden(hidden[batch:])
         next_actions, log_probs = self._draw(actor_hidden, self.policy(actor_hidden))
-        next_q = self.target["qvalue"](self._target_body(inputs, critic_memory, skip=1)[0], next_actions)
+        critic_hidden, _ = self._target_body(inputs, critic_memory, skip=1)
+        critic_hidden = self.for_critic(critic_hidden, nest_map(lambda x: x[1:], inputs))
+        next_q = self.target["qvalue"](critic_hidden, next_actions)
         next_values = split_time(soft_value(next_q, log_probs, self.temperature()), length)
         # A return that looks past a step must earn that step's entropy bonus too.
         later_bonuses = split_time(-self.temperature() * log_probs, length)[:-1]
@@ -126,6 +130,7 @@ class SAC(OnePassAgent):
     def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
         """The `policy`; the twins' values of the action `taken`, and of one `drawn` with `log_probs`."""
         actor_hidden, critic_hidden = self._split_hidden(hidden)
+        critic_hidden = self.for_critic(critic_hidden, batch.inputs)
         outputs = self.policy(actor_hidden, training=training)
         taken = self.qvalue(critic_hidden, merge_time(batch.actions), training=training)
         actions, log_probs = self._draw(actor_hidden, outputs)

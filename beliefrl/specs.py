@@ -1,6 +1,7 @@
 """Plain descriptions of what an agent sees and does. Environments write them; networks read them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -120,6 +121,27 @@ class TableLayout:
     choices: tuple[tuple[Any, ...], ...] = ()  # Of each action column; none if the actions are continuous.
 
 
+@dataclass(frozen=True)
+class StateKey:
+    """Numbers that only training may use, from the info or else from the observation."""
+
+    path: tuple[str | int, ...]
+    size: int
+    in_info: bool
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path))
+
+    def __str__(self) -> str:
+        return f"{'info' if self.in_info else 'observation'}.{self.name}"
+
+
+def is_named(key: str, names: Iterable[str]) -> bool:
+    """Whether a dotted key is one of `names`, or lies inside one."""
+    return any(f"{key}.".startswith(f"{name}.") for name in names)
+
+
 def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _frozen(inner) for key, inner in value.items()}
@@ -131,6 +153,11 @@ class EnvSpec:
     parts: tuple[Part, ...]
     action: ActionSpec
     table: TableLayout | None = None
+    state: tuple[StateKey, ...] = ()
+
+    @property
+    def state_size(self) -> int:
+        return sum(key.size for key in self.state)
 
     @property
     def observation_kind(self) -> str:
@@ -148,7 +175,8 @@ class EnvSpec:
         parts = tuple(Part(**part) for part in data["parts"])
         leaves = tuple(ActionSpec(**leaf) for leaf in data["action"].get("parts", ()))
         table = TableLayout(**data["table"]) if data.get("table") else None
-        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table)
+        state = tuple(StateKey(**key) for key in data.get("state", ()))
+        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table, state)
 
 
 @dataclass(frozen=True)

@@ -128,6 +128,38 @@ class DeepSea(_Task):
         return self.time * self.size + self.column
 
 
+class HeavenHell(_Task):
+    """After Geffner and Bonet (1998): a sign, seven steps off the way, says which end of a T pays."""
+
+    MOVES = RockSample.MOVES
+    CELLS = (
+        *((0, y) for y in range(-3, 4)),
+        *((x, 3) for x in (-3, -2, -1, 1, 2, 3)),
+        *((x, -3) for x in range(1, 5)),
+    )
+    SIGN, NO_SIGN = (4, -3), 2
+    time_limit = 60
+    observation_space, action_space = spaces.MultiDiscrete([len(CELLS), 3]), spaces.Discrete(4)
+
+    def start(self) -> None:
+        self.place, self.pays_right = (0, 0), int(self.np_random.integers(2))
+
+    def play(self, action: int) -> tuple[float, bool]:
+        x, y = (at + move for at, move in zip(self.place, self.MOVES[action], strict=True))
+        if (x, y) in self.CELLS:
+            self.place = (x, y)
+        if self.place not in ((-3, 3), (3, 3)):
+            return 0, False
+        return 1 if (x > 0) == self.pays_right else -1, True
+
+    def observe(self) -> np.ndarray:
+        sign = self.pays_right if self.place == self.SIGN else self.NO_SIGN
+        return np.array([self.CELLS.index(self.place), sign])
+
+    def info(self) -> dict[str, Any]:
+        return {"state": float(self.pays_right)}
+
+
 class Inventory(_Task):
     """A shop's orders arrive after four days. Demand follows a hidden season, and unmet demand is lost."""
 

@@ -50,6 +50,27 @@ CONTINUOUS = [
     Task("sac-lstm", "benchmarks/envs.py:pendulum_without_velocity", 40_000, -200),
     Task("sac-lstm", "popgym-PositionOnlyPendulumEasy-v0", 150_000, 0.9, stop=0.92),
 ]
+_OWN, _CURIOUS = "benchmarks.pomdps:", "--curiosity 1"
+INFORMATION = [
+    Task("drqn", f"{_OWN}RockSample", 1_000_000, 48, _CURIOUS),
+    Task("drqn", f"{_OWN}DeepSea", 100_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":14}}', stop=0.98),
+    Task("drqn", f"{_OWN}DeepSea", 500_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":25}}', stop=0.98),
+    Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, _CURIOUS, stop=0.99),
+    Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, 40, f"{_CURIOUS} --state state"),
+    *(
+        Task("drqn", f"{_OWN}Inventory", steps, None, f"--final-episodes 1000 {state}")
+        for steps, state in ((500_000, ""), (250_000, "--state state"))
+    ),
+    *(
+        Task("drqn", f"{_OWN}Heating", steps, None, f"--final-episodes 1000 {state}")
+        for steps, state in ((200_000, ""), (100_000, "--state state"))
+    ),
+]
+_LIMIT = "--at-most stockout:mean=0.05 --final-episodes 1000"
+LIMITS = [
+    Task("drqn", f"{_OWN}Inventory", 1_000_000, 560, _LIMIT),
+    Task("ppo-lstm", f"{_OWN}Inventory", 1_000_000, None, _LIMIT),
+]
 _EVERY_AGENT = [
     Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95),
     Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95, "--no-previous-action --no-previous-reward"),
@@ -92,5 +113,7 @@ TABLES = {
     "memory": MEMORY,
     "popgym": list(map(_popgym, _POPGYM.split())),
     "continuous": CONTINUOUS,
+    "information": INFORMATION,
+    "limits": LIMITS,
     "others": OTHERS,
 }

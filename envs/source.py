@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from ..errors import UsageError
-from ..specs import EnvSpec, EpisodeLengths, tightest
+from ..specs import EnvSpec, EpisodeLengths, is_named, tightest
 from .loading.inspection import is_compiled, layers_of, spaces_of, time_limit
 from .loading.recipe import EnvRecipe
 from .pools.encoded import StepEncoder, mask_reader, reset_checked
@@ -18,6 +19,7 @@ from .pools.interface import Pool
 from .pools.probing import Probe
 from .pools.restarts import Restarts
 from .pools.serial import ONLY_ONE, GymPool
+from .pools.state import state_in_info
 from .pools.subprocesses import SubprocessPool
 from .pools.vector import VectorPool
 from .pools.vector_reading import (
@@ -92,7 +94,8 @@ class EnvSource(contextlib.ExitStack):
     def _read(self, env: gym.Env, saved: EnvSpec | None) -> EnvSpec:
         observation, info = reset_checked(env, seed=0)
         spec = self.recipe.read(env, masked=mask_reader(env)(info) is not None, saved=saved)
-        StepEncoder(spec, mask_reader(env))(observation, info, ended=False)  # A misfit shows at once.
+        encode = StepEncoder(dataclasses.replace(spec, state=()), mask_reader(env))
+        encode(observation, info, ended=False)  # A misfit shows at once.
         return spec
 
     def _read_vector(self, env: VectorEnv, saved: EnvSpec | None) -> EnvSpec:
@@ -113,10 +116,24 @@ class EnvSource(contextlib.ExitStack):
         with self._trial_pool(subprocesses) as pool:
             self.episodes = self.probe.episode_lengths(pool, cap, self.time_limit)
 
-    def info_keys(self, subprocesses: bool) -> list[str]:
-        """Of the numbers in the info of one episode."""
+    def info_numbers(self, subprocesses: bool) -> dict[str, np.ndarray]:
+        """Those in the info of one episode, by dotted keys."""
         with self._trial_pool(subprocesses, InfoFilter(everything=True)) as pool:
-            return self.probe.info_keys(pool)
+            return self.probe.info_numbers(pool)
+
+    def find_state(self, subprocesses: bool) -> None:
+        """Complete the spec with the keys of `--state` that the observation does not have."""
+        found = [key.name for key in self.spec.state]
+        wanted = [name for name in self.recipe.state if not any(is_named(key, [name]) for key in found)]
+        if wanted:
+            numbers = self.info_numbers(subprocesses) if self.compiled is None else {}
+            in_info = state_in_info(wanted, numbers, self.spec)
+            self.spec = dataclasses.replace(self.spec, state=self.spec.state + in_info)
+
+    @property
+    def _shown(self) -> EnvSpec:
+        """For pools that only play, and so need no state."""
+        return dataclasses.replace(self.spec, state=())
 
     def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
         if self._wide_parts and self.compiled is None:
@@ -130,7 +147,7 @@ class EnvSource(contextlib.ExitStack):
             return False
         with self._leaving_failures_to_training(), contextlib.ExitStack() as lent:
             envs = list(self._two_instances())
-            pools = [GymPool(envs.pop, self.spec, 1) for _ in range(len(envs))]
+            pools = [GymPool(envs.pop, self._shown, 1) for _ in range(len(envs))]
             for pool in pools:
                 lent.callback(pool.release)
             return len(pools) == 2 and self.probe.share_state(*pools)
@@ -163,7 +180,7 @@ class EnvSource(contextlib.ExitStack):
         if subprocesses and not self.is_vector and self.compiled is None:  # It may kill its process.
             self.release_spares()
             with contextlib.closing(
-                SubprocessPool(self.recipe.make, self.spec, 1, None, info, self.restarts)
+                SubprocessPool(self.recipe.make, self._shown, 1, None, info, self.restarts)
             ) as apart:
                 yield apart
             return
@@ -188,8 +205,8 @@ class EnvSource(contextlib.ExitStack):
 
     def _raw_pool(self, make: Callable[[], Any], info: InfoFilter | None) -> GymPool | VectorPool:
         if self.is_vector:
-            return VectorPool(make, self.spec, self.recipe.max_episode_steps, info, self.restarts)
-        return GymPool(make, self.spec, 1, None, info, self.restarts)
+            return VectorPool(make, self._shown, self.recipe.max_episode_steps, info, self.restarts)
+        return GymPool(make, self._shown, 1, None, info, self.restarts)
 
     def open_raw(self, info: InfoFilter) -> GymPool | VectorPool:
         """As few environments as can be, and never compiled, so that raw values show."""
@@ -205,22 +222,24 @@ class EnvSource(contextlib.ExitStack):
         subprocesses: bool = False,
         cap: int | None = None,
         info: InfoFilter | None = None,
+        with_state: bool = False,
     ) -> Pool:
         """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`."""
         pool: Pool
+        spec = self.spec if with_state else self._shown
         with another_instance():
             if self.compiled is not None:
                 from .compiled.pool import CompiledPool
 
-                pool = CompiledPool(self.compiled, self.spec, size, tightest(self.time_limit, cap), compile)
+                pool = CompiledPool(self.compiled, spec, size, tightest(self.time_limit, cap), compile)
             elif self.is_vector:
                 cap = tightest(cap, self.recipe.max_episode_steps)
-                pool = VectorPool(self._maker(size), self.spec, cap, info, self.restarts)
+                pool = VectorPool(self._maker(size), spec, cap, info, self.restarts)
             elif subprocesses:
                 self.release_spares()
-                pool = SubprocessPool(self.recipe.make, self.spec, size, cap, info, self.restarts)
+                pool = SubprocessPool(self.recipe.make, spec, size, cap, info, self.restarts)
             else:
-                pool = GymPool(self._take, self.spec, size, cap, info, self.restarts)
+                pool = GymPool(self._take, spec, size, cap, info, self.restarts)
         self.callback(pool.close)
         return pool
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import tf_keras
 
 from ..agents import Agent
+from ..agents.configuring import make_curiosity
 from ..agents.parts.priced_limits import PricedLimits
 from ..envs.compiled.pool import CompiledPool
 from ..envs.logs.reading import read_episodes
@@ -33,6 +34,8 @@ def make_agent(config: Config, spec: EnvSpec) -> Agent:
     agent = agent_class(config.agent).from_config(config, spec)
     if config.at_most:
         agent.add_part(PricedLimits(len(config.at_most), config.reward_norm or 1.0))
+    if config.curiosity:
+        agent.add_part(make_curiosity(config))
     return agent
 
 
@@ -75,9 +78,9 @@ def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) ->
         raise UsageError(
             f"The run has {config.n_envs} environments, but this vector environment has {source.fixed_size}."
         )
-    cap = episode_cap(config, source)
+    cap, info = episode_cap(config, source), InfoFilter(config.info)
     return source.open_pool(
-        config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=InfoFilter(config.info)
+        config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=info, with_state=True
     )
 
 

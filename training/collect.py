@@ -31,6 +31,7 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info:
         steps.is_real[1:],
         steps.mask,
         belief,
+        states=steps.state,
     )
     return Session(transitions, memories, info)
 
@@ -166,8 +167,8 @@ class HostCollector:
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
-        observations, *fields, _ = zip(*steps, strict=True)
-        stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}])
+        observations, *fields, _, hidden = zip(*steps, strict=True)
+        stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}, _stack_each(hidden)])
         info = info_sums(finished, list(self._tally.columns))
         session = _session(stacked, np.array(actions), self._belief, _stack_each(memories), info)
         if costs:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..agents import Agent
 from ..agents.naming import prefixed
 from ..agents.parts.priced_limits import PricedLimits
+from ..agents.parts.privileged_state import PrivilegedState
 from ..envs.pools.info import OWN_RETURN, info_means, info_sums, reductions
 from ..errors import MISSING_READINGS, NonFiniteError
 from ..networks.tensors import scan
@@ -119,6 +120,8 @@ class Learner:
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
         for part in self.agent.parts_of(PricedLimits):
             part.observe_costs(data.costs[0], data.valid)
+        for informed in self.agent.parts_of(PrivilegedState):
+            informed.observe_state(data.states[0][:-1])
         before = self.agent.training_ops.updates.read_value()
         self.experience.feed(session, self._update)
         self.rehearse((self.agent.training_ops.updates - before + 1) // 2)

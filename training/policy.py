@@ -28,7 +28,9 @@ def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
     with tf.device(choose_device(device)):
         # The weights are float32 anyway, and one step at a time gains nothing from float16.
         # Prices only matter to training, and `eval` may be given other limits.
-        agent = make_agent(dataclasses.replace(run.config, precision="float32", at_most=()), run.spec)
+        agent = make_agent(
+            dataclasses.replace(run.config, precision="float32", at_most=(), curiosity=0.0), run.spec
+        )
         checkpoints.restore(path, agent.policy_variables())
     checkpoints.require_same_order(path, agent)
     return agent
@@ -105,7 +107,8 @@ class Policy:
     ) -> float:
         """The value network's answer, or the best legal action's Q-value."""
         if not self.agent.has_values:
-            raise UsageError(f"{self.config.agent} was trained with --no-baseline, so it has no values.")
+            cause = "--state, which its critic needs" if self.agent.spec.state else "--no-baseline"
+            raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")
         return np.asarray(self._decide(observation, belief, reward, mask, deterministic)[0].value).item()
 
     def _decide(

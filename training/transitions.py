@@ -29,6 +29,7 @@ class Transitions(NamedTuple):
     masks: Any = None  # [T + 1, B, choices]; None if every action is legal.
     belief: Belief | None = None  # [B, ...] before the first row; None for the initial belief.
     costs: Any = ()  # With `--at-most`, a tuple of one array [T, B, limits].
+    states: Any = ()  # With `--state`, a tuple of one array [T + 1, B, size]. NaN stands for unknown.
 
 
 class Session(NamedTuple):
@@ -65,6 +66,11 @@ def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> 
         masks = tf.ones([length + 1, batch, action.mask_size], tf.bool)
     else:
         masks = tensor("masks", transitions.masks, "bool", length + 1, [action.mask_size])
+    if size := agent.spec.state_size:
+        given_states = [tensor("states", x, "float32", length + 1, [size]) for x in transitions.states]
+        states = tuple(given_states) or (tf.fill([length + 1, batch, size], np.nan),)
+    else:
+        states = ()
     return Transitions(
         tuple(tensor(part.name, values, part.dtype, length + 1, part.shape) for part, values in observations),
         tensor("first", transitions.first, "bool", length + 1),
@@ -76,6 +82,7 @@ def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> 
         masks,
         nest_map(tf.convert_to_tensor, transitions.belief or agent.initial_belief(batch)),
         tuple(tensor("costs", values, "float32", None) for values in transitions.costs),
+        states,
     )
 
 

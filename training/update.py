@@ -104,6 +104,7 @@ def update(
     inputs, _ = make_inputs(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
+    inputs = inputs._replace(state=data.states)
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
     window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]), data.costs)
     counted = window.valid

@@ -19,6 +19,7 @@ _ANEW = (
     "updates",
     "log2_loss_scale",
     "limits/",
+    "curiosity/",
 )  # They start with the schedules and the optimizers.
 
 

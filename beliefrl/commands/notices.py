@@ -35,7 +35,7 @@ def require_limited_numbers(config: Config, source: EnvSource) -> None:
         return
     if source.compiled is not None:
         raise UsageError("--at-most limits numbers from info, and a compiled environment gives none.")
-    keys = source.info_keys(config.subprocesses)
+    keys = list(source.info_numbers(config.subprocesses))
     for limit in read_limits(config.at_most):
         if limit.key not in keys:  # Only a notice, since it may come with a rare event.
             notice(

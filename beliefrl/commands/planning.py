@@ -98,6 +98,8 @@ class Plan:
             kind = source.spec.observation_kind
             cap = settings.probe_cap(chosen, kind)
             seed_global_generators(0)  # So that all the seeds of a study measure the same episodes.
+            if not self._parent:
+                source.find_state(config.subprocesses)
             if cap:
                 source.measure_episodes(cap, config.subprocesses)
             config, sources = settings.resolve_with_sources(chosen, kind, source.episodes, origins)

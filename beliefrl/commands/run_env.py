@@ -33,6 +33,7 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         observation_kind=config.observation_kind,
         channels=config.channels,
         num_envs=config.n_envs,
+        state=config.state,
     )
 
 

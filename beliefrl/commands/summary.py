@@ -48,6 +48,9 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
         lines.append(
             ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
         )
+    if run.spec.state:
+        keys = ", ".join(f"{key} ({key.size})" for key in run.spec.state)
+        lines.append(("state", f"{keys}; for training only"))
     if config.at_most:
         lines.append(("limits", ", ".join(config.at_most)))
     lines.append(("evaluation", _evaluation(config, evaluated)))

@@ -28,6 +28,8 @@ _ONLINE_ONLY = [
     "stored_state",
     "overlap",
     "explore_rare",
+    "curiosity",
+    "state",
     "priority_alpha",
     "priority_beta",
     "priority_norm",

@@ -17,6 +17,7 @@ _FIXED = (
     "value_rescaling",
     "observation_kind",
     "channels",
+    "state",
 )
 # The weights were trained under these, so they stay unless the user changes them.
 _KEPT = (

@@ -196,6 +196,18 @@ PARTS = (
         {"explore_rare": False},
     ),
     Part(
+        "curiosity",
+        "Tang et al., 2017; Henaff et al., 2023",
+        "a fading bonus for observations that are new in the episode and rare in the run",
+        {"curiosity": 0.0},
+    ),
+    Part(
+        "privileged-state",
+        "Baisero and Amato, 2022; Lambrechts et al., 2024",
+        "the body predicts the simulator's state, and critics are shown it",
+        {"state": ()},
+    ),
+    Part(
         "logged-support",
         "Fujimoto et al., 2019",
         "it takes only actions that a model of the logs finds likely",

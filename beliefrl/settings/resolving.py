@@ -129,6 +129,10 @@ def resolve_with_sources(
     if observation_kind == "image":
         of_pictures |= {"eval_episodes": 8, "final_episodes": 24}
     defaults |= WITH_LIMITS if config.at_most else {}
+    if config.curiosity and "burn-in" in entry.traits:
+        defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
+    if config.state and "q" not in entry.traits and not defaults.get("head_hidden"):
+        defaults["head_hidden"] = (64,)  # Without a layer of its own, a critic would be linear in the state.
     layers.add("agent", defaults)
     layers.add("observation", of_pictures)
     needs, of_memory = needs_of(layers.config().memory), dict[str, Any]()

@@ -114,6 +114,9 @@ class EnvSettings:
         None, "where pictures have their channels (default: a guess)", choices=("first", "last")
     )
     flicker: float = _fraction(0.0, "probability that an observation is blanked")
+    state: tuple[str, ...] = _setting(
+        (), "keys of info, or of a Dict observation, whose numbers only training may use"
+    )
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
     restarts: int = _count(0, "how often, in all, an environment that raises or dies is made anew", low=0)
 
@@ -180,6 +183,7 @@ class UpdateSettings:
     reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
     robust_scaling: bool = _setting(True, "keep outlying rewards out of the statistics that scale the others")
     clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
+    curiosity: float = _setting(0.0, "weight of a bonus for what is new; 1 suits most tasks", low=0)
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
     sequence_length: int | None = _count(
         None, "steps that gradients flow back through (default: all)", high=65_536, needs="recurrent"

@@ -22,8 +22,8 @@ class PoolState(NamedTuple):
 
 def _as_arrays(step: TimeStep) -> TimeStep:
     """`tf.nest.map_structure` is too slow on named tuples to run at every step of an evaluation."""
-    observation, *fields, infos = step
-    return TimeStep._make([tuple(map(np.asarray, observation)), *map(np.asarray, fields), infos])
+    observation, *fields, infos, state = step
+    return TimeStep._make([tuple(map(np.asarray, observation)), *map(np.asarray, fields), infos, state])
 
 
 class CompiledPool:
@@ -40,7 +40,7 @@ class CompiledPool:
     def start(self, noise: tf.Tensor) -> tuple[PoolState, TimeStep]:
         never = tf.zeros(self.size, tf.bool)
         state = PoolState(self.env.start(noise), tf.zeros(self.size, tf.int64), never)
-        return state, TimeStep(*self._show(state.env), ~never, tf.zeros(self.size), never, never)
+        return state, self._show(state.env, ~never, tf.zeros(self.size), never, never)
 
     def advance(self, state: PoolState, actions: tf.Tensor, noise: tf.Tensor) -> tuple[PoolState, TimeStep]:
         resets = state.ended
@@ -55,16 +55,24 @@ class CompiledPool:
         terminated = terminated & ~resets
         truncated = ~terminated & (elapsed >= (self._time_limit or tf.int64.max))
         reward = tf.where(resets, 0.0, tf.cast(reward, tf.float32))
-        step = TimeStep(*self._show(env_state), resets, reward, terminated, truncated)
+        step = self._show(env_state, resets, reward, terminated, truncated)
         return PoolState(env_state, elapsed, terminated | truncated), step
 
-    def _show(self, env_state: Any) -> tuple[tuple[tf.Tensor, ...], tf.Tensor]:
+    def _show(self, env_state: Any, *outcome: tf.Tensor) -> TimeStep:
         raw = self.env.observe(env_state)
         observation = tensor_codec.encode_observation(self.spec, [pick(raw, p.path) for p in self.spec.parts])
+        step = TimeStep(observation, self._mask(env_state, observation), *outcome)
+        hidden = [
+            tf.reshape(tf.cast(pick(raw, key.path), tf.float32), [self.size, key.size])
+            for key in self.spec.state
+        ]
+        return step._replace(state=(tf.concat(hidden, axis=1),)) if hidden else step
+
+    def _mask(self, env_state: Any, observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
         if self.spec.action.mask_parts:
-            return observation, tensor_codec.mask_in(self.spec, observation)
+            return tensor_codec.mask_in(self.spec, observation)
         mask = self.env.legal_actions(env_state)
-        return observation, tf.ones([self.size, 1], tf.bool) if mask is None else tf.cast(mask, tf.bool)
+        return tf.ones([self.size, 1], tf.bool) if mask is None else tf.cast(mask, tf.bool)
 
     def _advance_at(self, progress: tf.Tensor, *arguments: Any) -> tuple[PoolState, TimeStep]:
         self.env.tell_progress(progress)

@@ -53,6 +53,7 @@ class EnvRecipe:
     channels: str | None = None
     num_envs: int = 1  # For a function that makes a vector environment.
     as_table: EnvSpec | None = None  # Of an agent whose spaces came from a table.
+    state: tuple[str, ...] = ()
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
@@ -62,6 +63,7 @@ class EnvRecipe:
             observation_kind=self.observation_kind,
             channels="last" if self.resize or self.grayscale else self.channels,  # `Repaint` puts them there.
             find_mask=saved is None or bool(saved.action.mask_parts),
+            state=[key.name for key in saved.state if not key.in_info] if saved else self.state,
         )
         if saved and not same_spaces(saved, spec):
             detail = "" if str(spec) != str(saved) else " They differ in bounds, types or first values."

@@ -17,6 +17,7 @@ from ..loading.recipe import OLD_API
 from ..spaces.codec import Codec
 from ..spaces.reading import MASK_KEYS
 from .info import InfoFilter
+from .state import read_state
 
 # The observation's arrays, the reward, terminated, truncated, and the numbers of the info, if any are due.
 Row = tuple[tuple[np.ndarray, ...], float, bool, bool, dict[str, np.ndarray] | None]
@@ -54,11 +55,13 @@ def mask_reader(env: gym.Env) -> Callable[[dict[str, Any]], Any]:
 
 
 class StepEncoder:
-    """From an observation and its info to arrays. The mask, if there is one, comes as the last."""
+    """From an observation and its info to arrays: its parts, then any state, then any mask."""
 
     def __init__(self, spec: EnvSpec, read_mask: Callable[[Any], Any]) -> None:
         self.codec, self._read_mask = Codec(spec), read_mask
         self.arrays: list[tuple[Any, Any]] = [(part.shape, part.dtype) for part in spec.parts]
+        if spec.state:
+            self.arrays.append(((spec.state_size,), "float32"))
         self.blank = tuple(np.zeros(*array) for array in self.arrays)
         if spec.action.masked:
             self.arrays.append(((spec.action.mask_size,), "uint8"))
@@ -66,6 +69,8 @@ class StepEncoder:
 
     def __call__(self, observation: Any, info: Mapping[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
         parts, action = self.codec.encode_observation(observation), self.codec.spec.action
+        if self.codec.spec.state:
+            parts += (read_state(self.codec.spec.state, observation, info),)
         if not action.masked:
             if info and action.sizes and info.get("action_mask") is not None:
                 raise UsageError(

@@ -24,11 +24,11 @@ def reductions(entries: Sequence[str]) -> dict[str, tuple[str, str]]:
     return columns | {key: (key, "last") for key in (SUCCESS, OWN_RETURN) if key not in columns}
 
 
-def _entries(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_info(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The keys of nested dicts are joined with dots."""
     for key, value in info.items():
         if isinstance(value, Mapping):
-            yield from _entries(value, f"{prefix}{key}.")
+            yield from flat_info(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -54,7 +54,7 @@ class InfoFilter:
         self._everything, self.every_step = everything, everything or bool(entries)
 
     def __call__(self, info: Mapping[Any, Any]) -> dict[str, np.ndarray]:
-        wanted = ((key, value) for key, value in _entries(info) if self._everything or key in self._keys)
+        wanted = ((key, value) for key, value in flat_info(info) if self._everything or key in self._keys)
         return {key: np.asarray(value).copy() for key, value in wanted if _is_numeric(value)}
 
 

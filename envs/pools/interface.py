@@ -20,6 +20,7 @@ class TimeStep(NamedTuple):
     terminated: Any
     truncated: Any
     infos: Mapping[int, Mapping[str, Any]] = {}  # What `InfoFilter` let through, by place in the pool.
+    state: tuple[Any, ...] = ()  # With `--state`, in a training pool: one array `[B, size]`.
 
     @property
     def is_real(self) -> Any:

@@ -56,13 +56,14 @@ class Probe:
             longest, is_bounded, is_sparse=bool(rewards <= len(lengths)), has_ended=bool(ended)
         )
 
-    def info_keys(self, pool: Pool) -> list[str]:
+    def info_numbers(self, pool: Pool) -> dict[str, np.ndarray]:
+        """The last value of each key in one episode."""
         keys: dict[str, Any] = {}
         for step in itertools.islice(self._play(pool, seed=0), _PATIENCE):
             keys |= step.infos.get(0, {})
             if step.terminated[0] or step.truncated[0]:
                 break
-        return list(keys)
+        return keys
 
     def share_state(self, pool: Pool, neighbour: Pool) -> bool:
         """Whether the same seed and actions play out in another way while `neighbour` is stepped too."""

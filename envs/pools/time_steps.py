@@ -36,7 +36,9 @@ class TimeSteps:
         mask = arrays[-1].astype(bool, copy=False) if self._masked else self._all_legal
         first, self.starting = self.starting, terminated | truncated
         told = {index: numbers for index, numbers in enumerate(infos) if numbers is not None}
-        return TimeStep(tuple(arrays[: len(self._parts)]), mask, first, reward, terminated, truncated, told)
+        parts = len(self._parts)
+        state = (arrays[parts],) if self._spec.state else ()
+        return TimeStep(tuple(arrays[:parts]), mask, first, reward, terminated, truncated, told, state)
 
     def _bad_reading(self, part: Part, arrays: Sequence[np.ndarray]) -> NonFiniteError:
         values = Codec(self._spec).decode_observation(tuple(arrays[: len(self._parts)]))[part.name]

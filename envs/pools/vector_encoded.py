@@ -13,13 +13,14 @@ from ...system.console import notice
 from ..loading.inspection import layers_of
 from ..spaces.codec import Codec
 from .encoded import StepEncoder, mask_in_info
+from .state import read_states
 from .vector_reading import VectorInfo, last_info, resets_singly, seeds_singly, split_info, vector_mask_reader
 
 _EPISODE_STATISTICS = ("episode_returns", "episode_lengths", "episode_start_times", "prev_dones")
 
 
 class VectorStep(NamedTuple):
-    arrays: list[np.ndarray]  # The observation's parts, and then the mask if there is one.
+    arrays: list[np.ndarray]  # The observation's parts, then any state, then any mask.
     reward: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
@@ -45,7 +46,7 @@ class EncodedVectorEnv:
     def __init__(self, env: Any, spec: EnvSpec) -> None:
         self.raw_env, self.size, self.resets_singly = env, env.num_envs, resets_singly(env)
         self._action, self._codec, self._read_masks = spec.action, Codec(spec), vector_mask_reader(env)
-        self._encode_last = StepEncoder(spec, lambda share: mask_in_info(last_info(share)))
+        self._encode_last = StepEncoder(spec, mask_in_info)
         self._random, self._is_trusted = np.random.default_rng(0), seeds_singly(env)
 
     def reset(self, seeds: Sequence[int | None]) -> list[np.ndarray]:
@@ -68,6 +69,8 @@ class EncodedVectorEnv:
 
     def _encode(self, info: VectorInfo, ended: np.ndarray) -> list[np.ndarray]:
         arrays = list(self._codec.encode_batch(self._raw, self.size))
+        if keys := self._codec.spec.state:
+            arrays.append(read_states(keys, self._raw, lambda index: split_info(info, index), self.size))
         if not self._action.masked:
             return arrays
         inside = self._codec.mask_in(tuple(arrays))
@@ -102,7 +105,7 @@ class EncodedVectorEnv:
         """In the mode SAME_STEP, put them in the place of the next episodes' first ones."""
         for index in np.flatnonzero(which):
             share = split_info(step.info, int(index))
-            last = self._encode_last(share["final_obs"], share, ended=True)
+            last = self._encode_last(share["final_obs"], last_info(share), ended=True)
             for array, values in zip(step.arrays, last, strict=True):
                 array[index] = values
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...errors import UsageError, suggest
-from ...specs import ActionSpec, EnvSpec, Part
+from ...specs import ActionSpec, EnvSpec, Part, StateKey, is_named
 
 MAX_CATEGORIES = 100_000  # Each category has weights of its own.
 MAX_ONE_HOT = 1024
@@ -46,6 +46,7 @@ def read_spaces(
     observation_kind: Sequence[str] = (),
     channels: str | None = None,
     find_mask: bool = True,
+    state: Sequence[str] = (),
 ) -> EnvSpec:
     """Describe a pair of spaces. Text fields are left out: `text_fields` names them.
 
@@ -54,16 +55,26 @@ def read_spaces(
         observation_kind: entries `[KEY=]vector|grid|image`, which override what parts are taken for.
         channels: "first" or "last", which overrides the guess of where a picture has its channels.
         find_mask: unless `masked`, take a part called `action_mask` for the mask.
+        state: keys of parts that only training may use. Other keys are passed over.
     """
     leaves = [leaf for leaf in _leaves(_Leaf(observations), in_key_order=True) if not _is_text(leaf.space)]
+    hidden = tuple(_state_key(leaf) for leaf in leaves if is_named(leaf.key, state))
+    leaves = [leaf for leaf in leaves if not is_named(leaf.key, state)]
     if not leaves:
-        raise UsageError(f"The observation space {observations} holds no numbers to learn from.")
+        besides = ", besides those of --state" if hidden else ""
+        raise UsageError(f"The observation space {observations} holds no numbers to learn from{besides}.")
     action = _action(actions)
     mask_parts = _mask_parts(leaves, action) if find_mask and not masked else ()
     kinds = _chosen_kinds(leaves, observation_kind) | dict.fromkeys(mask_parts, "vector")
     parts = tuple(_part(leaf, kinds.get(index), channels) for index, leaf in enumerate(leaves))
     masked = bool(action.sizes) and (masked or bool(mask_parts))
-    return EnvSpec(parts, dataclasses.replace(action, masked=masked, mask_parts=mask_parts))
+    return EnvSpec(parts, dataclasses.replace(action, masked=masked, mask_parts=mask_parts), state=hidden)
+
+
+def _state_key(leaf: _Leaf) -> StateKey:
+    if not isinstance(leaf.space, _ARRAYS):
+        raise UsageError(f"--state {leaf.key}: {leaf.space} is not supported. {_SUPPORTED}")
+    return StateKey(leaf.path, int(math.prod(leaf.space.shape or ())), in_info=False)
 
 
 def text_fields(observations: spaces.Space) -> list[str]:

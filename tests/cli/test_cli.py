@@ -107,6 +107,7 @@ def test_the_wheel_trains_outside_the_checkout_beside_a_users_envs_file():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_during_a_slow_step_saves_the_run(number):
     kwargs = json.dumps({"quick": 60, "seconds": 3600})  # Waiting for this step would time the test out.
     process = start(
@@ -140,6 +141,7 @@ def test_stuck_workers_do_not_keep_a_run_from_saving_and_exiting():
     assert "resume run" in finish(process, 130)[1] and saved("run")["steps"] > 0
 
 
+@pytest.mark.slow
 def test_what_c_code_prints_stays_out_of_the_json(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     output, errors = finish(start("eval", "--controller", "random", "--env", "odd_envs:ChattyInC", "--json"))

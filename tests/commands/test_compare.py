@@ -83,6 +83,7 @@ def in_this_process(monkeypatch, no_xla):
     monkeypatch.setattr(jobs, "run_job", run_job)
 
 
+@pytest.mark.slow
 def test_a_grid_from_a_file_over_two_environments_with_a_baseline(capsys, in_this_process):
     Path("grid.toml").write_text(
         'agents = ["a3c"]\nenvs = ["odd_envs:Reports", "toy_envs:Toy"]\nbaselines = ["random"]\nseeds = 1\n'

@@ -28,6 +28,8 @@ ALL_ON = {
     "explore_rare": True,
     "td_lambda": 0.5,
     "support": 0.3,
+    "curiosity": 1,
+    "state": ["hidden"],
     "at_most": ["cost=1"],
 }
 
@@ -131,6 +133,7 @@ def test_the_same_command_measures_the_same_episodes():
     assert len(lengths) == 1 and lengths.pop() > 64
 
 
+@pytest.mark.slow
 def test_episodes_that_outgrow_their_measure_are_mentioned(no_xla, capsys):
     class Starves(toy_envs.Toy):
         resets = 0

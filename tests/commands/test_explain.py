@@ -72,12 +72,14 @@ def test_an_agent_that_is_known_to_remember_three_observations(no_xla):
     assert "<td>return_by_span</td>" in result._repr_html_()
 
 
+@pytest.mark.slow
 def test_attention_gets_its_picture(no_xla):
     saved_agent(memory="attention", memory_size=4, memory_span=5)
     page = Path(beliefrl.explain("run", "out", env=Echo, episodes=4).report).read_text()
     assert "Where attention looks" in page and page.count('src="data:') == 3
 
 
+@pytest.mark.slow
 def test_attention_gets_its_picture_beside_action_slots(no_xla):
     train("drqn", "NoRepeats", steps=16, memory="attention", memory_size=4, memory_span=4, **QUICK)
     assert "Where attention looks" in Path(beliefrl.explain("run", "out", episodes=4).report).read_text()

@@ -53,6 +53,7 @@ def started(monkeypatch):
     return seeds
 
 
+@pytest.mark.slow
 def test_a_search_is_resumed_prunes_survives_a_failure_and_is_confirmed_on_fresh_seeds(started):
     options = {
         "trials": 14,

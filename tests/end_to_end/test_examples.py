@@ -30,6 +30,7 @@ def test_the_environments_are_proper(file, name):
     assert env.observation_space.contains(env.reset(seed=0)[0])
 
 
+@pytest.mark.slow
 def test_catch_is_learned_from_small_pictures():
     options = {"resize": [9, 7], "observation_kind": ["vector"], "eval_every": 0}
     assert (

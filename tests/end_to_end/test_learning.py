@@ -17,7 +17,12 @@ VALUES = {**SHORT, "gamma": 0.9, "n_envs": 4, "t_max": 8, "hidden": [16], "lr": 
 
 @pytest.mark.parametrize(
     "agent, steps",
-    [("drqn", 40_000), ("a3c-lstm", 100_000), ("reinforce-lstm", 60_000), ("ppo-lstm", 40_000)],
+    [
+        ("drqn", 40_000),
+        pytest.param("a3c-lstm", 100_000, marks=pytest.mark.slow),
+        pytest.param("reinforce-lstm", 60_000, marks=pytest.mark.slow),
+        ("ppo-lstm", 40_000),
+    ],
 )
 def test_each_recurrent_agent_remembers_a_cue_for_ten_steps(agent, steps):
     result = train(agent, "Cue", steps=steps, previous_action=False, previous_reward=False, **SHORT)
@@ -148,6 +153,7 @@ def test_environments_that_are_easy_to_misread_are_learned(agent, env, kwargs, s
     assert train(agent, f"odd_envs:{env}", steps=steps, env_kwargs=kwargs, **SHORT).return_mean >= 0.9
 
 
+@pytest.mark.slow
 def test_attention_finds_a_fixed_delay_in_episodes_of_varying_length():
     assert train("drqn", "Delayed", steps=50_000, memory="attention", **SHORT).return_mean >= 0.9
 

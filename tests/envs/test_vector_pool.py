@@ -105,6 +105,7 @@ def test_infos_may_come_as_a_list(mode):
     assert_same(rollout(lambda: wrappers.DictInfoToList(vector(mode))), ordinary_rollout(Counter))
 
 
+@pytest.mark.slow
 def test_a_mask_method_is_found_in_other_processes_and_on_the_vector_environment():
     def own():
         env = Opaque(vector(AutoresetMode.NEXT_STEP, Thrifty))
@@ -126,6 +127,7 @@ def limited():
 
 @pytest.mark.parametrize("kind", [SyncVectorEnv, functools.partial(AsyncVectorEnv, context="spawn")])
 @pytest.mark.parametrize("make, limit", [(limited, 6000), (lambda: Joining(gym.make("CartPole-v1")), None)])
+@pytest.mark.slow
 def test_the_time_limit_is_that_of_the_environments_with_their_wrappers(kind, make, limit):
     with EnvSource(EnvRecipe(lambda: kind([make]))) as source:
         assert source.time_limit == limit

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from odd_envs import Signal
+from toy_envs import Toy
 
 
 class Gauge(Signal):
@@ -241,3 +242,48 @@ class Shop(gym.Env):
 
 def orders_ten(observation):
     return 10
+
+
+class Lottery(Toy):
+    """One step, which pays a hidden number, and 0.1 more for action 1. Nothing shown tells that number."""
+
+    observation_space = spaces.Dict(seen=spaces.Box(0, 1, (1,)), ticket=spaces.Box(-9, 9, (1,)))
+
+    def __init__(self, box=False, offset=0.0, has_ticket=True):
+        super().__init__()
+        self.offset, self.has_ticket = offset, has_ticket
+        self.action_space = spaces.Box(0, 1, ()) if box else spaces.Discrete(2)
+        if not has_ticket:
+            self.observation_space = spaces.Dict(seen=self.observation_space["seen"])
+
+    def observe(self):
+        ticket = {"ticket": np.float32([self.cue + self.offset])} if self.has_ticket else {}
+        return {"seen": np.ones(1, np.float32), **ticket}
+
+    def info(self):
+        return {"engine": {"cue": self.cue + self.offset, "name": "V8"}} if self.has_ticket else {}
+
+    def reward(self, action):
+        return 4.0 * self.cue + 0.1 * float(action)
+
+
+class Lock(Toy):
+    """Twelve right choices in a row pay 1. Each costs a little, and a wrong one is free and final."""
+
+    observation_space = spaces.Discrete(14)
+
+    def __init__(self):
+        super().__init__(12)
+
+    def reset(self, **options):
+        self.opened = 0
+        return super().reset(**options)
+
+    def observe(self):
+        return self.opened if self.opened == self.time else 13
+
+    def reward(self, action):
+        if self.opened < self.time - 1 or action != (self.opened % 3 == 0):
+            return 0.0
+        self.opened += 1
+        return 1.0 if self.opened == 12 else -0.001

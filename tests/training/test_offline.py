@@ -91,6 +91,7 @@ def test_one_fixed_rule_is_copied_with_a_note(agent):
     np.testing.assert_allclose(np.ravel(orders), [20, 10, 30], atol=0.5)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_the_same_and_goes_on_in_an_environment(no_xla):
     write_logs(at_random, 20)
     options = SMALL | {"schedule_steps": 600, "env": "simulators:Shop", "final_episodes": 4}

@@ -86,6 +86,7 @@ def test_a_memory_is_learned_from_demonstrations_and_kept(agent, options, no_xla
     assert result.return_mean == 1 and result.updates > 105 and 200 <= result.steps < 240
 
 
+@pytest.mark.slow
 def test_a3cs_threads_rehearse_too(no_xla):
     write_demos(odd_envs.Signal(), lambda env: env.cue)
     result = train("a3c", "odd_envs:Signal", steps=200, demos="demos", workers=2, **BRIEF | {"lr": 0.01})

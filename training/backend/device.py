@@ -24,6 +24,7 @@ _CPU_FLAGS = (
     "--xla_cpu_prefer_vector_width=512"
 )
 _MOST_PRODUCTS_IN_NUMPY = 1_000_000  # In a pool step. NumPy's lead shrinks as networks grow.
+_ONLY_FOR_TRAINING = ("reward", "state")  # Heads that no action waits for.
 
 
 def choose_device(request: str) -> str:
@@ -87,7 +88,8 @@ class Compiler:
         `refresh` it whenever the agent's variables have changed. With `snapshot`, it sees no change before.
         """
         agent = self._agent
-        weights = sum(w.shape.num_elements() for net in agent.networks.values() for w in net.weights)
+        acting = [net for name, net in agent.networks.items() if name not in _ONLY_FOR_TRAINING]
+        weights = sum(w.shape.num_elements() for net in acting for w in net.weights)
         is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY
 
         def make(args: Sequence[Any]) -> Callable[..., Any]:

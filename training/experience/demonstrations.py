@@ -45,6 +45,9 @@ class Demonstrations(Replay):
         longest = max(len(episode.rewards) for episode in episodes)
         burn_in = length if agent.state_sizes and longest > length else 0
         self._rows = nest_map(lambda *pieces: np.concatenate(pieces)[:, None], *map(_rows, episodes))
+        if agent.spec.state:  # It was not recorded.
+            unknown = np.full((*self._rows.valid.shape, agent.spec.state_size), np.nan, np.float32)
+            self._rows = self._rows._replace(state=(unknown,))
         if not self._rows.valid.any():
             raise UsageError(
                 "Each logged episode is one step that is cut off, with no observation after it. "

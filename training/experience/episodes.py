@@ -52,9 +52,10 @@ class WholeEpisodes(Experience):
         rows = Row.of(data)
         self._steps.append(rows)
         # An episode may have ended on the last step. The next session writes this row again, in full.
-        newest = nest_map(
-            lambda x: x[-1:], rows._replace(observation=data.observations, first=data.first, mask=data.masks)
+        seen = rows._replace(
+            observation=data.observations, first=data.first, mask=data.masks, state=data.states
         )
+        newest = nest_map(lambda x: x[-1:], seen)
         self._steps.write(self._steps.written[None], newest)
         repeat((self._ended - self._used) // self._columns, lambda: self._learn_once(learn))
 

@@ -20,6 +20,7 @@ class Row(NamedTuple):
     truncated: Any
     valid: Any
     costs: Any = ()
+    state: Any = ()
 
     @classmethod
     def spec(cls, spec: EnvSpec, limits: int = 0) -> "Row":
@@ -28,19 +29,20 @@ class Row(NamedTuple):
         mask = tf.TensorSpec([spec.action.mask_size], tf.bool)
         action = tf.TensorSpec([spec.action.width], spec.action.dtype)
         costs = (tf.TensorSpec([limits]),) if limits else ()
-        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag, costs)
+        state = (tf.TensorSpec([spec.state_size]),) if spec.state else ()
+        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag, costs, state)
 
     @classmethod
     def of(cls, data: Transitions) -> "Row":
-        observation, first, mask = tf.nest.map_structure(
-            lambda x: x[:-1], (data.observations, data.first, data.masks)
+        observation, first, mask, state = tf.nest.map_structure(
+            lambda x: x[:-1], (data.observations, data.first, data.masks, data.states)
         )
         outcome = (data.rewards, data.terminated, data.truncated, data.valid, data.costs)
-        return cls(observation, first, mask, data.actions, *outcome)
+        return cls(observation, first, mask, data.actions, *outcome, state)
 
     def flags(self) -> "Row":
         """Without what is large."""
-        return self._replace(observation=(), mask=self.first, action=self.first, costs=())
+        return self._replace(observation=(), mask=self.first, action=self.first, costs=(), state=())
 
     def transitions(self) -> Transitions:
         """Of `[T + 1, B]` consecutive rows."""
@@ -48,4 +50,6 @@ class Row(NamedTuple):
         action, reward, terminated, truncated, valid = steps
         valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off here.
         outcome, costs = (reward, terminated, truncated, valid), tuple(x[:-1] for x in self.costs)
-        return Transitions(self.observation, self.first, action, *outcome, self.mask, costs=costs)
+        return Transitions(
+            self.observation, self.first, action, *outcome, self.mask, costs=costs, states=self.state
+        )

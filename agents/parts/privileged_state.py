@@ -1,0 +1,53 @@
+"""Training with what only the simulator knows. Acting is never handed any of it."""
+
+import tensorflow as tf
+
+from ...networks.state import StateNet
+from ...networks.tensors import merge_time, split_time
+from ..batches import Inputs, Minibatch, Outputs
+from ..losses import huber_loss
+from ..scaling.moments import Moments
+from .interface import Loss
+
+_WEIGHT = 0.1  # Of the prediction. Much of a state cannot be foretold, and its errors are noise.
+
+
+class PrivilegedState(Loss):
+    """The body learns to predict the state (Lambrechts et al., 2024), and a critic is shown it.
+
+    A critic keeps the history too: on the state alone, its values are biased (Baisero and Amato, 2022).
+    Numbers that are not finite are unknown, as they are in demonstrations.
+    """
+
+    is_shipped = True
+
+    def __init__(self, head: StateNet) -> None:
+        self._head = head
+
+    def build(self) -> None:
+        self.agent.add_head("state", self._head)
+        self._moments = Moments(self.agent.spec.state_size)
+
+    def statistics(self) -> dict[str, tf.Variable]:
+        return {"state_scale": self._moments.sums}
+
+    def observe_state(self, state: tf.Tensor) -> None:
+        self._moments.add(state, tf.math.is_finite(state))
+
+    def _scaled(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
+        """`[T * B, size]` numbers with zeros for the unknown ones, and ones for those that are known."""
+        state = merge_time(inputs.state[0])
+        # Until the first session is counted, nothing tells their scale.
+        is_known = tf.math.is_finite(state) & (self._moments.sums[0] > 0)
+        scaled = self._moments.standardised(tf.where(is_known, state, 0.0), frames=1)
+        return tf.where(is_known, scaled, 0.0), tf.cast(is_known, tf.float32)
+
+    def for_critic(self, inputs: Inputs) -> tf.Tensor:
+        scaled, known = self._scaled(inputs)
+        return tf.concat([scaled, 1 - tf.reduce_mean(known, axis=-1, keepdims=True)], axis=-1)
+
+    def __call__(self, outputs: Outputs, batch: Minibatch) -> dict[str, tf.Tensor]:
+        scaled, known = self._scaled(batch.inputs)
+        predicted = self._head(outputs.hidden, training=outputs.training)
+        errors = tf.reduce_mean(known * huber_loss(scaled - predicted), axis=-1)
+        return {"state": _WEIGHT * split_time(errors, batch.weights.shape[0])}
