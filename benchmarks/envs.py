@@ -33,3 +33,35 @@ def five_torques(env: gym.Env) -> gym.Env:
 
 def vector_cartpole(num_envs: int) -> gym.vector.VectorEnv:
     return gym.make_vec("CartPole-v1", num_envs, "vector_entry_point")
+
+
+class SomeSensors(gym.Wrapper):
+    """Shows some entries of the observation. The whole of it is `info["state"]`."""
+
+    def __init__(self, env: gym.Env, shown: list[int]) -> None:
+        super().__init__(env)
+        self._shown = shown
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(shown),))
+
+    def _hide(self, full: np.ndarray, info: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
+        return full[self._shown].astype(np.float32), info | {"state": full}
+
+    def reset(self, **options: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        return self._hide(*self.env.reset(**options))
+
+    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        full, reward, terminated, truncated, info = self.env.step(action)
+        seen, info = self._hide(full, info)
+        return seen, reward, terminated, truncated, info
+
+
+def cheetah_velocities() -> gym.Env:
+    """HalfCheetah-V of Ni et al., 2022. It needs pybullet-envs-gymnasium."""
+    robot = gym.make("pybullet_envs_gymnasium:HalfCheetahBulletEnv-v0")
+    return SomeSensors(robot, [*range(3, 6), *range(9, 20, 2)])
+
+
+def hopper_positions() -> gym.Env:
+    """Their Hopper-P."""
+    robot = gym.make("pybullet_envs_gymnasium:HopperBulletEnv-v0")
+    return SomeSensors(robot, [0, 1, 2, 6, 7, *range(8, 15, 2)])

@@ -22,16 +22,19 @@ class Task(NamedTuple):
 
 
 ATTENTION, CATCH = "--memory attention", "examples/catch.py:Catch"
-_POPGYM = (
-    "Autoencode Battleship Concentration CountRecall HigherLower MineSweeper MultiarmedBandit RepeatFirst "
-    "RepeatPrevious PositionOnlyCartPole NoisyPositionOnlyCartPole "
-    "PositionOnlyPendulum NoisyPositionOnlyPendulum"
+_WITH_FIGURES = (  # The families whose Medium and Hard tasks have published figures.
+    "Autoencode CountRecall HigherLower MultiarmedBandit RepeatFirst RepeatPrevious PositionOnlyCartPole "
+    "NoisyPositionOnlyCartPole"
 )
+_EASY_ONLY = "Battleship Concentration MineSweeper PositionOnlyPendulum NoisyPositionOnlyPendulum"
 
 
-def _popgym(name: str) -> Task:
-    wrapper = " --wrapper benchmarks/envs.py:five_torques" if "Pendulum" in name else ""
-    return Task("drqn", f"popgym-{name}Easy-v0", 1_000_000, None, ATTENTION + wrapper, stop=0.995, seeds=1)
+def _popgym(families: str, level: str) -> list[Task]:
+    tasks = []
+    for name in families.split():
+        flags = ATTENTION + (" --wrapper benchmarks/envs.py:five_torques" if "Pendulum" in name else "")
+        tasks.append(Task("drqn", f"popgym-{name}{level}-v0", 1_000_000, None, flags, stop=0.995, seeds=1))
+    return tasks
 
 
 MEMORY = [
@@ -56,6 +59,7 @@ INFORMATION = [
     Task("drqn", f"{_OWN}DeepSea", 100_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":14}}', stop=0.98),
     Task("drqn", f"{_OWN}DeepSea", 500_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":25}}', stop=0.98),
     Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, _CURIOUS, stop=0.99),
+    Task("drqn", "MiniGrid-MemoryS11-v0", 2_000_000, 0.85, _CURIOUS, stop=0.9, seeds=1),
     Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, 40, f"{_CURIOUS} --state state"),
     *(
         Task("drqn", f"{_OWN}Inventory", steps, None, f"--final-episodes 1000 {state}")
@@ -111,7 +115,10 @@ _BEST = {0.95: 0.999, 0.98: 0.999, 475: 500}
 OTHERS = [task._replace(stop=_BEST.get(task.goal or 0)) for task in _EVERY_AGENT]
 TABLES = {
     "memory": MEMORY,
-    "popgym": list(map(_popgym, _POPGYM.split())),
+    "popgym": [
+        *_popgym(_EASY_ONLY, "Easy"),
+        *(task for level in ("Easy", "Medium", "Hard") for task in _popgym(_WITH_FIGURES, level)),
+    ],
     "continuous": CONTINUOUS,
     "information": INFORMATION,
     "limits": LIMITS,

@@ -105,7 +105,8 @@ class Curiosity(Shaper):
         """`[T, B]`, from 0 to 1. Of an episode it knows only the steps that it is given."""
         slots = self._slots(observations)
         counts = tf.cast(self._counts.sparse_read(slots), tf.float32)
-        in_run = tf.reduce_mean(tf.math.rsqrt(1 + counts), axis=-1)
+        # A geometric mean, since in a plain one the finest hash would make all noise look new.
+        in_run = tf.exp(-0.5 * tf.reduce_mean(tf.math.log1p(counts), axis=-1))
         keys = slots[..., -1] + self._counts.shape[0] * tf.cumsum(tf.cast(first, tf.int64))
         is_earlier = np.tri(first.shape[0], k=-1, dtype=bool)[..., None]
         is_repeated = tf.reduce_any((keys[:, None] == keys) & is_earlier, axis=1)
