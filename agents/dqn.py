@@ -26,7 +26,7 @@ from .parts.imitation import LargeMargin
 from .parts.interface import Restriction
 from .parts.rare_epsilon import RareEpsilon
 from .parts.reward_prediction import RewardPrediction
-from .training_ops import anneal
+from .schedule import Schedule
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
 
@@ -72,7 +72,7 @@ class DQN(OnePassAgent):
         self.qvalue, self.double = qvalue, double
         self._error_loss = _ERROR_LOSSES[loss]
         self.noise_size = qvalue.actions.count + 1
-        self._epsilon_schedule = (epsilon_start, epsilon_end, epsilon_steps)
+        self._epsilon = Schedule(epsilon_start, epsilon_end, epsilon_steps)
         self.target = target = self.add_target(("feature", "memory", "qvalue"), target_period, target_tau)
         self._target_body = dataclasses.replace(self.body, feature=target["feature"], memory=target["memory"])
         self.add_part(LargeMargin())
@@ -111,8 +111,7 @@ class DQN(OnePassAgent):
         }
 
     def epsilon(self) -> tf.Tensor:
-        start, end, over = self._epsilon_schedule
-        return anneal(start, end, self.steps, over)
+        return self._epsilon(self.steps)
 
     def _whole_q(self, rewards: tf.Tensor | None, outputs: tf.Tensor) -> tf.Tensor:
         values = self.scale.from_output(outputs)

@@ -9,6 +9,7 @@ from tf_keras import layers
 
 from ..networks.layers import Head
 from ..networks.tensors import when
+from .schedule import Schedule
 
 _STEPS_TO_DOUBLE_LOSS_SCALE = 2048
 
@@ -31,10 +32,6 @@ class Optimizer:
     max_grad_norm: float = 10.0
     lr_end: float = 1.0
     schedule_steps: int = 1
-
-
-def anneal(start: float, end: float, step: tf.Tensor, over: int) -> tf.Tensor:
-    return start + (end - start) * tf.minimum(tf.cast(step, tf.float32) / over, 1.0)
 
 
 class Change(NamedTuple):
@@ -60,6 +57,7 @@ class TrainingOp:
         if settings.kind not in ("adam", "rmsprop"):
             raise ValueError(f"An optimizer is adam or rmsprop, not {settings.kind!r}.")
         self.weights, self._settings = list(weights), settings
+        self._rate = Schedule(settings.lr, settings.lr * settings.lr_end, settings.schedule_steps)
         self._adam = settings.kind == "adam"
         usual_momentum = 0.9 if self._adam else 0.0
         self._momentum = usual_momentum if settings.momentum is None else settings.momentum
@@ -91,7 +89,7 @@ class TrainingOp:
         correction = tf.sqrt(1 - 0.99**count)
         if self._adam:
             correction = tf.sqrt(1 - 0.999**count) / (1 - self._momentum**count)
-        rate = correction * anneal(settings.lr, settings.lr * settings.lr_end, steps, settings.schedule_steps)
+        rate = correction * self._rate(steps)
         return [Change(g * shrink, rate * u) for g, u in zip(gradients, units, strict=True)], norm
 
     def commit(self, changes: Sequence[Change]) -> None:

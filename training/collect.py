@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.naming import prefixed
+from ..agents.schedule import Schedule
 from ..envs.compiled.pool import CompiledPool
 from ..envs.pools.info import InfoTally, info_sums, step_costs
 from ..envs.pools.interface import Pool, TimeStep
@@ -49,7 +50,7 @@ class CompiledCollector:
         schedule_steps: int,
     ) -> None:
         self._agent, self._pool, self._t_max, self._stride = agent, pool, t_max, stride
-        self._random, self._schedule_steps = RandomStream(*seed), schedule_steps
+        self._random, self._progress = RandomStream(*seed), Schedule(0.0, 1.0, schedule_steps)
         pool.env.tell_progress(0.0)
         start = pool.start(self._random.uniform([pool.size, pool.env.noise_size]))
         self._like = (*start, agent.initial_belief(pool.size))
@@ -65,7 +66,7 @@ class CompiledCollector:
 
     def collect(self) -> Session:
         agent, pool = self._agent, self._pool
-        pool.env.tell_progress(tf.minimum(tf.cast(agent.steps, tf.float32) / self._schedule_steps, 1.0))
+        pool.env.tell_progress(self._progress(agent.steps))
 
         def step(carry: Any, noise: Any) -> Any:
             state, now, belief = carry

@@ -78,6 +78,7 @@ class Learner:
     ) -> None:
         self.demonstrations = demonstrations
         self.agent, self.experience, self._config = agent, experience, config
+        self._gamma = tf.Variable(float(config.gamma), trainable=False)  # Not compiled in, like a `Schedule`.
         self._episodes = Meter(["episode_return", "episode_length"])
         self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
         self._info = InfoMeter(config.info)
@@ -147,7 +148,7 @@ class Learner:
         result = update(
             self.agent,
             transitions,
-            discount_factor=config.gamma,
+            discount_factor=self._gamma,
             reward_norm=config.reward_norm,
             sequence_length=config.sequence_length,
             clip_rewards=config.clip_rewards,

@@ -60,7 +60,7 @@ def update(
     agent: Agent,
     transitions: Transitions,
     *,
-    discount_factor: float = 0.99,
+    discount_factor: float | tf.Variable = 0.99,
     reward_norm: float | None = None,
     batch_size: int | None = None,
     time_major: bool = True,

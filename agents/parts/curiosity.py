@@ -10,7 +10,7 @@ from ...specs import Part
 from ..batches import Parts, Window
 from ..losses import mean_and_deviation
 from ..scaling.moments import Moments
-from ..training_ops import anneal
+from ..schedule import Schedule
 from .interface import Shaper
 
 # Observations are counted in the cells of three hashes, of this many bits. The finest tells nearly all
@@ -58,7 +58,7 @@ class Curiosity(Shaper):
     is_shipped = True
 
     def __init__(self, weight: float, fade_steps: int, largest_reward: float, is_centred: bool) -> None:
-        self._weight, self._fade_steps, self._largest_reward = weight, fade_steps, largest_reward
+        self._weight, self._largest_reward = Schedule(weight, 0.0, fade_steps), largest_reward
         self._is_centred = is_centred
 
     def build(self) -> None:
@@ -123,4 +123,4 @@ class Curiosity(Shaper):
         novelty = self.novelty(window.inputs.observation, window.inputs.first)[1:]
         mean, deviation = mean_and_deviation(novelty, tf.cast(window.valid, tf.float32))
         bonus = (novelty - mean if self._is_centred else novelty) / tf.maximum(deviation, _LEAST_SPREAD)
-        return rewards + anneal(self._weight, 0.0, self.agent.steps, self._fade_steps) * self.unit() * bonus
+        return rewards + self._weight(self.agent.steps) * self.unit() * bonus

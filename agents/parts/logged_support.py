@@ -8,6 +8,7 @@ from ...networks.behaviour import BehaviourNet
 from ...networks.distributions import select
 from ...networks.tensors import merge_time, split_time
 from ..batches import Minibatch, Outputs
+from ..schedule import Schedule
 from .interface import Loss, Restriction
 
 BEHAVIOUR = "behaviour"  # The head's name.
@@ -29,7 +30,8 @@ class LoggedSupport(Loss, Restriction):
     is_shipped = True
 
     def __init__(self, head: BehaviourNet, share: float, fade_steps: int | None) -> None:
-        self._head, self._log_share, self._fade_steps = head, math.log(share), fade_steps
+        self._head, self._log_share = head, math.log(share)
+        self._fade = Schedule(1.0, 0.0, fade_steps) if fade_steps else None
 
     def build(self) -> None:
         self.agent.add_head(BEHAVIOUR, self._head)
@@ -49,10 +51,9 @@ class LoggedSupport(Loss, Restriction):
         return -tf.reduce_mean(0.5 * tf.square((actions - means) * tf.exp(-log_stds)) + log_stds, axis=-1)
 
     def _strength(self) -> tf.Tensor:
-        if self._fade_steps is None:
+        if self._fade is None:
             return tf.constant(1.0)
-        left = 1 - tf.cast(self.agent.steps, tf.float32) / self._fade_steps
-        return tf.square(tf.maximum(left, 1e-3))
+        return tf.square(tf.maximum(self._fade(self.agent.steps), 1e-3))
 
     def _least_log_share(self) -> tf.Tensor:
         return (self._log_share - 1e-3) / self._strength()

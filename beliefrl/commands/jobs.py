@@ -1,6 +1,8 @@
 """Running beliefrl's own commands side by side, each in a process of its own."""
 
+import contextlib
 import functools
+import json
 import os
 import queue
 import subprocess
@@ -18,17 +20,8 @@ from ..system.interrupts import interruptible, uninterruptible
 from ..system.machine import core_count, usable_gpus
 
 RUNS_PER_GPU = 2
-_BOOT = """
-import os, signal, sys, threading
-sys.path.append(sys.argv.pop(1))  # Appended, so that the working directory stays ahead of a checkout.
-def stop_with_parent(pipe):
-    os.read(pipe, 1)  # It closes however the parent ends.
-    os.kill(os.getpid(), signal.SIGTERM)
-threading.Thread(target=stop_with_parent, args=[os.dup(0)], daemon=True).start()
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-from beliefrl.cli import main
-sys.exit(main())
-"""
+# Appended, so that the working directory stays ahead of a checkout.
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from beliefrl.cli.worker import serve; sys.exit(serve())"
 
 Result = TypeVar("Result")
 
@@ -38,47 +31,62 @@ class Outcome(NamedTuple):
     error: str | None  # The end of what a failed command said.
 
 
-class Slot(NamedTuple):
-    """A job's share of the machine. Once `stop` is set, the job gets SIGTERM, on which it saves."""
+class Slot:
+    """A job's share of the machine, with the worker that runs its jobs; see `cli/worker.py`.
 
-    threads: int = 1
-    gpu: str | None = None
-    stop: threading.Event | None = None
+    Once `stop` is set, the job gets SIGTERM, on which it saves.
+    """
+
+    def __init__(self, threads: int = 1, gpu: str | None = None, stop: threading.Event | None = None) -> None:
+        self.threads, self.gpu, self.stop = threads, gpu, stop or threading.Event()
+        self._worker: subprocess.Popen[bytes] | None = None
+
+    def _start_worker(self) -> subprocess.Popen[bytes]:
+        threads = dict.fromkeys(["TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"], str(self.threads))
+        card = {} if self.gpu is None else {"CUDA_VISIBLE_DEVICES": self.gpu}
+        return subprocess.Popen(
+            [sys.executable, "-c", _BOOT, str(Path(beliefrl.__file__).parent.parent)],
+            env={**threads, **os.environ, **card},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+
+    def run(self, job: Mapping[str, object], is_hopeless: Callable[[], bool]) -> int:
+        """Gives the exit status."""
+        if self._worker is None or self._worker.poll() is not None:
+            self.close()
+            self._worker = self._start_worker()
+        requests, replies = self._worker.stdin, self._worker.stdout
+        assert requests and replies
+        with futures.ThreadPoolExecutor(1) as reader:
+            reply = reader.submit(replies.readline)
+            with contextlib.suppress(BrokenPipeError):  # The worker has died, and its status will say so.
+                requests.write(f"{json.dumps(job)}\n".encode())
+                try:
+                    while not (futures.wait([reply], 0.2).done or self.stop.is_set() or is_hopeless()):
+                        pass
+                finally:
+                    requests.write(b"\n")  # Stops the job, if it still runs.
+        return int(reply.result() or self._worker.wait())
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.communicate()
+            self._worker = None
 
 
 def run_job(words: Sequence[str], slot: Slot, is_hopeless: Callable[[], bool] = lambda: False) -> Outcome:
     """`is_hopeless` is asked a few times a second whether to stop this job."""
-    arguments = [sys.executable, "-c", _BOOT, str(Path(beliefrl.__file__).parent.parent), *words, "--json"]
-    environment = {
-        "TF_NUM_INTRAOP_THREADS": str(slot.threads),
-        "OMP_NUM_THREADS": str(slot.threads),
-        **os.environ,
-    }
-    if slot.gpu is not None:
-        environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as output,
-        tempfile.TemporaryFile("w+", errors="replace") as log,
-    ):
-        with subprocess.Popen(
-            arguments, env=environment, stdin=subprocess.PIPE, stdout=output, stderr=log
-        ) as job:
-            while not _has_ended(job):
-                if (slot.stop and slot.stop.is_set()) or is_hopeless():
-                    job.terminate()
-                    job.wait()
-        output.seek(0)
-        log.seek(0)
-        error = "".join(log.readlines()[-8:]).strip() or f"exit status {job.returncode}"
-        return Outcome(output.read(), error if job.returncode else None)
-
-
-def _has_ended(job: subprocess.Popen[bytes]) -> bool:
-    try:
-        job.wait(0.2)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
+    with tempfile.TemporaryDirectory() as folder:
+        output, log = Path(folder, "output"), Path(folder, "log")
+        output.touch()
+        log.touch()
+        status = slot.run({"words": [*words, "--json"], "output": str(output), "log": str(log)}, is_hopeless)
+        error = (
+            "\n".join(log.read_text(errors="replace").splitlines()[-8:]).strip() or f"exit status {status}"
+        )
+        return Outcome(output.read_text(errors="replace"), error if status else None)
 
 
 def share_machine(at_once: int | None, tasks: int, cards: Sequence[str], stop: threading.Event) -> list[Slot]:
@@ -114,6 +122,8 @@ def side_by_side(
             stop.set()
             with uninterruptible():
                 pool.shutdown(cancel_futures=True)
+                for slot in slots:
+                    slot.close()
 
 
 def run_jobs(

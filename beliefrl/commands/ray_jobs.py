@@ -1,5 +1,6 @@
 """A comparison's runs as Ray tasks. Their directories come back through Ray, not through a shared disk."""
 
+import contextlib
 import dataclasses
 import json
 import tempfile
@@ -18,9 +19,9 @@ from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 
 def _train(words: list[str]) -> tuple[Outcome, dict[str, bytes]]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Slot()) as slot:
         run = Path(scratch) / "run"
-        outcome = run_job([*words, "--out", str(run), "--quiet"], Slot())
+        outcome = run_job([*words, "--out", str(run), "--quiet"], slot)
         files = (path for path in run.rglob("*") if path.is_file())
         return outcome, {str(path.relative_to(run)): path.read_bytes() for path in files}
 

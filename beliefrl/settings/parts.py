@@ -60,6 +60,7 @@ def _has_slots(config: Config, spec: EnvSpec | None) -> bool:
 RECALLED_ACTIONS = range(9, 1025)  # Fewer are easily learned one by one; more would cost too much.
 _MEMORY_PAPERS = {
     "gru": ("Cho et al., 2014", "a GRU in place of the LSTM"),
+    "mingru": ("Feng et al., 2024", "stacked minimal GRUs in place of the LSTM"),
     "attention": ("Vaswani et al., 2017", "causal attention above the LSTM"),
     "transformer": ("Vaswani et al., 2017", "causal attention in place of the LSTM"),
 }

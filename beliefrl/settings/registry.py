@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..memory_needs import ATTENTION_NEEDS, GATED_NEEDS, TRANSFORMER_NEEDS, MemoryNeeds
+from ..memory_needs import ATTENTION_NEEDS, GATED_NEEDS, MINGRU_NEEDS, TRANSFORMER_NEEDS, MemoryNeeds
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class MemoryEntry:
 MEMORIES = {
     "lstm": MemoryEntry("beliefrl.networks:LSTMBelief", "long short-term memory", GATED_NEEDS),
     "gru": MemoryEntry("beliefrl.networks:GRUBelief", "gated recurrent unit", GATED_NEEDS),
+    "mingru": MemoryEntry("beliefrl.networks:MinGRUBelief", "stacked gated linear recurrences", MINGRU_NEEDS),
     "attention": MemoryEntry(
         "beliefrl.networks:AttentionBelief",
         "an LSTM, and attention over the episode's earlier steps",

@@ -142,7 +142,7 @@ class NetworkSettings:
         needs="recurrent",
     )
     memory_heads: int = _count(4, "attention heads", high=256, needs="recurrent")
-    memory_layers: int = _count(1, "attention blocks", high=32, needs="recurrent")
+    memory_layers: int = _count(1, "attention blocks, or layers of mingru", high=32, needs="recurrent")
     memory_skip: bool = _setting(
         True, "join the features to the memory's output, and normalise both", needs="recurrent"
     )

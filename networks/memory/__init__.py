@@ -6,6 +6,7 @@ from .cell import CellBelief
 from .checking import check_memory
 from .gated import GRUBelief, LSTMBelief
 from .interface import HiddenState, LargeBelief, Memory, NoBelief
+from .mingru import MinGRUBelief
 
 __all__ = [
     "AttentionBelief",
@@ -16,6 +17,7 @@ __all__ = [
     "LargeBelief",
     "Memory",
     "MemoryNeeds",
+    "MinGRUBelief",
     "NoBelief",
     "TransformerBelief",
     "check_memory",

@@ -49,7 +49,7 @@ def test_the_textbook_agent_has_no_parts_and_the_default_one_has(agent):
 def test_every_part_can_be_on_and_its_flags_turn_it_off():
     seen = set()
     cases = [{"agent": agent} for agent in ("a3c", "ppo", "reinforce", "sac")]
-    cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "attention", "transformer")]
+    cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "mingru", "attention", "transformer")]
     for given in [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]:
         for part in beliefrl.describe(**given).parts:
             seen.add(part.name)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...agents import Agent
-from ...agents.training_ops import anneal
+from ...agents.schedule import Schedule
 from ...envs.logs.episodes import Episode
 from ...errors import UsageError
 from ...networks.tensors import nest_map, repeat
@@ -71,6 +71,8 @@ class Demonstrations(Replay):
         )
         super().__init__(agent, own, columns=1)
         self._fill(nest_map(lambda rows: rows[:, 0], self._rows), size)
+        horizon = max(config.schedule_steps or config.steps, 2 * len(self._rows.first))
+        self._log_weight = Schedule(0.0, math.log(_LAST_WEIGHT), horizon)
         self.batch_steps = self._batch_windows * length
         self.summary = (
             f"{len(episodes):,} episodes, of mean return {np.mean([e.rewards.sum() for e in episodes]):.4g}"
@@ -98,8 +100,7 @@ class Demonstrations(Replay):
         But not before the agent has more experience of its own than it was shown: its values of other
         actions would still be guesses, and it would follow them.
         """
-        horizon = max(self._config.schedule_steps or self._config.steps, 2 * len(self._rows.first))
-        weight = tf.exp(anneal(0.0, math.log(_LAST_WEIGHT), self._agent.steps, horizon))
+        weight = tf.exp(self._log_weight(self._agent.steps))
 
         def once() -> None:
             data, options = self.read(self.draw())

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...agents import Agent, Belief
-from ...agents.training_ops import anneal
+from ...agents.schedule import Schedule
 from ...errors import UsageError
 from ...networks.tensors import repeat
 from ...settings import Config
@@ -133,6 +133,7 @@ class PrioritizedReplay(Replay):
         super().__init__(agent, config, columns)
         assert self.windows.tree
         self._tree = self.windows.tree
+        self._beta = Schedule(config.priority_beta, 1.0, config.schedule_steps or 1)
         self._highest = tf.Variable(1.0, trainable=False)
 
     def variables(self) -> dict[str, tf.Variable]:
@@ -144,7 +145,7 @@ class PrioritizedReplay(Replay):
     def draw_weighted(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Leaves, and importance weights."""
         leaves, priorities = self._tree.draw(self._batch_windows, self._agent.random)
-        beta = anneal(self._config.priority_beta, 1.0, self._agent.steps, self._config.schedule_steps or 1)
+        beta = self._beta(self._agent.steps)
         if self._config.priority_norm == "batch":  # Biased where a minibatch has few windows.
             weights = priorities**-beta
             return leaves, weights / tf.reduce_mean(weights)

@@ -1,0 +1,18 @@
+"""Numbers that change over a run, or from one run to the next."""
+
+import tensorflow as tf
+
+
+class Schedule:
+    """A line from `start` to `end` over that many steps, and `end` from then on.
+
+    Its numbers are in a variable, so runs that differ only in them share one compiled program. The variable
+    is not saved: the run's settings have them.
+    """
+
+    def __init__(self, start: float, end: float, steps: int) -> None:
+        self._line = tf.Variable([start, end - start, steps], dtype=tf.float32, trainable=False)
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        start, change, steps = tf.unstack(self._line)
+        return start + change * tf.minimum(tf.cast(step, tf.float32) / steps, 1.0)
