@@ -31,7 +31,9 @@ class MemoryNeeds:
 
 
 GATED_NEEDS = MemoryNeeds({"skip": "memory_skip", "chrono": "chrono_init"})
-MINGRU_NEEDS = MemoryNeeds({**GATED_NEEDS.keywords, "layers": "memory_layers"}, {"": {"memory_layers": 2}})
+MINGRU_NEEDS = MemoryNeeds(
+    {**GATED_NEEDS.keywords, "layers": "memory_layers"}, {"recurrent": {"memory_layers": 2}}
+)
 TRANSFORMER_NEEDS = MemoryNeeds(
     keywords={
         "span": "memory_span",
