@@ -14,6 +14,7 @@ import pytest
 from kit import ROOT, finish, saved, start, train, wait_for
 
 from beliefrl import UsageError
+from beliefrl.envs.pools.restarts import Restarts
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.storage.rundir import Run
 from beliefrl.training.trainers.ray import _RayTrainer, actor_epsilons, cpus_for_each
@@ -142,7 +143,7 @@ def test_a_long_wait_is_announced_once(monkeypatch, capsys):
 def test_an_actor_that_ran_out_of_memory_is_replaced():
     import ray.exceptions
 
-    trainer = mock.Mock(_pending={"lost": 0, "good": 1}, _deaths=[0, 0])
+    trainer = mock.Mock(_pending={"lost": 0, "good": 1}, _deaths=[0, 0], _restarts=Restarts())
     trainer._ray.exceptions = ray.exceptions
     trainer._ray.wait.side_effect = [(["lost"], []), (["good"], [])]
     trainer._ray.get.side_effect = [ray.exceptions.OutOfMemoryError("killed"), ("session", 0)]
