@@ -193,7 +193,7 @@ class Agent(metaclass=_BuiltAfterInit):
         """One blank step builds the networks, and tells what the losses are called."""
         for part in self._given_parts:
             self.add_part(part)
-        blank, belief = tf.zeros([1, 1]), self.initial_belief(1)
+        blank, belief = tf.zeros([1, self.spec.team_size]), self.initial_belief(self.spec.team_size)
         inputs, actions = self._blank_inputs(), belief.action[None]
         batch = Minibatch(inputs, actions, blank, blank, blank, blank, blank, blank, inputs)
         losses = self.losses(batch, belief.memory, training=False)
@@ -268,9 +268,12 @@ class Agent(metaclass=_BuiltAfterInit):
         return tuple(tf.zeros([*leading, *part.shape], part.dtype) for part in self.spec.parts)
 
     def _blank_inputs(self) -> Inputs:
-        flags = tf.ones([1, 1, self.spec.action.mask_size], tf.bool)
-        inputs, _ = make_inputs(self.blank_observation(1, 1), flags[..., 0], flags, self.initial_belief(1))
-        return inputs._replace(state=(tf.zeros([1, 1, self.spec.state_size]),)) if self.spec.state else inputs
+        batch = self.spec.team_size
+        flags = tf.ones([1, batch, self.spec.action.mask_size], tf.bool)
+        first, belief = flags[..., 0], self.initial_belief(batch)
+        inputs, _ = make_inputs(self.blank_observation(1, batch), first, flags, belief)
+        state = (tf.zeros([1, batch, self.spec.state_size]),) if self.spec.state else ()
+        return inputs._replace(state=state, present=(first,) if self.spec.team else ())
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """The joined hidden vectors of all bodies, and the memory after the last step."""
@@ -300,9 +303,13 @@ class Agent(metaclass=_BuiltAfterInit):
         self.body.code_bits.observe(observations, valid)
         if self._outliers:
             self._outliers.observe(rewards, valid)
-        self.steps.assign_add(tf.reduce_sum(tf.cast(valid, tf.int64)))
+        self.steps.assign_add(self.count_steps(valid))
         for part in self._parts:
             part.observe(observations, rewards, valid)
+
+    def count_steps(self, valid: tf.Tensor) -> tf.Tensor:
+        """A team's step counts once."""
+        return tf.math.count_nonzero(tf.reduce_any(tf.reshape(valid, [-1, self.spec.team_size]), axis=1))
 
     def descend(
         self, tape: tf.GradientTape, losses: Losses, batch: Minibatch, size: tf.Tensor

@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
     previous_action: tf.Tensor
     previous_reward: tf.Tensor
     state: Parts = ()  # As in `Transitions`. No body reads it, and acting has none.
+    present: Parts = ()  # The same.
 
 
 class Decision(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import UsageError
 from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
 from ..networks.behaviour import BehaviourNet
+from ..networks.mixing import MixingNet
 from ..networks.state import StateNet
 from ..settings import Config
 from ..settings.classes import memory_class, needs_of
@@ -17,6 +18,7 @@ from .parts import AgentPart
 from .parts.curiosity import Curiosity
 from .parts.logged_support import LoggedSupport
 from .parts.privileged_state import PrivilegedState
+from .parts.teams import CentralCritic, Mixer
 from .training_ops import Optimizer
 
 _CURIOUS_SHARE = 0.6  # Of the schedule. The rest is left to the task alone, so that values end up right.
@@ -88,7 +90,13 @@ def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
     """Those of `Agent`'s constructor."""
     parts: list[AgentPart] = [make_support(config, spec)] if config.support else []
     if spec.state:
-        parts.append(PrivilegedState(StateNet(spec.state_size, config.head_hidden, make_style(config))))
+        head = StateNet(spec.state_size, config.head_hidden, make_style(config)) if config.state else None
+        parts.append(PrivilegedState(head))
+    if config.team == "central":
+        parts.append(CentralCritic())
+    elif config.team != "independent":
+        network = MixingNet(spec.team_size, make_style(config)) if config.team == "qmix" else None
+        parts.append(Mixer(network, config.target_period, config.target_tau))
     return ({"parts": parts} if parts else {}) | {
         "spec": spec,
         "feature": make_feature(config, spec),

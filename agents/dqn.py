@@ -26,6 +26,7 @@ from .parts.imitation import LargeMargin
 from .parts.interface import Restriction
 from .parts.rare_epsilon import RareEpsilon
 from .parts.reward_prediction import RewardPrediction
+from .parts.teams import Mixer
 from .schedule import Schedule
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
@@ -147,6 +148,8 @@ class DQN(OnePassAgent):
         for restriction in self.parts_of(Restriction):
             logits = restriction.preferences(hidden[batch:], merge_time(picking_q), merge_time(legal))
             next_values = tf.reduce_sum(split_time(tf.nn.softmax(logits), length) * scoring_q, axis=-1)
+        for mixer in self.parts_of(Mixer):
+            next_values = mixer.next_values(next_values, target_hidden, inputs)
         unused = tf.zeros_like(next_values)
         return Estimates(next_values, (), unused, unused, {} if skip else {"target_qvalues": target_q[:-1]})
 
@@ -162,6 +165,9 @@ class DQN(OnePassAgent):
         }
         if rewards is not None:
             heads["rewards"] = select(split_time(rewards, length), numbers)
+        for mixer in self.parts_of(Mixer):
+            heads["taken"] = mixer.values(heads["taken"], hidden, batch.inputs)
+            heads["output"] = self.scale.to_output(heads["taken"])
         return Outputs(hidden, heads, training)
 
     def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:

@@ -9,7 +9,7 @@ from ..networks.memory import Memory
 from .base import Agent
 from .batches import Estimates, Inputs, Losses, Minibatch, Outputs
 from .parts import Explorer, Loss, Shaper
-from .parts.privileged_state import PrivilegedState
+from .parts.interface import CriticInput
 
 
 class OnePassAgent(Agent):
@@ -18,7 +18,7 @@ class OnePassAgent(Agent):
     `hidden` is always `[steps * B, size]`, with the vectors of several bodies joined.
     """
 
-    _part_kinds = (Explorer, Shaper, Loss)
+    _part_kinds = (Explorer, Shaper, Loss, CriticInput)
 
     @abc.abstractmethod
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
@@ -39,10 +39,11 @@ class OnePassAgent(Agent):
         return tf.concat(hidden, axis=-1), tuple(states for share in after for states in share)
 
     def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
-        """The hidden vectors of these steps, and with `--state` that too."""
-        for part in self.parts_of(PrivilegedState):
-            hidden = tf.concat([hidden, tf.cast(part.for_critic(inputs), hidden.dtype)], axis=-1)
-        return hidden
+        """The hidden vectors of these steps, and what `--state` or `--team central` adds."""
+        shown = [
+            tf.cast(part.for_critic(hidden, inputs), hidden.dtype) for part in self.parts_of(CriticInput)
+        ]
+        return tf.concat([hidden, *shown], axis=-1) if shown else hidden
 
     def all_losses(self, hidden: tf.Tensor, batch: Minibatch, training: bool = True) -> Losses:
         outputs = self.run_heads(hidden, batch, training)

@@ -247,8 +247,9 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
         )
     import_tensorflow("cpu")
     from .training.policy import Policy, load_agent
+    from .training.team_policy import TeamPolicy
 
-    return Policy(load_agent(saved, checkpoint, "cpu"), saved.config)
+    return (TeamPolicy if saved.spec.team else Policy)(load_agent(saved, checkpoint, "cpu"), saved.config)
 
 
 def export(
@@ -360,6 +361,8 @@ def explain(
     from .commands import run_env
 
     saved = run_env.as_evaluated(run, env, env_kwargs)
+    if saved.spec.team:
+        raise UsageError("explain does not work with teams. `eval --record` draws each agent's beliefs.")
     changes = {
         "seed": seed,
         "device": device,

@@ -52,6 +52,7 @@ class TrainResult(_Result):
     estimated_return: float | None = None
     estimate_interval: tuple[float, float] | None = None
     agreement: float | None = None
+    returns_by_agent: dict[str, float] = field(default_factory=dict)  # Of a team. They add up to the mean.
 
     def _picture(self) -> Path:
         return Path(self.run) / "learning_curve.png"
@@ -66,6 +67,7 @@ class EvalResult(_Result):
     recordings: list[str]
     info: dict[str, float] = field(default_factory=dict)  # Means over the episodes.
     within_limits: bool | None = None
+    returns_by_agent: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,8 @@ class ExportResult(_Result):
     tflite: str
     signature: str
     onnx: str | None = None
+    # Of a team: the folder of each agent's model. The paths above are the first agent's.
+    folders: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -185,10 +189,13 @@ class DescribeResult:
         return "".join(table_html(rows, None) for rows in self.tables())
 
 
-def info_text(info: dict[str, float], within_limits: bool | None = None) -> str:
+def details_text(result: TrainResult | EvalResult) -> str:
     """Sentences to follow a return, or nothing."""
-    figures = f" Info: {', '.join(f'{key} {value:.4g}' for key, value in info.items())}." if info else ""
-    return (
-        figures
-        + {True: " It is within the limits.", False: " It is NOT within the limits.", None: ""}[within_limits]
-    )
+    sentences = [
+        f" {title}: {', '.join(f'{key} {value:.4g}' for key, value in figures.items())}."
+        for title, figures in (("By agent", result.returns_by_agent), ("Info", result.info))
+        if figures
+    ]
+    if result.within_limits is not None:
+        sentences.append(f" It is {'' if result.within_limits else 'NOT '}within the limits.")
+    return "".join(sentences)

@@ -149,11 +149,38 @@ def _frozen(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class TeamSpec:
+    """Agents that share an environment. The `EnvSpec` that holds this has the spaces that all of them fit."""
+
+    names: tuple[str, ...]
+    members: tuple["EnvSpec", ...]  # Each agent's own spaces.
+    part_places: tuple[tuple[int, ...], ...]  # Where each agent's parts lie among the shared ones.
+    is_tuple: bool  # Whether the environment takes a tuple of actions, and not a dict.
+
+    def kinds(self) -> dict["EnvSpec", list[str]]:
+        """The names of the agents, by their spaces."""
+        kinds: dict[EnvSpec, list[str]] = {}
+        for name, member in zip(self.names, self.members, strict=True):
+            kinds.setdefault(member, []).append(name)
+        return kinds
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     parts: tuple[Part, ...]
     action: ActionSpec
     table: TableLayout | None = None
     state: tuple[StateKey, ...] = ()
+    team: TeamSpec | None = None
+
+    @property
+    def team_size(self) -> int:
+        """The columns of a pool that each environment takes."""
+        return len(self.team.names) if self.team else 1
+
+    def maskable(self) -> "EnvSpec":
+        """With masks, if it has choices."""
+        return replace(self, action=replace(self.action, masked=bool(self.action.sizes)))
 
     @property
     def state_size(self) -> int:
@@ -166,6 +193,8 @@ class EnvSpec:
         return next((kind for kind in ("image", "grid") if kind in kinds), "vector")
 
     def __str__(self) -> str:
+        if self.team:
+            return "; ".join(f"{', '.join(names)} with {kind}" for kind, names in self.team.kinds().items())
         return f"observations ({'; '.join(map(str, self.parts))}), actions ({self.action})"
 
     @classmethod
@@ -176,7 +205,9 @@ class EnvSpec:
         leaves = tuple(ActionSpec(**leaf) for leaf in data["action"].get("parts", ()))
         table = TableLayout(**data["table"]) if data.get("table") else None
         state = tuple(StateKey(**key) for key in data.get("state", ()))
-        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table, state)
+        if team := data.get("team"):
+            team = TeamSpec(**team | {"members": tuple(map(cls.from_json, team["members"]))})
+        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table, state, team)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from ..errors import UsageError
 from ..specs import EnvSpec, EpisodeLengths, is_named, tightest
 from .loading.inspection import is_compiled, layers_of, spaces_of, time_limit
+from .loading.masks import mask_reader
 from .loading.recipe import EnvRecipe
-from .pools.encoded import StepEncoder, mask_reader, reset_checked
+from .pools.encoded import StepEncoder, reset_checked
 from .pools.info import InfoFilter
 from .pools.interface import Pool
 from .pools.probing import Probe
@@ -31,6 +32,8 @@ from .pools.vector_reading import (
 )
 from .pools.vector_resets import Member
 from .spaces.reading import text_fields, wide_parts
+from .teams.adapters import Team, may_be_team, rewards_each_agent
+from .teams.reading import read_team
 
 _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 
@@ -58,23 +61,28 @@ class EnvSource(contextlib.ExitStack):
         super().__init__()
         if saved and saved.table and saved.table.gives_spaces:
             recipe = dataclasses.replace(recipe, as_table=saved)
+        if saved and saved.team:
+            recipe = dataclasses.replace(recipe, is_tuple_team=saved.team.is_tuple)
         self.recipe, self.restarts, self.probe = recipe, restarts or Restarts(), Probe()
         self.episodes: EpisodeLengths | None = None  # Once they are measured.
-        env = recipe.make()
         # The first pool takes this instance over: some simulators allow only one.
-        self._spares = [env]
+        self._spares = [recipe.make()]
         self.callback(self.release_spares)
-        self.is_vector = isinstance(env, VectorEnv)
-        self.can_cut = not self.is_vector or resets_singly(env)  # Whether a pool can end one episode early.
-        self.time_limit = vector_time_limit(env) if self.is_vector else time_limit(env)
         self.fixed_size: int | None = None  # Of a vector environment that chooses its own.
         try:
+            if not saved and may_be_team(self._spares[0]):
+                self._find_tuple_team()
+            env = self._spares[0]
+            self.is_vector = isinstance(env, VectorEnv)
+            self.can_cut = not self.is_vector or resets_singly(env)  # Whether a pool can end one episode.
+            self.time_limit = vector_time_limit(env) if self.is_vector else time_limit(env)
             self.spec = self._read_vector(env, saved) if self.is_vector else self._read(env, saved)
         except BaseException:
             self.close()
             raise
-        self.text_fields = text_fields(spaces_of(env)[0])
-        self._wide_parts = wide_parts(spaces_of(env)[0], self.spec)
+        seen = [pair[0] for pair in env.spaces] if self.spec.team else [spaces_of(env)[0]]
+        self.text_fields = list(dict.fromkeys(name for space in seen for name in text_fields(space)))
+        self._wide_parts = [] if self.spec.team else wide_parts(seen[0], self.spec)
         self.metadata = dict(env.metadata)
         names = [type(layer).__name__ for layer in layers_of(env)] + (
             member_layers(env) if self.is_vector else []
@@ -91,7 +99,20 @@ class EnvSource(contextlib.ExitStack):
         changed.release_spares()
         return changed
 
-    def _read(self, env: gym.Env, saved: EnvSpec | None) -> EnvSpec:
+    def _find_tuple_team(self) -> None:
+        self.probe.steps += 1
+        is_team = False
+        with contextlib.suppress(Exception):  # Whatever is wrong shows again, where it can be explained.
+            is_team = rewards_each_agent(self._spares[0])
+        if is_team:
+            self.release_spares()
+            self.recipe = dataclasses.replace(self.recipe, is_tuple_team=True)
+            self._spares.append(self.recipe.make())
+
+    def _read(self, env: Any, saved: EnvSpec | None) -> EnvSpec:
+        if isinstance(env, Team):
+            self.time_limit = env.time_limit
+            return read_team(env, self.recipe, saved)
         observation, info = reset_checked(env, seed=0)
         spec = self.recipe.read(env, masked=mask_reader(env)(info) is not None, saved=saved)
         encode = StepEncoder(dataclasses.replace(spec, state=()), mask_reader(env))

@@ -17,7 +17,7 @@ from ..limits import Limit
 from ..networks.random import RandomStream
 from ..networks.tensors import merge_time, nest_map, scan
 from .backend.device import Compiler
-from .transitions import Session, Transitions
+from .transitions import Progress, Session, Transitions
 
 
 def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info: Any = ()) -> Session:
@@ -33,6 +33,7 @@ def _session(steps: TimeStep, actions: Any, belief: Belief, memories: Any, info:
         steps.mask,
         belief,
         states=steps.state,
+        present=steps.present,
     )
     return Session(transitions, memories, info)
 
@@ -127,12 +128,13 @@ class HostCollector:
             _, after = agent.act(observation, first, mask, belief, noise)
             return [after.action, *after.memory, *tf.nest.flatten(after.frames)]
 
-        self.act = compiler.acting(act, pool.size, snapshot)
+        self._columns = pool.size * pool.spec.team_size
+        self.act = compiler.acting(act, self._columns, snapshot)
 
     def _start(self) -> TimeStep:
         # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
         self._random = np.random.default_rng([*self._seed, int(self._agent.steps.numpy())])
-        self._belief = nest_map(np.asarray, self._agent.initial_belief(self._pool.size))
+        self._belief = nest_map(np.asarray, self._agent.initial_belief(self._columns))
         step = self._pool.reset(self._random.integers(2**31, size=self._pool.size).tolist())
         return step._replace(reward=step.reward.astype(np.float32))
 
@@ -149,7 +151,7 @@ class HostCollector:
         states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories, finished = list[np.ndarray](), [], list[dict[str, float]]()
         costs = []
-        for noise in self._random.random((self._t_max, self._pool.size, self._agent.noise_size), np.float32):
+        for noise in self._random.random((self._t_max, self._columns, self._agent.noise_size), np.float32):
             self._before_step()
             now = steps[-1]
             if len(actions) % self._stride == 0:
@@ -158,24 +160,35 @@ class HostCollector:
             actions.append(np.asarray(action))
             try:
                 then = self._pool.step(actions[-1])
-                ended = self._tally.add(then)
+                ended = self._tally.add(then.of_envs)
                 if self._limits:
                     costs.append(step_costs(self._limits, then, ended))
             except NonFiniteError as error:
-                taken = sum(int(step.is_real.sum()) for step in steps[1:])
+                taken = sum(int(step.of_envs.is_real.sum()) for step in steps[1:])
                 raise NonFiniteError(error.source, steps_before + taken + 1, error.detail) from None
             finished += ended.values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
-        observations, *fields, _, hidden = zip(*steps, strict=True)
-        stacked = TimeStep._make([_stack_each(observations), *map(np.array, fields), {}, _stack_each(hidden)])
         info = info_sums(finished, list(self._tally.columns))
-        session = _session(stacked, np.array(actions), self._belief, _stack_each(memories), info)
+        session = _session(_stacked(steps), np.array(actions), self._belief, _stack_each(memories), info)
+        if steps[0].whole:
+            session = session._replace(whole=(_progress([step.of_envs for step in steps]),))
         if costs:
             session = session._replace(transitions=session.transitions._replace(costs=(np.array(costs),)))
         self._now, self._belief = steps[-1], belief
         return session
+
+
+def _stacked(steps: Sequence[TimeStep]) -> TimeStep:
+    observations, *fields, _, states, present, _ = zip(*steps, strict=True)
+    arrays = [_stack_each(observations), *map(np.array, fields)]
+    return TimeStep._make([*arrays, {}, _stack_each(states), _stack_each(present), ()])
+
+
+def _progress(steps: Sequence[TimeStep]) -> Progress:
+    rows = [(x.reward.astype(np.float32), x.is_real, x.terminated | x.truncated) for x in steps[1:]]
+    return Progress(np.array([step.first for step in steps[:-1]]), *_stack_each(rows))
 
 
 def _stack_each(rows: Any) -> tuple[np.ndarray, ...]:

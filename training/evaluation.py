@@ -1,6 +1,6 @@
 """Playing whole episodes without learning."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -36,6 +36,7 @@ class Scores(NamedTuple):
     lengths: list[int]
     cut_off: int  # How many episodes were still running at the cap.
     infos: Sequence[dict[str, float]] = ()  # Of each episode; see `--info`.
+    by_agent: Mapping[str, float] = {}  # Of a team: each agent's mean return.
 
     def info_means(self, margin: float = 0.0) -> dict[str, float]:
         """Each over the episodes that gave it, plus `margin` of their standard deviations."""
@@ -64,6 +65,7 @@ class _Episode(NamedTuple):
     length: int
     is_cut_off: bool
     info: dict[str, float]
+    shares: np.ndarray  # Each agent's return.
 
 
 class Watcher(Protocol):
@@ -100,14 +102,16 @@ class Evaluator:
             wave = self._play_wave([seeds[number] for number in waiting[:size]], cap, watcher)
             played |= {waiting[slot]: episode for slot, episode in wave.items()}
             waiting = [number for number in waiting if number not in played]
-        returns, lengths, cut_off, infos = zip(*(played[number] for number in range(len(seeds))), strict=True)
-        return Scores(list(returns), list(lengths), sum(cut_off), list(infos))
+        returns, lengths, cut_off, infos, shares = zip(*(played[n] for n in range(len(seeds))), strict=True)
+        team = self._pool.spec.team
+        by_agent = dict(zip(team.names, np.mean(shares, axis=0).tolist(), strict=True)) if team else {}
+        return Scores(list(returns), list(lengths), sum(cut_off), list(infos), by_agent)
 
     def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> dict[int, _Episode]:
         """By their slots, and without those that a restart broke off. A watcher gets all or none."""
         size, spare = self._pool.size, self._pool.size - len(seeds)
         running, whole = np.arange(size) < len(seeds), np.arange(size) < len(seeds)
-        returns, lengths = np.zeros(size), np.zeros(size, int)
+        returns, lengths = np.zeros((size, self._pool.spec.team_size)), np.zeros(size, int)
         tally, infos = InfoTally(self._info), dict[int, dict[str, float]]()
         step = self._pool.reset([*seeds, *[None] * spare], once=True)
         self._player.begin([*seeds, *[0] * spare])
@@ -116,15 +120,16 @@ class Evaluator:
         for _ in range(cap):
             move = self._player.move(step)
             step = self._pool.step(move.actions)
-            whole &= ~running | step.is_real
+            outcome = step.of_envs
+            whole &= ~running | outcome.is_real
             if watcher:
                 if not whole[: len(seeds)].all():
                     return {}
                 watcher.follow(move, step)
-            infos = tally.add(step) | infos  # Only the first episode of each slot counts.
-            returns += step.reward * running
+            infos = tally.add(outcome) | infos  # Only the first episode of each slot counts.
+            returns += step.reward.reshape(size, -1) * running[:, None]
             lengths += running
-            running &= ~(step.terminated | step.truncated) & whole
+            running &= ~(outcome.terminated | outcome.truncated) & whole
             if not running.any():
                 break
         if watcher:
@@ -134,6 +139,6 @@ class Evaluator:
         episodes = {}
         for slot in np.flatnonzero(whole).tolist():
             figures = infos[slot] if slot in infos else tally.finish(slot)
-            total = figures.pop(OWN_RETURN, float(returns[slot]))
-            episodes[slot] = _Episode(total, int(lengths[slot]), bool(running[slot]), figures)
+            total = figures.pop(OWN_RETURN, float(returns[slot].sum()))
+            episodes[slot] = _Episode(total, int(lengths[slot]), bool(running[slot]), figures, returns[slot])
         return episodes

@@ -17,7 +17,7 @@ from ..networks.tensors import scan
 from ..settings import Config
 from .experience.demonstrations import Demonstrations
 from .experience.latest import Experience
-from .transitions import Session, Transitions
+from .transitions import Progress, Session, Transitions
 from .update import UpdateResult, update
 
 
@@ -116,7 +116,7 @@ class Learner:
         """Returns the status."""
         data = session.transitions
         self._check(data)
-        self._count_episodes(data)
+        self._count_episodes(session.progress)
         if not isinstance(session.info, tuple):
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
         for part in self.agent.parts_of(PricedLimits):
@@ -160,16 +160,16 @@ class Learner:
             self._updates.add(prefixed("loss", result.losses) | result.metrics)
         return result
 
-    def _count_episodes(self, data: Transitions) -> None:
+    def _count_episodes(self, data: Progress) -> None:
         def step(carry: Any, row: Any) -> Any:
             (so_far, finished, longest), (first, gained, ended) = carry, row
             so_far = tf.where(first, tf.zeros_like(so_far), so_far) + gained
             return (so_far, finished + so_far * ended, tf.maximum(longest, so_far[1])), ()
 
         gains = tf.cast(tf.stack([data.rewards, tf.cast(data.valid, tf.float32)], axis=1), tf.float64)
-        ends = tf.cast(data.terminated | data.truncated, tf.float64)
+        ends = tf.cast(data.ended, tf.float64)
         start = (self._so_far.read_value(), tf.zeros_like(self._so_far), tf.zeros_like(self._so_far[1]))
-        (so_far, finished, longest), _ = scan(step, start, (data.first[:-1], gains, ends), ())
+        (so_far, finished, longest), _ = scan(step, start, (data.first, gains, ends), ())
         self._so_far.assign(so_far)
         self._longest.assign(tf.maximum(self._longest, tf.reduce_max(longest)))
         returns, lengths = tf.unstack(tf.reduce_sum(finished, axis=1))

@@ -184,6 +184,7 @@ class TrainingLoop:
             simulator_steps=steps + self._budget.spent + self.saver.final_steps + sum(scores.lengths),
             info=scores.info_means(),
             returns=scores.returns,
+            returns_by_agent=dict(scores.by_agent),
             within_limits=are_met(self._limits, scores.info_means()),
             notes=broken(self._limits, scores.info_means()),
         )
@@ -192,7 +193,8 @@ class TrainingLoop:
 def _evaluation_columns(scores: Scores | None) -> dict[str, float]:
     if scores is None:
         return {}
-    return {"eval_return": float(np.mean(scores.returns)), **prefixed("eval_info", scores.info_means())}
+    others = prefixed("eval_return", scores.by_agent) | prefixed("eval_info", scores.info_means())
+    return {"eval_return": float(np.mean(scores.returns)), **others}
 
 
 def progress_bar(total: int, steps: int, is_shown: bool, label: str = "") -> Any:

@@ -13,6 +13,7 @@ from ..envs.pools.noise import NoiseStreams
 from ..envs.pools.serial import GymPool
 from ..envs.pools.vector import VectorPool
 from ..envs.spaces.actions import ActionCodec
+from ..envs.teams.spaces import TeamCodec
 from ..errors import UsageError
 from .backend.device import Compiler
 
@@ -40,6 +41,8 @@ class AgentPlayer:
     """Its attributes say how it plays, and may change between episodes."""
 
     def __init__(self, agent: Agent, compiler: Compiler, size: int) -> None:
+        """`size` counts environments."""
+        size *= agent.spec.team_size
         self.agent, self._act = agent, compiler.acting(agent.act, size)
         self.deterministic = agent.deterministic_by_default
         self.wipes_memory, self.sees_rewards = False, True
@@ -49,10 +52,11 @@ class AgentPlayer:
     def begin(self, seeds: Sequence[int]) -> None:
         self._act.refresh()
         self.belief = self._blank
-        self._noise = NoiseStreams([action_seed(seed) for seed in seeds], self.agent.noise_size)
+        size = self.agent.spec.team_size * self.agent.noise_size
+        self._noise = NoiseStreams([action_seed(seed) for seed in seeds], size)
 
     def next_noise(self) -> np.ndarray:
-        return self._no_noise if self.deterministic else next(self._noise)
+        return self._no_noise if self.deterministic else next(self._noise).reshape(self._no_noise.shape)
 
     def move(self, step: TimeStep) -> Move:
         reward = (step.reward if self.sees_rewards else np.zeros_like(step.reward)).astype(np.float32)
@@ -74,6 +78,7 @@ class ControllerPlayer:
     def __init__(self, name: str, pool: GymPool | VectorPool) -> None:
         self._name, self._source, self._pool = name, find_controller(name), pool
         self._codec = ActionCodec(pool.spec.action)
+        self._team = TeamCodec(pool.spec) if pool.spec.team else None
 
     def begin(self, seeds: Sequence[int]) -> None:
         self._random = np.random.default_rng(action_seed(seeds[0]))
@@ -85,7 +90,11 @@ class ControllerPlayer:
             return Move(actions, {})
         action = self._controller(self._pool.raw_observation(0))
         try:
-            actions[0] = self._codec.encode(action)
+            if self._team:
+                for agent, own in self._team.by_place(action).items():
+                    self._team.encode_action(agent, own, actions[agent])
+            else:
+                actions[0] = self._codec.encode(action)
         except ValueError as error:
             raise UsageError(f"The controller {self._name} does not fit the environment: {error}.") from error
         return Move(actions, {})

@@ -1,7 +1,6 @@
 """A saved agent, for use in one's own loop."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,12 +57,10 @@ class Policy:
     def __init__(self, agent: Agent, config: Config) -> None:
         self.agent, self.config = agent, config
         action = agent.spec.action
-        # Any discrete agent obeys a mask, whether or not it was trained with one.
-        maskable = dataclasses.replace(action, masked=bool(action.sizes))
-        self._codec = Codec(dataclasses.replace(agent.spec, action=maskable))
+        self._codec = Codec(agent.spec.maskable())  # It obeys a mask, even if it was trained with none.
         self._expects_mask = action.masked and not action.mask_parts
         self._act = Compiler(agent)(agent.act)
-        self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(1))
+        self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(agent.spec.team_size))
 
     def initial_belief(self, seed: int | None = None) -> EpisodeBelief:
         """For the start of each episode. The same `seed` gives the same sampled actions."""
@@ -80,9 +77,13 @@ class Policy:
     ) -> tuple[Any, EpisodeBelief]:
         """`reward` is what the previous action earned, and 0 on an episode's first step."""
         decision, after = self._decide(observation, belief, reward, mask, deterministic)
-        memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
         chosen = own_action(self._codec.actions.decode(np.asarray(decision.action)[0]), self.agent.spec)
-        return chosen, EpisodeBelief(memory, action, frames, belief.seed, belief.steps + 1)
+        return chosen, self._carried(after, belief)
+
+    @staticmethod
+    def _carried(after: Belief, before: EpisodeBelief) -> EpisodeBelief:
+        memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
+        return EpisodeBelief(memory, action, frames, before.seed, before.steps + 1)
 
     def predict_qvalues(
         self,
@@ -93,8 +94,7 @@ class Policy:
         deterministic: bool | None = None,
     ) -> np.ndarray:
         """One for each action, or for each combination with the last dimension counting fastest."""
-        if self.agent.scores_name != "qvalues":
-            raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
+        self._require_qvalues()
         return np.array(self._decide(observation, belief, reward, mask, deterministic)[0].scores)[0]
 
     def predict_values(
@@ -106,9 +106,7 @@ class Policy:
         deterministic: bool | None = None,
     ) -> float:
         """The value network's answer, or the best legal action's Q-value."""
-        if not self.agent.has_values:
-            cause = "--state, which its critic needs" if self.agent.spec.state else "--no-baseline"
-            raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")
+        self._require_values()
         return np.asarray(self._decide(observation, belief, reward, mask, deterministic)[0].value).item()
 
     def _decide(
@@ -119,7 +117,35 @@ class Policy:
         mask: Any,
         deterministic: bool | None,
     ) -> tuple[Decision, Belief]:
-        if not isinstance(belief, EpisodeBelief):
+        self._check_inputs(isinstance(belief, EpisodeBelief), reward, mask)
+        parts = self._codec.encode_observation(observation_of(observation, self.agent.spec))
+        legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
+        rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
+        batch, first = tuple(part[None] for part in parts), np.array([belief.steps == 0])
+        return self._run(batch, first, legal[None], rewards, belief, deterministic)
+
+    def _run(
+        self,
+        parts: tuple[np.ndarray, ...],
+        first: np.ndarray,
+        legal: np.ndarray,
+        rewards: np.ndarray,
+        belief: EpisodeBelief,
+        deterministic: bool | None,
+    ) -> tuple[Decision, Belief]:
+        if not all(np.isfinite(values).all() for values in (rewards, *parts)):
+            raise UsageError("The observation or the reward holds NaN or infinity.")
+        noise = np.full((len(first), self.agent.noise_size), 0.5, np.float32)
+        if not (self.agent.deterministic_by_default if deterministic is None else deterministic):
+            # The same numbers that evaluation draws for this seed and step.
+            stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
+            noise[:] = np.random.Generator(stream).random(noise.shape)
+        return self._act(
+            parts, first, legal, Belief(belief.memory, belief.action, rewards, belief.frames), noise
+        )
+
+    def _check_inputs(self, is_a_belief: bool, reward: Any, mask: Any) -> None:
+        if not is_a_belief:
             raise UsageError("The belief must come from initial_belief(), or from the previous call of act.")
         if reward is None and self.config.previous_reward:
             raise UsageError("This agent uses its previous reward. Pass reward=, with 0.0 on the first step.")
@@ -128,17 +154,14 @@ class Policy:
             notice(
                 "this agent was trained with action masks. Without mask=, it takes every action for legal."
             )
-        parts = self._codec.encode_observation(observation_of(observation, self.agent.spec))
-        legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
-        rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
-        if not (math.isfinite(rewards[0]) and all(np.isfinite(part).all() for part in parts)):
-            raise UsageError("The observation or the reward holds NaN or infinity.")
 
-        noise = np.full((1, self.agent.noise_size), 0.5, np.float32)
-        if not (self.agent.deterministic_by_default if deterministic is None else deterministic):
-            # The same numbers that evaluation draws for this seed and step.
-            stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
-            noise[:] = np.random.Generator(stream).random(noise.shape)
-        carried = Belief(belief.memory, belief.action, rewards, belief.frames)
-        batch = tuple(part[None] for part in parts)
-        return self._act(batch, np.array([belief.steps == 0]), legal[None], carried, noise)
+    def _require_qvalues(self) -> None:
+        if self.agent.scores_name != "qvalues":
+            raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
+
+    def _require_values(self) -> None:
+        if self.agent.has_values:
+            return
+        cause = "--state, which its critic needs" if self.config.state else "--no-baseline"
+        cause = "--team central" if self.config.team == "central" else cause
+        raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")

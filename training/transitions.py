@@ -30,12 +30,29 @@ class Transitions(NamedTuple):
     belief: Belief | None = None  # [B, ...] before the first row; None for the initial belief.
     costs: Any = ()  # With `--at-most`, a tuple of one array [T, B, limits].
     states: Any = ()  # With `--state`, a tuple of one array [T + 1, B, size]. NaN stands for unknown.
+    present: Any = ()  # Of a team, a tuple of one array [T + 1, B]: the agents that count in its value.
+
+
+class Progress(NamedTuple):
+    """What counts episodes and steps, as `[T, environments]`."""
+
+    first: Any
+    rewards: Any
+    valid: Any
+    ended: Any
 
 
 class Session(NamedTuple):
     transitions: Transitions
     memories: tuple[Any, ...]  # [T / stride, B, size]: the memory before each step where a window can start.
     info: Any = ()  # The `info_sums` of the episodes that ended.
+    whole: Any = ()  # Of teams, a tuple of one `Progress` with a column for each environment.
+
+    @property
+    def progress(self) -> "Progress":
+        data = self.transitions
+        own = Progress(data.first[:-1], data.rewards, data.valid, data.terminated | data.truncated)
+        return self.whole[0] if self.whole else own
 
 
 def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> Transitions:
@@ -83,6 +100,7 @@ def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> 
         nest_map(tf.convert_to_tensor, transitions.belief or agent.initial_belief(batch)),
         tuple(tensor("costs", values, "float32", None) for values in transitions.costs),
         states,
+        tuple(tensor("present", values, "bool", length + 1) for values in transitions.present),
     )
 
 

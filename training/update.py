@@ -10,9 +10,11 @@ import tensorflow as tf
 from ..agents import Agent, OnePassAgent, Shaper
 from ..agents.batches import Estimates, Inputs, Losses, Minibatch, Window
 from ..agents.body import make_inputs
+from ..agents.parts.teams import Mixer
 from ..networks.memory import Memory
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
+from .experience.teams import teammates
 from .transitions import Transitions, checked, pad_episodes
 
 __all__ = ["Transitions", "UpdateResult", "compute_returns", "pad_episodes", "update"]
@@ -80,7 +82,7 @@ def update(
         time_major: if false, the first two axes of everything but the belief are swapped.
         clip_rewards: clip rewards to [-1, 1], before `reward_norm`.
         reward_norm: multiplies the rewards, and so the values that the agent learns.
-        batch_size: steps in a minibatch, rounded down to whole sequences. Default: all.
+        batch_size: steps in a minibatch, rounded down to whole sequences. A team's count once. Default: all.
         sequence_length: steps that gradients flow back through. Default: all.
         updates: the number of minibatches. Default: one pass.
         burn_in: leading steps that only warm the memory up.
@@ -104,7 +106,7 @@ def update(
     inputs, _ = make_inputs(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
-    inputs = inputs._replace(state=data.states)
+    inputs = inputs._replace(state=data.states, present=data.present)
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
     window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]), data.costs)
     counted = window.valid
@@ -112,7 +114,10 @@ def update(
         counted &= trained_steps if time_major else tf.transpose(trained_steps)
     rewards = tf.clip_by_value(data.rewards, -1.0, 1.0) if clip_rewards else data.rewards
     rewards *= 1.0 if reward_norm is None else reward_norm
-    discounts = tf.where(data.terminated, 0.0, discount_factor)
+    terminated = data.terminated
+    for mixer in agent.parts_of(Mixer):
+        terminated = mixer.terminated(window)
+    discounts = tf.where(terminated, 0.0, discount_factor)
     step_weights = tf.cast(counted, tf.float32) * (1.0 if weights is None else weights)
     # Losses are divided by this. If it left out the other steps, a window with few would weigh more.
     size = tf.reduce_sum(
@@ -136,7 +141,8 @@ def update(
         )
         return map_present(lambda x: x[trained], steps)
 
-    is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * batch
+    envs = batch // agent.spec.team_size
+    is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * envs
     is_uncut = length == count or not memory
     if is_one_minibatch and is_uncut and isinstance(agent, OnePassAgent) and agent.needs_only_one_pass:
         tape = tf.GradientTape(persistent=True)
@@ -250,8 +256,8 @@ def _train_in_minibatches(
     updates: int | None,
 ) -> tuple[tf.Tensor, _Sums]:
     """Deal out the `[length, count]` sequences, and run the body again on each minibatch."""
-    length, count = sequences.weights.shape
-    size = min(count, max(1, batch_size // length)) if batch_size else count
+    (length, count), agents = sequences.weights.shape, agent.spec.team_size
+    size = min(count, max(1, batch_size // length) * agents) if batch_size else count
     updates = updates or math.ceil(count / size)
     # Every minibatch divides by the steps of a full one, so that a short one weighs less.
     full = tf.maximum(steps, 1.0) * (size / count)
@@ -262,6 +268,7 @@ def _train_in_minibatches(
         return _descend(agent, tape, losses, batch, full)
 
     def train_on(td_errors: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        indices = tf.minimum(teammates(indices, agents), count)
         rows = tf.minimum(indices, count - 1)
         batch = map_present(lambda x: tf.gather(x, rows, axis=1), sequences)
         batch = batch._replace(weights=tf.where(indices < count, batch.weights, 0.0))
@@ -272,6 +279,6 @@ def _train_in_minibatches(
         return train(sequences, memories)
     zero = tf.zeros([])
     like = _Sums(zero, dict.fromkeys(agent.loss_names, zero), dict.fromkeys(agent.metric_names, zero))
-    dealt = minibatches.deal(count, size, updates, agent.random)
+    dealt = minibatches.deal(count // agents, size // agents, updates, agent.random)
     td_errors, sums = scan(train_on, tf.zeros([count + 1, length]), dealt, like)
     return tf.transpose(td_errors[:-1]), nest_map(tf.reduce_sum, sums)

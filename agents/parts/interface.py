@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..batches import Decision, Estimates, Minibatch, Outputs, Parts, Window
+from ..batches import Decision, Estimates, Inputs, Minibatch, Outputs, Parts, Window
 
 
 class AgentPart:
@@ -67,6 +67,14 @@ class Restriction(AgentPart, abc.ABC):
     @abc.abstractmethod
     def actions(self, hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """Continuous actions `[N, width]`, moved to where they are allowed."""
+
+
+class CriticInput(AgentPart, abc.ABC):
+    """Shows a critic what acting does not have."""
+
+    @abc.abstractmethod
+    def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        """`[T * B, size]` numbers, to go beside the critic's own `hidden` vectors."""
 
 
 class Loss(AgentPart, abc.ABC):

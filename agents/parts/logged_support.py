@@ -68,7 +68,7 @@ class LoggedSupport(Loss, Restriction):
         A plain maximum would pick the largest error at every step. With no new data, that feeds on itself.
         """
         shares, scale = self._log_shares(hidden, legal), self.agent.scale
-        temperature = _TEMPERATURE * scale.from_output(scale.unit()) * self._strength()
+        temperature = _TEMPERATURE * scale.value_unit() * self._strength()
         return tf.where(shares >= self._least_log_share(), shares + q / temperature, _FORBIDDEN)
 
     def _range(self, hidden: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

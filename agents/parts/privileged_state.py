@@ -7,25 +7,27 @@ from ...networks.tensors import merge_time, split_time
 from ..batches import Inputs, Minibatch, Outputs
 from ..losses import huber_loss
 from ..scaling.moments import Moments
-from .interface import Loss
+from .interface import CriticInput, Loss
 
 _WEIGHT = 0.1  # Of the prediction. Much of a state cannot be foretold, and its errors are noise.
 
 
-class PrivilegedState(Loss):
+class PrivilegedState(CriticInput, Loss):
     """The body learns to predict the state (Lambrechts et al., 2024), and a critic is shown it.
 
     A critic keeps the history too: on the state alone, its values are biased (Baisero and Amato, 2022).
-    Numbers that are not finite are unknown, as they are in demonstrations.
+    Numbers that are not finite are unknown, as they are in demonstrations. Without a `head`, nothing is
+    predicted.
     """
 
     is_shipped = True
 
-    def __init__(self, head: StateNet) -> None:
+    def __init__(self, head: StateNet | None) -> None:
         self._head = head
 
     def build(self) -> None:
-        self.agent.add_head("state", self._head)
+        if self._head is not None:
+            self.agent.add_head("state", self._head)
         self._moments = Moments(self.agent.spec.state_size)
 
     def statistics(self) -> dict[str, tf.Variable]:
@@ -42,11 +44,13 @@ class PrivilegedState(Loss):
         scaled = self._moments.standardised(tf.where(is_known, state, 0.0), frames=1)
         return tf.where(is_known, scaled, 0.0), tf.cast(is_known, tf.float32)
 
-    def for_critic(self, inputs: Inputs) -> tf.Tensor:
+    def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
         scaled, known = self._scaled(inputs)
         return tf.concat([scaled, 1 - tf.reduce_mean(known, axis=-1, keepdims=True)], axis=-1)
 
     def __call__(self, outputs: Outputs, batch: Minibatch) -> dict[str, tf.Tensor]:
+        if self._head is None:
+            return {}
         scaled, known = self._scaled(batch.inputs)
         predicted = self._head(outputs.hidden, training=outputs.training)
         errors = tf.reduce_mean(known * huber_loss(scaled - predicted), axis=-1)

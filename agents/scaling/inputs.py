@@ -1,8 +1,9 @@
 """Scaling what the networks are given."""
 
+import numpy as np
 import tensorflow as tf
 
-from ...networks.tensors import one_hot
+from ...networks.tensors import one_hot, where
 from ...specs import EnvSpec, Part
 from ..batches import Parts
 from .moments import CLIP, Moments
@@ -22,6 +23,10 @@ class InputScaler:
             if standardise and part.kind != "category" and not part.brightest
         }
         self._rewards = Moments()
+        # In a team, which agents have each part, where some do not. The zeros of the others are no readings.
+        places = spec.team.part_places if spec.team else ()
+        owners = {part.name: [at in own for own in places] for at, part in enumerate(spec.parts)}
+        self._owners = {name: np.array(owners[name]) for name in self.moments if not all(owners[name])}
 
     def variables(self) -> dict[str, tf.Variable]:
         sums = {name: each.sums for name, each in {**self.moments, "reward": self._rewards}.items()}
@@ -31,7 +36,8 @@ class InputScaler:
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         for part, values in zip(self._parts, observations, strict=True):
             if part.name in self.moments:
-                self.moments[part.name].add(values, valid)
+                counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
+                self.moments[part.name].add(values, counted)
         if self._outliers:
             limit = self._outliers.limit(rewards, valid)
             rewards = tf.clip_by_value(rewards, -limit, limit)
@@ -39,7 +45,15 @@ class InputScaler:
 
     def observation(self, parts: Parts) -> Parts:
         """Of stacked frames."""
-        return tuple(self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True))
+        scaled = [self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True)]
+        return tuple(
+            where(~self._is_own(part, parts), 0.0, values) if part.name in self._owners else values
+            for part, values in zip(self._parts, scaled, strict=True)
+        )
+
+    def _is_own(self, part: Part, observations: Parts) -> tf.Tensor:
+        """A team's last part is the agent's number."""
+        return tf.gather(self._owners[part.name].astype(np.float32), observations[-1][..., -1]) > 0
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""

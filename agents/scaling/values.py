@@ -42,6 +42,10 @@ class ValueScale:
         unit = tf.maximum(self.targets.rms(), self._rewards.rms())
         return tf.where(unit > 0, unit, 1.0)
 
+    def value_unit(self) -> tf.Tensor:
+        """The same before any rescaling."""
+        return self.from_output(self.unit())
+
     def reward_size(self) -> tf.Tensor:
         """The root mean square of the nonzero rewards; 0 until there is one."""
         return self.from_output(self._rewards.rms()) if self._automatic else tf.constant(1.0)

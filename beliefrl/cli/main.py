@@ -19,7 +19,7 @@ from ..results import (
     ExplainResult,
     ExportResult,
     TuneResult,
-    info_text,
+    details_text,
 )
 from ..settings.presets import PRESETS
 from ..settings.registry import AGENTS, MEMORIES
@@ -80,7 +80,7 @@ def _as_text(result: Any) -> list[str]:
             f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
             f"episode{'s' if len(result.returns) > 1 else ''} "
             f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
-            f"{info_text(result.info, result.within_limits)}",
+            f"{details_text(result)}",
         ]
     if isinstance(result, DescribeResult):
         parts, settings = (_markdown(rows) for rows in result.tables())
@@ -90,7 +90,8 @@ def _as_text(result: Any) -> list[str]:
         )
         return [*departures, "", *settings]
     if isinstance(result, ExportResult):
-        return [path for path in dataclasses.astuple(result) if path]
+        paths = [result.saved_model, result.tflite, result.signature, result.onnx]
+        return [f"{name}: {folder}" for name, folder in result.folders.items()] or [x for x in paths if x]
     if isinstance(result, CompareResult):
         from ..reports.statistics import table
 

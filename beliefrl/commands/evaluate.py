@@ -113,4 +113,5 @@ def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episode
     limits, info = read_limits(config.at_most), scores.info_means()
     for sentence in broken(limits, info):
         notice(sentence)
-    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, info, are_met(limits, info))
+    within, by_agent = are_met(limits, info), dict(scores.by_agent)
+    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, info, within, by_agent)

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..agents import Agent
+from ..agents import Agent, Decision
 from ..envs.spaces import tensor_codec
 from ..envs.spaces.actions import action_name
+from ..envs.teams import tensor_codec as team_codec
+from ..envs.teams.spaces import TeamCodec
 from ..errors import UsageError, missing_extra
 from ..results import ExportResult
 from ..specs import ActionSpec, EnvSpec
@@ -61,9 +63,21 @@ def _as_logged(spec: EnvSpec, actions: tf.Tensor) -> tf.Tensor:
     return tf.gather(flat.astype(np.float32) if flat.dtype.kind == "f" else flat, actions + starts)
 
 
-def _acting_function(agent: Agent) -> Any:
-    """`agent.act` on raw observations, with the belief as one vector that is all zeros at first."""
-    spec, blank = agent.spec, agent.initial_belief(1)
+def _own_decision(agent: Agent, own: EnvSpec, decision: Decision) -> Decision:
+    """Without the room that a team's decision has for the actions of other agents."""
+    if not agent.spec.team:
+        return decision
+    places = TeamCodec(agent.spec).score_places(agent.spec.team.members.index(own), agent.scores_name)
+    action = team_codec.own_action(agent.spec, own, decision.action)
+    return Decision(action, tf.gather(decision.scores, places, axis=1), decision.value)
+
+
+def _acting_function(agent: Agent, spec: EnvSpec) -> Any:
+    """`agent.act` on raw observations, with the belief as one vector that is all zeros at first.
+
+    In a team, `spec` is that of the agents that it is to play.
+    """
+    blank = agent.initial_belief(1)
     carried = tf.nest.flatten(blank)
     sizes = [1, *(math.prod(x.shape) for x in carried)]
     names, takes_mask = list(_observation_paths(spec)), spec.action.masked and not spec.action.mask_parts
@@ -77,7 +91,11 @@ def _acting_function(agent: Agent) -> Any:
         mask = inputs["mask"] if takes_mask else started >= 0
         if spec.action.mask_parts:
             mask = tensor_codec.mask_in(spec, observation)
+        if agent.spec.team:
+            observation = team_codec.shared_observation(agent.spec, spec, observation, inputs["agent"])
+            mask = team_codec.shared_mask(agent.spec, spec, mask)
         decision, belief = agent.act(observation, started[:, 0] == 0, mask, belief, inputs["noise"])
+        decision = _own_decision(agent, spec, decision)
         after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)
         actions = (_in_own_type(*pair) for pair in tensor_codec.decode_leaves(spec.action, decision.action))
         return {
@@ -92,6 +110,8 @@ def _acting_function(agent: Agent) -> Any:
     shapes = {name: (part.raw_shape, part.dtype) for name, part in zip(names, spec.parts, strict=True)}
     shapes |= {"belief": ((sum(sizes),), "float32"), "reward": ((), "float32")}
     shapes["noise"] = ((agent.noise_size,), "float32")
+    if agent.spec.team:
+        shapes["agent"] = ((), "int64")
     if takes_mask:
         shapes["mask"] = ((spec.action.mask_size,), "bool")
     signature = {name: tf.TensorSpec([None, *shape], dtype, name) for name, (shape, dtype) in shapes.items()}
@@ -112,25 +132,46 @@ def _as_litert(saved_model: Path) -> bytes:
 
 
 def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
+    """A team whose agents differ in their spaces gets a folder for each kind, named after its first agent."""
     names = ["saved_model", "policy.tflite", "signature.json", *(["policy.onnx"] if onnx else [])]
-    if existing := [out / name for name in names if (out / name).exists()]:
+    kinds = agent.spec.team.kinds() if agent.spec.team else {agent.spec: []}
+    folders = [out]
+    if len(kinds) > 1:
+        folders = [out / name for name in _tensor_names(agents[0] for agents in kinds.values())]
+    if existing := [folder / name for folder in folders for name in names if (folder / name).exists()]:
         raise UsageError(
             f"{existing[0]} exists, and export never writes over anything. Choose another --out."
         )
     if onnx and not importlib.util.find_spec("tf2onnx"):
         raise missing_extra("--onnx", "onnx")
+    by_agent = {}
+    for (spec, agents), folder in zip(kinds.items(), folders, strict=True):
+        _write_model(agent, spec, folder, names, onnx)
+        by_agent |= dict.fromkeys(agents, str(folder))
+    if agent.body.previous_reward:
+        notice(
+            "this model needs each step's reward as an input, and may do much worse on zeros. If it will "
+            "have no rewards where it runs, train it with --no-previous-reward."
+        )
+    saved_model, tflite, signature, *others = (str(folders[0] / name) for name in names)
+    return ExportResult(saved_model, tflite, signature, others[0] if onnx else None, by_agent)
+
+
+def _write_model(agent: Agent, spec: EnvSpec, out: Path, names: list[str], onnx: bool) -> None:
     make_folder(out)
-    function = _acting_function(agent)
+    function = _acting_function(agent, spec)
     module = tf.Module()
     module.state = list(function.variables)
     description = {
         "inputs": _describe(function.structured_input_signature[0][0]),
         "outputs": _describe(function.structured_outputs),
-        "observation_paths": _observation_paths(agent.spec),
-        "action_paths": _action_paths(agent.spec),
+        "observation_paths": _observation_paths(spec),
+        "action_paths": _action_paths(spec),
         "deterministic": agent.deterministic_by_default,
         "uses_reward": agent.body.previous_reward,
-    } | ({"table": dataclasses.asdict(agent.spec.table)} if agent.spec.table else {})
+    } | ({"table": dataclasses.asdict(spec.table)} if spec.table else {})
+    if team := agent.spec.team:
+        description["agents"] = {name: team.names.index(name) for name in team.kinds()[spec]}
     # Not inside `out`: TensorFlow reads a path with [ or * in it as a pattern.
     with writing(Path("a temporary folder")), tempfile.TemporaryDirectory() as scratch:
         drafts = [Path(scratch) / name for name in names]
@@ -147,9 +188,3 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
             moved = [Path(shutil.move(draft, beside)) for draft in drafts]
             for path in moved:
                 path.rename(out / path.name)
-    if agent.body.previous_reward:
-        notice(
-            "this model needs each step's reward as an input, and may do much worse on zeros. If it will "
-            "have no rewards where it runs, train it with --no-previous-reward."
-        )
-    return ExportResult(*(str(out / name) for name in names))

@@ -17,6 +17,7 @@ from ..system.startup import import_tensorflow
 from ..training.storage.rundir import PathLike, Run
 
 EnvLike = str | Callable[..., Any]
+_NOT_FOR_TEAMS = ("offline", "demos", "at_most", "state", "ray")
 
 
 def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
@@ -34,11 +35,25 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         channels=config.channels,
         num_envs=config.n_envs,
         state=config.state,
+        reads_team_state=config.team in ("qmix", "central"),
     )
 
 
 def open_source(config: Config, env: EnvLike | None = None, saved: EnvSpec | None = None) -> EnvSource:
-    return EnvSource(recipe_for(config, env), saved, Restarts(config.restarts))
+    source = EnvSource(recipe_for(config, env), saved, Restarts(config.restarts))
+    if problem := _misfit_with_team(config, source.spec):
+        source.close()
+        raise UsageError(problem)
+    return source
+
+
+def _misfit_with_team(config: Config, spec: EnvSpec) -> str | None:
+    if not spec.team and config.team != "independent":
+        return f"--team {config.team} is for several agents, but {config.env} has one."
+    for name in _NOT_FOR_TEAMS if spec.team else ():
+        if getattr(config, name):
+            return f"{config.env} has a team of agents, and {flag(name)} does not work with teams."
+    return None
 
 
 def evaluation_source(config: Config, source: EnvSource) -> EnvSource:

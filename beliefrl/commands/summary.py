@@ -9,7 +9,7 @@ from ..display import cell_text
 from ..envs.logs.episodes import Episode
 from ..envs.source import EnvSource
 from ..settings import Config
-from ..specs import ActionSpec
+from ..specs import ActionSpec, EnvSpec
 from ..training.assemble import episode_cap
 from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
@@ -24,12 +24,8 @@ _MOST_RANGES = 4
 def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource) -> str:
     config, agent, experience = run.config, trainer.learner.agent, trainer.learner.experience
     lines = [("run", f"{config.agent} on {config.env}, in {run.path}")]
-    lines += [("observes", str(part)) for part in run.spec.parts]
-    if any(len(part.raw_shape) > 1 for part in run.spec.parts):
-        lines.append(("", "(--observation-kind and --channels override these guesses)"))
+    lines += _spaces(config, run.spec)
     lines += [
-        ("inputs", _inputs(config)),
-        ("actions", _actions(run.spec.action)),
         ("networks", _networks(config, agent)),
         ("parts", _parts(run, agent)),
         ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
@@ -48,13 +44,27 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
         lines.append(
             ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
         )
-    if run.spec.state:
+    if config.state:
         keys = ", ".join(f"{key} ({key.size})" for key in run.spec.state)
         lines.append(("state", f"{keys}; for training only"))
     if config.at_most:
         lines.append(("limits", ", ".join(config.at_most)))
     lines.append(("evaluation", _evaluation(config, evaluated)))
     return _aligned(lines)
+
+
+def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
+    lines, inputs = [], [("inputs", _inputs(config))]
+    for kind, names in spec.team.kinds().items() if spec.team else [(spec, [])]:
+        lines += [("agents", ", ".join(names))] if names else []
+        lines += [("observes", str(part)) for part in kind.parts]
+        if any(len(part.raw_shape) > 1 for part in kind.parts):
+            lines.append(("", "(--observation-kind and --channels override these guesses)"))
+        lines.append(("actions", _actions(kind.action)))
+    if spec.team:
+        state = f", which also sees the {spec.state_size} numbers of state()" if spec.state else ""
+        lines.append(("team", f"{config.team}{state}; all share one network, and are told their number"))
+    return lines + inputs
 
 
 def offline_summary(run: Run, agent: Agent, logs: Sequence[Episode], held_out: int) -> str:

@@ -10,7 +10,7 @@ from ..agents import Agent
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult, info_text
+from ..results import TrainResult, details_text
 from ..settings import Config
 from ..system import process
 from ..system.console import command, notice, say
@@ -104,7 +104,7 @@ def say_score(result: TrainResult) -> None:
     say(
         f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} fresh episodes, "
         f"after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s."
-        f"{info_text(result.info, result.within_limits)}"
+        f"{details_text(result)}"
     )
 
 

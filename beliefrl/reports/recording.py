@@ -10,7 +10,9 @@ from ..envs.pools.interface import Pool, TimeStep
 from ..system.files import atomic_write, make_folder
 from ..training.players import Move
 from .belief_picture import draw_episode
-from .trajectory import Trajectories
+from .curves import as_text
+from .team_trajectory import TeamTrajectories, of_agent
+from .trajectory import Trajectories, Trajectory
 from .video import VideoWriter
 
 
@@ -24,7 +26,7 @@ class Recorder:
     def __init__(self, pool: Pool, folder: Path, video: str, fps: float) -> None:
         make_folder(folder)
         self._pool, self._folder, self._format, self._fps = pool, folder, video, fps
-        self._trajectories = Trajectories(pool.spec)
+        self._trajectories = TeamTrajectories(pool.spec) if pool.spec.team else Trajectories(pool.spec)
         self._video: VideoWriter | None = None
         self.recordings: list[Path] = []
 
@@ -59,11 +61,21 @@ class Recorder:
                 file.write("".join(self._texts).encode())
         with atomic_write(self._stem.with_suffix(".npz")) as file:
             np.savez_compressed(file, allow_pickle=False, **trajectory)
-        with atomic_write(self._stem.with_suffix(".png")) as file:
-            draw_episode(trajectory, self._pool.spec.action).savefig(file, format="png")
+        self._draw(trajectory)
         self.recordings.append(
             self._video.path if self._video.path.exists() else self._stem.with_suffix(".npz")
         )
+
+    def _draw(self, trajectory: Trajectory) -> None:
+        """In a team, the agents after the first have their numbers in the files' names."""
+        spec = self._pool.spec
+        drawn = zip(spec.team.names, spec.team.members, strict=True) if spec.team else [("", spec)]
+        for number, (name, own) in enumerate(drawn):
+            figure = draw_episode(of_agent(trajectory, name) if spec.team else trajectory, own.action)
+            if spec.team:
+                figure.suptitle(as_text(name))
+            with atomic_write(self._stem.with_suffix(f".{number}.png" if number else ".png")) as file:
+                figure.savefig(file, format="png")
 
     def close(self) -> None:
         if self._video:

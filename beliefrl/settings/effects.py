@@ -5,10 +5,17 @@ from typing import Any
 
 from .checking import FIELDS
 from .classes import entry_for, needs_of
-from .registry import MEMORIES
+from .registry import MEMORIES, MIXERS, WITH_MIXER
 from .schema import Config
 
-DECIDING = ("memory", "replay", "preset", "demos", "updates_per_session")  # Whether others have an effect.
+DECIDING = (
+    "memory",
+    "replay",
+    "preset",
+    "demos",
+    "updates_per_session",
+    "team",
+)  # Whether others have an effect.
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "stored_state", "overlap")
 _ONLINE_ONLY = [
     "workers",
@@ -72,6 +79,8 @@ class Effects:
             return " with --offline"
         if name in _OF_SOME_MEMORIES and name not in self._of_memory:
             return f" with --memory {self._memory}" if "recurrent" in traits else ""
+        if name in WITH_MIXER and settings.get("team") in MIXERS:
+            return f" with --team {settings['team']}"
         if name == "workers" and "a3c" not in traits and not settings.get("ray"):
             return " without --ray"
         if (name in _REPLAY_ONLY and replay == "none") or (

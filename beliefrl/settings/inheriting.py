@@ -18,6 +18,7 @@ _FIXED = (
     "observation_kind",
     "channels",
     "state",
+    "team",
 )
 # The weights were trained under these, so they stay unless the user changes them.
 _KEPT = (

@@ -70,6 +70,19 @@ def _memory_part(name: str, paper: str, summary: str) -> Part:
     return Part(name, paper, summary, {"memory": "lstm"}, applies=lambda config, spec: config.memory == name)
 
 
+_TEAM_PAPERS = {
+    "vdn": ("Sunehag et al., 2018", "the team's value is the sum of the agents'"),
+    "qmix": ("Rashid et al., 2018", "the team's value is a monotonic mix of the agents'"),
+    "central": ("Yu et al., 2022", "critics see the whole team"),
+}
+
+
+def _team_part(name: str, paper: str, summary: str) -> Part:
+    return Part(
+        name, paper, summary, {"team": "independent"}, applies=lambda config, spec: config.team == name
+    )
+
+
 PARTS = (
     *(_memory_part(name, *about) for name, about in _MEMORY_PAPERS.items()),
     Part(
@@ -208,6 +221,7 @@ PARTS = (
         "the body predicts the simulator's state, and critics are shown it",
         {"state": ()},
     ),
+    *(_team_part(name, *about) for name, about in _TEAM_PAPERS.items()),
     Part(
         "logged-support",
         "Fujimoto et al., 2019",

@@ -129,6 +129,9 @@ OFFLINE = {
     "replay": {"support": 0.1, "td_lambda": 0.0, "n_step": 1},
     "q": {"gamma": 0.95},  # At 0.99, what the best of many noisy values overrates outgrows the discount.
 }
+# Both are about one agent's own reward and actions, and a mixer learns only from the team's.
+WITH_MIXER = {"reward_head": False, "gap_boost": 0.0}
+MIXERS = ("vdn", "qmix")
 WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
 
 AGENTS = {

@@ -14,7 +14,7 @@ from .counts import updates_per_session
 from .effects import Effects
 from .inheriting import inherited
 from .presets import preset_settings
-from .registry import OFFLINE, WITH_LIMITS
+from .registry import MIXERS, OFFLINE, WITH_LIMITS, WITH_MIXER
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
@@ -131,7 +131,11 @@ def resolve_with_sources(
     defaults |= WITH_LIMITS if config.at_most else {}
     if config.curiosity and "burn-in" in entry.traits:
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
-    if config.state and "q" not in entry.traits and not defaults.get("head_hidden"):
+    if (
+        (config.state or config.team == "central")
+        and "q" not in entry.traits
+        and not defaults.get("head_hidden")
+    ):
         defaults["head_hidden"] = (64,)  # Without a layer of its own, a critic would be linear in the state.
     layers.add("agent", defaults)
     layers.add("observation", of_pictures)
@@ -161,7 +165,8 @@ def resolve_with_sources(
             "episodes" if episodes else "memory", {"t_max": max(config.t_max, config.sequence_length or 1)}
         )
     _derive(layers, usual, entry.traits, episodes)
-    _check_together(config := layers.config())
+    layers.values |= WITH_MIXER if config.team in MIXERS else {}
+    _check_together(config := layers.config(), entry.traits)
     return Resolved(config, {name: "agent" if of == "class" else of for name, of in layers.sources.items()})
 
 
@@ -188,7 +193,11 @@ def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: Ep
             layers.sources[name] = "memory" if name == "burn_in" and value else "default"
 
 
-def _check_together(config: Config) -> None:
+def _check_together(config: Config, traits: frozenset[str]) -> None:
+    if config.team in MIXERS and "q" not in traits:
+        raise UsageError(f"--team {config.team} mixes Q-values, so it needs dqn or drqn. Try --team central.")
+    if config.team == "central" and ("q" in traits or "value" not in traits):
+        raise UsageError("--team central needs an agent with a critic: a3c, ppo, sac, or their -lstm forms.")
     if len(config.resize) > 2:
         raise UsageError("--resize takes a height and a width, or one size for both.")
     if config.offline and config.at_most:

@@ -117,6 +117,11 @@ class EnvSettings:
     state: tuple[str, ...] = _setting(
         (), "keys of info, or of a Dict observation, whose numbers only training may use"
     )
+    team: str = _setting(
+        "independent",
+        "how several agents learn: each alone, through one value of the team, or with a central critic",
+        choices=("independent", "vdn", "qmix", "central"),
+    )
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
     restarts: int = _count(0, "how often, in all, an environment that raises or dies is made anew", low=0)
 

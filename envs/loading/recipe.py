@@ -19,6 +19,7 @@ from ...system.startup import import_tensorflow
 from ...system.usercode import import_module, import_object, mismatch
 from ..spaces.reading import read_spaces, same_spaces
 from ..spaces.table_codec import AsTable
+from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingzoo
 from .envpool import PREFIX, EnvPoolTask
 from .inspection import is_compiled, spaces_of
 from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
@@ -34,6 +35,7 @@ _PLUGINS = (
     (r"MiniGrid-|BabyAI-", "minigrid", "minigrid"),
     (r"ALE/|\w+NoFrameskip-v\d", "ale_py", "atari"),
     (r"MinAtar/", "minatar.gym", "minatar"),
+    (r"Foraging-", "lbforaging", "teams"),
 )
 
 
@@ -54,6 +56,8 @@ class EnvRecipe:
     num_envs: int = 1  # For a function that makes a vector environment.
     as_table: EnvSpec | None = None  # Of an agent whose spaces came from a table.
     state: tuple[str, ...] = ()
+    is_tuple_team: bool = False  # A Gymnasium environment that was found to reward several agents.
+    reads_team_state: bool = False
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
@@ -74,21 +78,25 @@ class EnvRecipe:
         return saved or spec
 
     def make(self) -> Any:
-        """A `gym.Env` or a `VectorEnv`."""
+        """A `gym.Env`, a `VectorEnv` or a `Team`."""
         env = self._make_bare()
-        if isinstance(env, VectorEnv) and (self.resize or self.grayscale or self.flicker):
-            raise UsageError(
-                "--resize, --grayscale and --flicker do not work on a vector environment. Use --wrapper."
-            )
+        inner, is_team = getattr(env, "unwrapped", env), is_pettingzoo(env) or self.is_tuple_team
+        if (is_team or isinstance(env, VectorEnv)) and (self.resize or self.grayscale or self.flicker):
+            kind = "a team" if is_team else "a vector environment"
+            raise UsageError(f"--resize, --grayscale and --flicker do not work on {kind}. Use --wrapper.")
         if self.render_mode and not isinstance(env, VectorEnv):
-            env.unwrapped.render_mode = self.render_mode  # Not every constructor takes it.
-        if self.max_episode_steps and is_compiled(env.unwrapped):
+            inner.render_mode = self.render_mode  # Not every constructor takes it.
+        if self.max_episode_steps and is_compiled(inner):
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
         for reference in self.wrappers:
             wrapper = import_object(reference)
             if problem := mismatch(wrapper, env):
                 raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
             env = _checked(wrapper(env), reference)
+        if is_pettingzoo(env):
+            return PettingZooTeam(env, self.max_episode_steps)
+        if self.is_tuple_team:
+            return TupleTeam(env, self.max_episode_steps)
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale, self.channels)
         env = Flicker(env, self.flicker) if self.flicker else env
@@ -111,9 +119,11 @@ class EnvRecipe:
         if ":" not in self.env:
             return _registered(self.env)
         module, _, name = self.env.rpartition(":")
-        if name.isidentifier() and (hasattr(import_module(module), name) or name not in gym.registry):
+        found = getattr(import_module(module), name, None)
+        if inspect.ismodule(found) and hasattr(found, "parallel_env"):  # PettingZoo's tasks are modules.
+            return found.parallel_env
+        if name.isidentifier() and (found is not None or name not in gym.registry):
             return import_object(self.env)
-        import_module(module)
         return _registered(name)
 
     def _make_bare(self) -> Any:
@@ -139,7 +149,7 @@ class EnvRecipe:
         else:
             env = _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
             return FreshStickyAction(env) if "minatar" in str(source.entry_point) else env
-        return gym.wrappers.TimeLimit(env, limit) if limit and not isinstance(env, VectorEnv) else env
+        return gym.wrappers.TimeLimit(env, limit) if limit and isinstance(env, gym.Env) else env
 
 
 def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
@@ -154,6 +164,8 @@ def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
 
 
 def _checked(env: Any, name: object) -> Any:
+    if is_pettingzoo(env):
+        return as_parallel(env, name)
     if not isinstance(env, gym.Env | VectorEnv):
         problem = OLD_API if hasattr(env, "step") else "It should return an environment."
         raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env. {problem}")

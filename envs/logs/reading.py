@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import UsageError, missing_extra
 from ...specs import EnvSpec
 from ...system.console import notice
-from ..pools.encoded import mask_in_info
+from ..loading.masks import mask_in_info
 from .episodes import Episode, Log
 
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")

@@ -11,11 +11,10 @@ import numpy as np
 
 from ...errors import UsageError
 from ...specs import EnvSpec
-from ...system.usercode import mismatch
 from ..loading.inspection import progress_method
+from ..loading.masks import mask_reader
 from ..loading.recipe import OLD_API
 from ..spaces.codec import Codec
-from ..spaces.reading import MASK_KEYS
 from .info import InfoFilter
 from .state import read_state
 
@@ -40,18 +39,17 @@ def reset_checked(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
     return result
 
 
-def mask_in_info(info: Mapping[str, Any]) -> Any:
-    mask = info.get("action_mask")
-    return info.get("action_masks") if mask is None else mask
-
-
-def mask_reader(env: gym.Env) -> Callable[[dict[str, Any]], Any]:
-    """A function from a step's info to its action mask, or to None."""
-    for name in reversed(MASK_KEYS):
-        method = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
-        if callable(method) and not mismatch(method):  # Taxi's needs an argument, and fills its info.
-            return lambda info: method()
-    return mask_in_info
+def render(env: Any) -> Any:
+    """A picture, a text, or None."""
+    inner = getattr(env, "unwrapped", env)
+    if mode := getattr(env, "render_mode", None) or getattr(inner, "render_mode", None):
+        takes_mode = "mode" in inspect.signature(inner.render).parameters  # As in the old Gym.
+        frame = inner.render(mode=mode) if takes_mode else env.render()
+        return frame[-1] if isinstance(frame, list) and frame else frame
+    # Some environments declare no mode, yet print or return a text. The rest refuse in many ways.
+    with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
+        frame = inner.render()
+        return (printed.getvalue() or None) if frame is None else frame
 
 
 class StepEncoder:
@@ -140,16 +138,7 @@ class EncodedEnv:
         return self._raw
 
     def render(self) -> Any:
-        if mode := self._env.render_mode:
-            takes_mode = (
-                "mode" in inspect.signature(self._env.unwrapped.render).parameters
-            )  # As in the old Gym.
-            frame = self._env.unwrapped.render(**{"mode": mode}) if takes_mode else self._env.render()
-            return frame[-1] if isinstance(frame, list) and frame else frame
-        # Some environments declare no mode, yet print or return a text. The rest refuse in many ways.
-        with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
-            frame = self._env.unwrapped.render()
-            return (printed.getvalue() or None) if frame is None else frame
+        return render(self._env)
 
     def close(self) -> None:
         self._env.close()

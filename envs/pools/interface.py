@@ -21,6 +21,14 @@ class TimeStep(NamedTuple):
     truncated: Any
     infos: Mapping[int, Mapping[str, Any]] = {}  # What `InfoFilter` let through, by place in the pool.
     state: tuple[Any, ...] = ()  # With `--state`, in a training pool: one array `[B, size]`.
+    # Of teams, in which each agent has a column: one array `[B]` of those that count in the team's value,
+    # and one time step whose rewards and flags are those of the environments.
+    present: tuple[Any, ...] = ()
+    whole: tuple[Any, ...] = ()
+
+    @property
+    def of_envs(self) -> "TimeStep":
+        return self.whole[0] if self.whole else self
 
     @property
     def is_real(self) -> Any:
@@ -30,7 +38,7 @@ class TimeStep(NamedTuple):
 
 class Pool(Protocol):
     spec: EnvSpec
-    size: int
+    size: int  # Of environments. Arrays have `spec.team_size` rows for each.
 
     def reset(self, seeds: Sequence[int | None], *, once: bool = False) -> TimeStep:
         """With `once`, an environment may rest after one episode, or from the start if its seed is None."""

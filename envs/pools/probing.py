@@ -31,10 +31,10 @@ class Probe:
     def _play(self, pool: Pool, seed: int, draws: np.random.Generator | None = None) -> Iterator[TimeStep]:
         """The first time step, and then one after each random action."""
         codec, draws = ActionCodec(pool.spec.action), draws or np.random.default_rng(seed)
-        step = pool.reset([seed] * pool.size)
+        step = pool.reset([seed] * pool.size).of_envs
         while True:
             yield step
-            step = pool.step(np.array([codec.random(draws, mask) for mask in step.mask]))
+            step = pool.step(np.array([codec.random(draws, mask) for mask in step.mask])).of_envs
             self.steps += int(np.sum(step.is_real))
 
     def episode_lengths(self, pool: Pool, cap: int, time_limit: int | None) -> EpisodeLengths:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import UsageError
 from ...specs import EnvSpec
+from ..teams.steps import EncodedTeam, TeamSteps
 from .encoded import EncodedEnv, Row
 from .info import InfoFilter
 from .interface import TimeStep
@@ -22,6 +23,10 @@ _IN_USE: MutableMapping[int, gym.Env] = weakref.WeakValueDictionary()
 
 def _stacked(observations: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
     return [np.array(column) for column in zip(*observations, strict=True)]
+
+
+def encoded(env: Any, spec: EnvSpec, cap: int | None, info: InfoFilter | None) -> EncodedEnv | EncodedTeam:
+    return (EncodedTeam if spec.team else EncodedEnv)(env, spec, cap, info)
 
 
 @contextlib.contextmanager
@@ -54,7 +59,7 @@ class GymPool:
     ) -> None:
         self.spec, self.size = spec, size
         self._make, self._cap, self._info, self._restarts = make, cap, info, restarts or Restarts()
-        self._steps = TimeSteps(spec, size)
+        self._steps = TeamSteps(spec, size) if spec.team else TimeSteps(spec, size)
         self._progress: float | None = None
         self._is_released = False
         self._follows_progress = True  # Until the environments have said otherwise.
@@ -66,7 +71,7 @@ class GymPool:
     def _open(self, closer: contextlib.ExitStack) -> Any:
         env = closer.enter_context(alone(self._make()))
         closer.callback(lambda: self._is_released or env.close())
-        return EncodedEnv(env, self.spec, self._cap, self._info)
+        return encoded(env, self.spec, self._cap, self._info)
 
     def _renew(self, index: int) -> Any:
         with contextlib.suppress(Exception):  # A broken environment may not even close.
@@ -89,9 +94,12 @@ class GymPool:
                 rows.append(self._restarted(index, error, seed))
         return self._steps.first(_stacked([row[0] for row in rows]))
 
+    def _by_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(self.size, self.spec.team_size, -1) if self.spec.team else actions
+
     def step(self, actions: np.ndarray) -> TimeStep:
         rows: list[Row] = []
-        for env, action in zip(self._envs, actions, strict=True):
+        for env, action in zip(self._envs, self._by_env(actions), strict=True):
             try:
                 rows.append(env.step(action))
             except Exception as error:

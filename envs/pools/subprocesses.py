@@ -20,9 +20,9 @@ import gymnasium as gym
 import numpy as np
 
 from ...errors import TrainingError
-from .encoded import EncodedEnv, Row
+from .encoded import Row
 from .interface import TimeStep
-from .serial import GymPool
+from .serial import GymPool, encoded
 
 _SECONDS_TO_CLOSE = 2.0  # An environment that is stuck in a step must not keep the run from ending.
 
@@ -48,7 +48,7 @@ def _sendable(error: Exception) -> Exception:
     return error
 
 
-def _serve(pipe: Connection, make: Callable[[], EncodedEnv]) -> None:
+def _serve(pipe: Connection, make: Callable[[], Any]) -> None:
     """Answers calls of the environment's methods, with a result or an error. The first call makes it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     exit_with_parent()
@@ -67,7 +67,7 @@ def _serve(pipe: Connection, make: Callable[[], EncodedEnv]) -> None:
 class _RemoteEnv:
     """Stands in for an `EncodedEnv`. A call that was `send` ahead only has its answer left to fetch."""
 
-    def __init__(self, make: Callable[[], EncodedEnv]) -> None:
+    def __init__(self, make: Callable[[], Any]) -> None:
         # Forking a process that has imported TensorFlow can hang. A daemon could not start others.
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
@@ -149,7 +149,7 @@ class SubprocessPool(GymPool):
 
     def _open(self, closer: contextlib.ExitStack) -> _RemoteEnv:
         make, arguments = self._make, (self.spec, self._cap, self._info)
-        env = _RemoteEnv(lambda: EncodedEnv(make(), *arguments))
+        env = _RemoteEnv(lambda: encoded(make(), *arguments))
         closer.callback(env.close)
         return env
 
@@ -159,7 +159,7 @@ class SubprocessPool(GymPool):
         return super().reset(seeds, once=once)
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        for env, action in zip(self._envs, actions, strict=True):
+        for env, action in zip(self._envs, self._by_env(actions), strict=True):
             env.send("step", action)
         return super().step(actions)
 

@@ -11,8 +11,9 @@ from ...errors import UsageError
 from ...specs import EnvSpec
 from ...system.console import notice
 from ..loading.inspection import layers_of
+from ..loading.masks import mask_in_info
 from ..spaces.codec import Codec
-from .encoded import StepEncoder, mask_in_info
+from .encoded import StepEncoder
 from .state import read_states
 from .vector_reading import VectorInfo, last_info, resets_singly, seeds_singly, split_info, vector_mask_reader
 

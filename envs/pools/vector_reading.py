@@ -10,8 +10,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from ...system.usercode import mismatch
 from ..loading.envpool import EnvPoolTask
 from ..loading.inspection import layers_of, progress_method, time_limit
+from ..loading.masks import mask_in_info, mask_reader
 from ..spaces.reading import MASK_KEYS
-from .encoded import mask_in_info, mask_reader
 
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]  # Batched, or one for each environment.
 

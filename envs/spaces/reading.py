@@ -99,7 +99,12 @@ def same_spaces(saved: EnvSpec, found: EnvSpec) -> bool:
         return (old.path, old.raw_shape) == (new.path, new.raw_shape)
 
     same_count = len(saved.parts) == len(found.parts)
-    return saved.action == found.action and same_count and all(map(fits, saved.parts, found.parts))
+    return (
+        not saved.team
+        and saved.action == found.action
+        and same_count
+        and all(map(fits, saved.parts, found.parts))
+    )
 
 
 def _leaves(node: _Leaf, in_key_order: bool) -> Iterator[_Leaf]:

@@ -121,7 +121,7 @@ def test_nothing_of_the_state_reaches_an_action(agent, no_xla):
     returns = {beliefrl.evaluate("run", episodes=8, env_kwargs=change).return_mean for change in changes}
     assert len(returns) == 1
     if agent == "a3c":
-        inputs = json.loads(Path(beliefrl.export("run").signature).read_text())["inputs"]
+        inputs = json.loads(Path(beliefrl.export("run", "model").signature).read_text())["inputs"]
         assert [name for name in inputs if name.startswith("observation")] == ["observation.seen"]
         with pytest.raises(UsageError, match="--state"):
             policy.predict_values({"seen": [1.0]}, policy.initial_belief(), 0.0)

@@ -17,7 +17,8 @@ class WholeEpisodes(Experience):
     """Learns whenever as many episodes have ended as there are environments. None may outlast `cap` steps."""
 
     def __init__(self, agent: Agent, columns: int, t_max: int, cap: int, limits: int = 0) -> None:
-        self._columns, self._cap = columns, cap
+        self._batch, self._cap = columns, cap
+        self._columns = columns = columns * agent.spec.team_size
         # An ended episode waits at most until every environment has ended another.
         rows = 2 * (cap + t_max + 1)
         needed = size_in_bytes(Row.spec(agent.spec, limits), rows * columns)
@@ -57,11 +58,11 @@ class WholeEpisodes(Experience):
         )
         newest = nest_map(lambda x: x[-1:], seen)
         self._steps.write(self._steps.written[None], newest)
-        repeat((self._ended - self._used) // self._columns, lambda: self._learn_once(learn))
+        repeat((self._ended - self._used) // self._batch, lambda: self._learn_once(learn))
 
     def _learn_once(self, learn: Learn) -> None:
-        places = self._ends.sparse_read((self._used + tf.range(self._columns, dtype=tf.int64)) % self._room)
-        self._used.assign_add(self._columns)
+        places = self._ends.sparse_read((self._used + tf.range(self._batch, dtype=tf.int64)) % self._room)
+        self._used.assign_add(self._batch)
         last_rows, columns = places // self._columns, places % self._columns
         backwards = last_rows - tf.range(self._cap, dtype=tf.int64)[:, None]
         oldest = self._steps.written + 1 - self._steps.rows

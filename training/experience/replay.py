@@ -16,6 +16,7 @@ from ..transitions import Session, Transitions
 from .latest import Experience, Learn
 from .ring import Ring, size_in_bytes
 from .rows import Row
+from .teams import TeamFlags, teammates
 from .windows import EpisodeWindows, GridWindows, Layout, Windows
 
 PRIORITY_EPSILON = 1e-3
@@ -34,7 +35,8 @@ class Replay(Experience):
     _has_priorities = False
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
-        self._agent, self._config = agent, config
+        """`columns` counts environments. A team has one more for each further agent."""
+        self._agent, self._config, self._team_size = agent, config, agent.spec.team_size
         blank = agent.stored_memory(agent.initial_belief(1).memory)
         memory = tuple(tf.TensorSpec(x.shape[1:]) for x in blank) if config.stored_state else ()
         self._layout = layout = Layout(
@@ -57,7 +59,7 @@ class Replay(Experience):
                 f"--replay-size must be at least {least * columns:,} to hold windows of {layout.span} steps "
                 f"from {columns} environments."
             )
-        row = Row.spec(agent.spec, len(config.at_most))
+        row, columns = Row.spec(agent.spec, len(config.at_most)), columns * self._team_size
         self.bytes = size_in_bytes(row, rows * columns)
         self.bytes += size_in_bytes(memory, rows // layout.stride * columns)
         require_memory(
@@ -69,10 +71,9 @@ class Replay(Experience):
         self._steps = Ring(row, rows, columns)
         self._memories = Ring(memory, rows // layout.stride, columns) if memory else None
         self.rings = {"steps": self._steps} | ({"memories": self._memories} if self._memories else {})
+        flags = TeamFlags(self._steps, self._team_size) if agent.spec.team else self._steps
         self.windows: Windows = (
-            EpisodeWindows(self._steps, layout)
-            if aligns
-            else GridWindows(self._steps, layout, self._has_priorities)
+            EpisodeWindows(flags, layout) if aligns else GridWindows(flags, layout, self._has_priorities)
         )
 
     def variables(self) -> dict[str, tf.Variable]:
@@ -80,7 +81,7 @@ class Replay(Experience):
 
     def feed(self, session: Session, learn: Learn) -> None:
         self.add(session)
-        taken = self._agent.steps + tf.reduce_sum(tf.cast(session.transitions.valid, tf.int64))
+        taken = self._agent.steps + self._agent.count_steps(session.transitions.valid)
         ready = (self.windows.count() > 0) & (taken >= self._config.learning_starts)
         repeat(self._updates_due() * tf.cast(ready, tf.int64), lambda: self._learn_once(learn))
 
@@ -101,9 +102,15 @@ class Replay(Experience):
     def draw(self) -> tf.Tensor:
         return self.windows.draw_evenly(self._batch_windows, self._agent.random)
 
+    def _for_each_agent(self, values: tf.Tensor) -> tf.Tensor:
+        """Along the last axis, which has the windows."""
+        return values if self._team_size == 1 else tf.repeat(values, self._team_size, axis=-1)
+
     def read(self, leaves: tf.Tensor) -> tuple[Transitions, dict[str, Any]]:
         """The windows' steps, and the keywords of `update` that say which of them to train on."""
         (starts, columns, trained), layout = self.windows.locate(leaves), self._layout
+        starts, columns = self._for_each_agent(starts), teammates(columns, self._team_size)
+        trained = None if trained is None else self._for_each_agent(trained)
         rows = self._steps.read(starts + tf.range(layout.span + 1, dtype=tf.int64)[:, None], columns)
         row = starts - 1
         history = [self._steps.read(row, columns)]
@@ -114,7 +121,7 @@ class Replay(Experience):
         if self._memories:
             stored = self._memories.read(starts // layout.stride, columns)
         else:
-            stored = self._agent.stored_memory(self._agent.initial_belief(leaves.shape[0]).memory)
+            stored = self._agent.stored_memory(self._agent.initial_belief(columns.shape[0]).memory)
         belief = Belief(self._agent.restored_memory(stored), history[0].action, history[0].reward, frames)
         options = {"burn_in": layout.burn_in, "lookahead": layout.lookahead, "trained_steps": trained}
         return rows.transitions()._replace(belief=belief), options
@@ -153,10 +160,11 @@ class PrioritizedReplay(Replay):
         return leaves, (priorities / mean_priority) ** -beta
 
     def reprioritize(self, leaves: tf.Tensor, errors: tf.Tensor, valid: tf.Tensor) -> None:
-        """`errors` and `valid` are `[T, windows]`."""
-        errors, steps = tf.abs(errors), tf.reduce_sum(tf.cast(valid, tf.float32), axis=0)
-        mean = tf.reduce_sum(errors, axis=0) / tf.maximum(steps, 1.0)
-        mixed = PRIORITY_MAX_SHARE * tf.reduce_max(errors, axis=0) + (1 - PRIORITY_MAX_SHARE) * mean
+        """`errors` and `valid` are `[T, windows]`, with a column for each agent of a team."""
+        errors, valid = (tf.reshape(x, [x.shape[0], -1, self._team_size]) for x in (tf.abs(errors), valid))
+        steps = tf.reduce_sum(tf.cast(valid, tf.float32), axis=[0, 2])
+        mean = tf.reduce_sum(errors, axis=[0, 2]) / tf.maximum(steps, 1.0)
+        mixed = PRIORITY_MAX_SHARE * tf.reduce_max(errors, axis=[0, 2]) + (1 - PRIORITY_MAX_SHARE) * mean
         priorities = (mixed + PRIORITY_EPSILON) ** self._config.priority_alpha
         self._tree.set(leaves, priorities)
         self._highest.assign(tf.maximum(self._highest, tf.reduce_max(priorities)))
@@ -164,7 +172,7 @@ class PrioritizedReplay(Replay):
     def _learn_once(self, learn: Learn) -> None:
         leaves, weights = self.draw_weighted()
         data, options = self.read(leaves)
-        errors, scale = learn(data, weights=weights, **options).td_errors, self._agent.scale
+        errors = learn(data, weights=self._for_each_agent(weights), **options).td_errors
         valid = data.valid if options["trained_steps"] is None else data.valid & options["trained_steps"]
         sequence = slice(self._layout.burn_in, self._layout.burn_in + self._layout.length)
-        self.reprioritize(leaves, errors[sequence] / scale.from_output(scale.unit()), valid[sequence])
+        self.reprioritize(leaves, errors[sequence] / self._agent.scale.value_unit(), valid[sequence])

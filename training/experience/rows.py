@@ -21,6 +21,7 @@ class Row(NamedTuple):
     valid: Any
     costs: Any = ()
     state: Any = ()
+    present: Any = ()
 
     @classmethod
     def spec(cls, spec: EnvSpec, limits: int = 0) -> "Row":
@@ -30,15 +31,16 @@ class Row(NamedTuple):
         action = tf.TensorSpec([spec.action.width], spec.action.dtype)
         costs = (tf.TensorSpec([limits]),) if limits else ()
         state = (tf.TensorSpec([spec.state_size]),) if spec.state else ()
-        return cls(observation, flag, mask, action, tf.TensorSpec([]), flag, flag, flag, costs, state)
+        reward, present = tf.TensorSpec([]), (flag,) if spec.team else ()
+        return cls(observation, flag, mask, action, reward, flag, flag, flag, costs, state, present)
 
     @classmethod
     def of(cls, data: Transitions) -> "Row":
-        observation, first, mask, state = tf.nest.map_structure(
-            lambda x: x[:-1], (data.observations, data.first, data.masks, data.states)
+        observation, first, mask, state, present = tf.nest.map_structure(
+            lambda x: x[:-1], (data.observations, data.first, data.masks, data.states, data.present)
         )
         outcome = (data.rewards, data.terminated, data.truncated, data.valid, data.costs)
-        return cls(observation, first, mask, data.actions, *outcome, state)
+        return cls(observation, first, mask, data.actions, *outcome, state, present)
 
     def flags(self) -> "Row":
         """Without what is large."""
@@ -51,5 +53,5 @@ class Row(NamedTuple):
         valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off here.
         outcome, costs = (reward, terminated, truncated, valid), tuple(x[:-1] for x in self.costs)
         return Transitions(
-            self.observation, self.first, action, *outcome, self.mask, costs=costs, states=self.state
+            self.observation, self.first, action, *outcome, self.mask, None, costs, self.state, self.present
         )

@@ -19,6 +19,7 @@ from ...networks.random import RandomStream
 from .priorities import SumTree
 from .ring import Ring
 from .rows import Row
+from .teams import TeamFlags
 
 
 class Layout(NamedTuple):
@@ -48,7 +49,7 @@ class Windows(abc.ABC):
     tree: SumTree | None = None
     reach_on: int  # The rows after a window's place that must be written before it is whole.
 
-    def __init__(self, steps: Ring, layout: Layout) -> None:
+    def __init__(self, steps: Ring | TeamFlags, layout: Layout) -> None:
         self._steps, self._layout, self._columns = steps, layout, steps.columns
 
     @abc.abstractmethod
@@ -75,7 +76,7 @@ class GridWindows(Windows):
     Where the stride is shorter than a sequence, each step lies in several, but in as many as any other.
     """
 
-    def __init__(self, steps: Ring, layout: Layout, has_priorities: bool) -> None:
+    def __init__(self, steps: Ring | TeamFlags, layout: Layout, has_priorities: bool) -> None:
         super().__init__(steps, layout)
         self.reach_on = layout.span
         self._leaves = steps.rows // layout.stride * steps.columns
@@ -139,7 +140,7 @@ class EpisodeWindows(Windows):
 
     tree: SumTree
 
-    def __init__(self, steps: Ring, layout: Layout) -> None:
+    def __init__(self, steps: Ring | TeamFlags, layout: Layout) -> None:
         super().__init__(steps, layout)
         # The rows that a window may need before and after its cut.
         self._reach_back = layout.context + layout.burn_in + layout.stride - 1

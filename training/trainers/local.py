@@ -100,11 +100,11 @@ class OverlappedTrainer(HostTrainer):
         collector, self.unlearned_steps = self._collector, 0
         collector.act.refresh(self._parameters)
         session, self._ahead = self._ahead or collector.collect(self._parameters), None
-        steps = self._steps + int(np.count_nonzero(session.transitions.valid))
+        steps = self._steps + int(np.count_nonzero(session.progress.valid))
         with self._background.running(self._learn, session) as (status, self._parameters):
             if steps < self._total:
                 self._ahead = collector.play(steps)
-                self.unlearned_steps = int(np.count_nonzero(self._ahead.transitions.valid))
+                self.unlearned_steps = int(np.count_nonzero(self._ahead.progress.valid))
         self._steps = steps_of(status)
         return self._steps
 

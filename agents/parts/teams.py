@@ -1,0 +1,84 @@
+"""Training a team's agents together. Teammates are neighbouring columns, and acting never joins them."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ...networks.mixing import MixingNet
+from ...networks.tensors import merge_time, nest_map, split_time, where
+from ..batches import Inputs, Window
+from .interface import CriticInput, Shaper
+from .privileged_state import PrivilegedState
+
+
+def _to_each(values: tf.Tensor, agents: int) -> tf.Tensor:
+    """From a row for each team to one for each of its agents."""
+    return tf.reshape(tf.stack([values] * agents, axis=1), [-1, *values.shape[1:]])
+
+
+def team_hidden(hidden: tf.Tensor, inputs: Inputs, agents: int) -> tf.Tensor:
+    """`[T * teams, agents * size]`, with zeros for those that are absent. No gradient flows back."""
+    is_there = merge_time(inputs.present[0] | ~inputs.first)  # Or this is its last observation.
+    shown = where(~is_there, 0.0, tf.stop_gradient(hidden))
+    return tf.reshape(shown, [-1, agents * hidden.shape[-1]])
+
+
+class CentralCritic(CriticInput):
+    """Each agent's critic also sees the hidden vectors of all (Yu et al., 2022; Lyu et al., 2022)."""
+
+    is_shipped = True
+
+    def build(self) -> None:
+        self.agent.has_values = False
+
+    def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        agents = self.agent.spec.team_size
+        return _to_each(team_hidden(hidden, inputs, agents), agents)
+
+
+class Mixer(Shaper):
+    """Learns one value for the team's summed reward, from the Q-values of the agents that are present.
+
+    That is their sum (VDN; Sunehag et al., 2018), or with a `network` a monotonic mix (QMIX; Rashid et al.,
+    2018). Every agent's column carries the team's reward, value and loss.
+    """
+
+    is_shipped = True
+
+    def __init__(self, network: MixingNet | None, target_period: int, target_tau: float) -> None:
+        self._network, self._target_pace = network, (target_period, target_tau)
+
+    def build(self) -> None:
+        self._agents, self._target_network = self.agent.spec.team_size, None
+        if self._network is not None:
+            self.agent.add_head("mixer", self._network)
+            self._target_network = self.agent.add_target(("mixer",), *self._target_pace)["mixer"]
+
+    def _team_sums(self, values: tf.Tensor) -> tf.Tensor:
+        sums = tf.reduce_sum(tf.reshape(values, [-1, self._agents]), axis=1)
+        return tf.reshape(_to_each(sums, self._agents), values.shape)
+
+    def rewards(self, rewards: tf.Tensor, window: Window) -> tf.Tensor:
+        return self._team_sums(rewards)
+
+    def terminated(self, window: Window) -> tf.Tensor:
+        """The team's return ends only when no one is left."""
+        return self._team_sums(tf.cast(window.inputs.present[0][1:], tf.float32)) == 0
+
+    def values(self, taken: tf.Tensor, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        """`[T, B]`, from the Q-values of the actions taken."""
+        return self._mixed(self._network, taken, hidden, inputs)
+
+    def next_values(self, best: tf.Tensor, target_hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        """The same by the target networks, where `target_hidden` and `inputs` have `T + 1` steps."""
+        later = nest_map(lambda steps: steps[1:], inputs)
+        return self._mixed(self._target_network, best, target_hidden[best.shape[1] :], later)
+
+    def _mixed(self, network: Any, q: tf.Tensor, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        q = tf.where(inputs.present[0], q, 0.0)
+        if network is None:
+            return self._team_sums(q)
+        states = [part.for_critic(hidden, inputs) for part in self.agent.parts_of(PrivilegedState)]
+        context = states[0][:: self._agents] if states else team_hidden(hidden, inputs, self._agents)
+        mixed = network(tf.reshape(q, [-1, self._agents]), context, self.agent.scale.value_unit())
+        return split_time(_to_each(mixed, self._agents), q.shape[0])

@@ -1,0 +1,1 @@
+"""Environments in which several agents act at once. Each agent is a column of the pool."""

@@ -1,0 +1,36 @@
+"""Reading a team's spaces into a spec."""
+
+from ...errors import UsageError
+from ...specs import EnvSpec
+from ..loading.recipe import EnvRecipe
+from ..spaces.reading import read_spaces, same_spaces
+from .adapters import Team
+from .spaces import TeamCodec, joint_spec
+
+
+def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
+    """Its spec; or `saved`, if that fits it."""
+    turn = team.reset(seed=0)
+    has_masks = any(mask is not None for mask in turn.masks.values())
+    options = {"observation_kind": recipe.observation_kind, "channels": recipe.channels}
+    members = []
+    for name, pair in zip(team.names, team.spaces, strict=True):
+        try:
+            member = read_spaces(*pair, **options)  # type: ignore[arg-type]
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from error
+        members.append(member.maskable() if has_masks else member)
+    state = team.state() if recipe.reads_team_state else None
+    spec = joint_spec(team.names, members, team.is_tuple, 0 if state is None else state.size)
+    if saved and not _fits(saved, spec):
+        raise UsageError(
+            f"{recipe.env} does not fit the agent, which was trained on {saved}. This environment has {spec}."
+        )
+    TeamCodec(saved or spec).encode(turn.observations, {})  # A misfit shows at once.
+    return saved or spec
+
+
+def _fits(saved: EnvSpec, found: EnvSpec) -> bool:
+    if not (saved.team and found.team and saved.team.names == found.team.names):
+        return False
+    return all(map(same_spaces, saved.team.members, found.team.members))
