@@ -29,6 +29,7 @@ class Part:
     embedded: bool = False  # A category too large for one-hot vectors.
     cropped: bool = False  # As in format 1: strides that do not fit leave the last rows and columns out.
     coded: bool = False  # A few bytes, which may be names for things rather than amounts.
+    tiled: bool = False  # An image whose `auto` encoder is `patches`. Formats 1 and 2 had `small`.
 
     @property
     def permutation(self) -> tuple[int, ...]:

@@ -98,7 +98,7 @@ def _memorax_parts() -> tuple[Any, ...]:
     return *environment.make("gymnax::CartPole-v1"), FeatureExtractor(MLP((64,))), lstm, adam
 
 
-def memorax_ppo(steps: int, memory: Any = None, whole_sequences: bool = True) -> dict[str, float]:
+def memorax_ppo(steps: int, memory: Any = None) -> dict[str, float]:
     """Actor and critic cannot share a memory there, so only the actor has one.
 
     If either's carry is None, memorax shuffles single steps, and nothing flows back through time. An
@@ -110,16 +110,12 @@ def memorax_ppo(steps: int, memory: Any = None, whole_sequences: bool = True) ->
     env, parameters, features, lstm, adam = _memorax_parts()
     config = PPOConfig("ppo", 16, 1, 64, 0.99, 0.8, 4, 4, True, 0.2, False, 0.01, 0.5)
     actor = Network(features, memory or lstm, heads.Categorical(2))
-    critic = Network(features, head=heads.VNetwork(), **({"torso": Stack(())} if whole_sequences else {}))
+    critic = Network(features, head=heads.VNetwork(), torso=Stack(()))
     return _memorax_timed(PPO(config, env, parameters, actor, critic, adam, adam), steps)
 
 
-def memorax_ppo_on_single_steps(steps: int) -> dict[str, float]:
-    return memorax_ppo(steps, whole_sequences=False)
-
-
 def memorax_ppo_with_attention(steps: int) -> dict[str, float]:
-    """One pre-norm block of beliefrl's size and span, without the LSTM that beliefrl has below it."""
+    """One pre-norm block of beliefrl's size and span."""
     import flax.linen as nn
     from memorax.networks import FFN, PreNorm, Residual, SelfAttention, Stack
 
@@ -130,7 +126,7 @@ def memorax_ppo_with_attention(steps: int) -> dict[str, float]:
     return memorax_ppo(steps, Stack((Residual(PreNorm(attention)), Residual(PreNorm(mlp)))))
 
 
-def memorax_r2d2(steps: int) -> dict[str, float]:
+def memorax_r2d2(steps: int, memory: Any = None) -> dict[str, float]:
     import optax
     from memorax.algorithms import R2D2, R2D2Config
     from memorax.buffers import make_prioritised_episode_buffer
@@ -139,9 +135,16 @@ def memorax_r2d2(steps: int) -> dict[str, float]:
     env, parameters, features, lstm, adam = _memorax_parts()
     config = R2D2Config("r2d2", 1e-3, 16, 1, 100_000, 0.99, 0.05, 64, 8, 1.0, 0.02, 0.2, 2048, 64, 0, 64, 3)
     replay = make_prioritised_episode_buffer(100_000, 2048, 8, 64, add_sequences=True, add_batch_size=16)
-    network = Network(features, lstm, heads.DiscreteQNetwork(2))
+    network = Network(features, memory or lstm, heads.DiscreteQNetwork(2))
     epsilon, beta = optax.constant_schedule(0.1), optax.constant_schedule(0.6)
     return _memorax_timed(R2D2(config, env, parameters, network, adam, replay, epsilon, beta), steps)
+
+
+def memorax_r2d2_with_mingru(steps: int) -> dict[str, float]:
+    """Two layers, as beliefrl has, but with no highway gates."""
+    from memorax.networks import Memoroid, MinGRUCell, Stack
+
+    return memorax_r2d2(steps, Stack(tuple(Memoroid(MinGRUCell(64)) for _ in range(2))))
 
 
 def sb3_a2c(steps: int) -> dict[str, float]:

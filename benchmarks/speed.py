@@ -9,10 +9,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .harness import NO_CACHE, NO_EXTRAS, ROOT, heading, row, run_json, spread, train
+from .harness import NO_CACHE, NO_EXTRAS, ROOT, cli, heading, row, run_json, spread, train
 
 _SB3 = ["torch==2.13.0", "stable-baselines3==2.9.2"]
 PEERS = {
@@ -21,7 +22,7 @@ PEERS = {
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
     "memorax": ["memorax==1.0.1", "gymnax==0.0.9"],
 }
-FIRST_RELEASE = "34bd458"
+RELEASE = "8410131"
 NO_VELOCITY = "benchmarks/envs.py:cartpole_without_velocity"
 _DQN = "--agent dqn --n-envs 8 --hidden 64 64 --batch-size 64 --replay-ratio 8"
 _DQN += " --n-step 1 --no-double --no-dueling"
@@ -31,28 +32,26 @@ _PPO += " --hidden --head-hidden 64 --memory-size 64 --activation relu --no-rewa
 _SAC = "--agent sac --env Pendulum-v1 --n-envs 4 --head-hidden 128 128 --batch-size 128 --replay-ratio 64"
 _SAC += " --n-step 1 --learning-starts 200"
 _PONG = "--agent dqn --preset nature-dqn --replay-size 20000 --learning-starts 32 --epsilon-start 0.1"
+_OWN_PONG = "--agent drqn --env PongNoFrameskip-v4 --learning-starts 0"
 _SMALL = "--env tf/CartPole-v1 --hidden 64 --head-hidden --memory-size 64 --n-envs 16 --t-max 64"
 _SMALL_PPO = f"--agent ppo-lstm {_SMALL} --batch-size 256 --epochs 4 --no-reward-head"
 _R2D2 = f"--agent drqn {_SMALL} --sequence-length 64 --batch-size 512 --replay-ratio 8"
 _R2D2 += " --replay prioritized --n-step 3 --align-sequences --explore-rare"
-# Our flags and steps, then each peer's function in peers.py and its steps.
+# Our flags and steps, then each peer's function in peers.py, or our earlier release, and its steps.
 WORK = {
-    "ppo-lstm, tf/CartPole-v1": (
-        _SMALL_PPO,
-        409_600,
-        {"memorax_ppo": 204_800, "memorax_ppo_on_single_steps": 204_800},
-    ),
-    "ppo-lstm with attention, tf/CartPole-v1": (
-        f"{_SMALL_PPO} --memory attention --memory-span 64",
+    "ppo-lstm, tf/CartPole-v1": (_SMALL_PPO, 409_600, {"memorax_ppo": 204_800, "8410131": 409_600}),
+    "ppo-lstm with transformer, tf/CartPole-v1": (
+        f"{_SMALL_PPO} --memory transformer --memory-span 64",
         204_800,
         {"memorax_ppo_with_attention": 102_400},
     ),
-    "drqn, tf/CartPole-v1": (_R2D2, 153_600, {"memorax_r2d2": 51_200}),
-    "drqn, RepeatFirstEasy": (
-        "--agent drqn --env popgym-RepeatFirstEasy-v0",
-        80_000,
-        {"first_release": 80_000},
+    "drqn, tf/CartPole-v1": (_R2D2, 153_600, {"memorax_r2d2": 51_200, "8410131": 153_600}),
+    "drqn with mingru, tf/CartPole-v1": (
+        f"{_R2D2} --memory mingru",
+        153_600,
+        {"memorax_r2d2": 51_200, "memorax_r2d2_with_mingru": 51_200},
     ),
+    "drqn, Pong": (f"{_OWN_PONG} --replay-ratio 8 --max-episode-steps 200", 12_000, {"8410131": 4000}),
     "dqn, tf/CartPole-v1": (
         f"{_DQN} --env tf/CartPole-v1",
         500_000,
@@ -70,6 +69,7 @@ WORK = {
     "sac, Pendulum-v1": (_SAC, 12_000, {"sb3_sac": 3000}),
     "dqn, Pong": (f"{_PONG} --env PongNoFrameskip-v4 --max-episode-steps 1000", 1000, {"sb3_pong": 600}),
 }
+STUDY = "compare --agents drqn --env tf/TMaze-v0 --vary lr=0.001,0.002,0.003 --seeds 4 --steps 10000"
 SOLVE = "--agent drqn --env tf/CartPoleNoVelocity-v1 --target-return 475 --eval-every 2500 --eval-episodes 20"
 
 
@@ -87,12 +87,13 @@ def peer(function: str, argument: int) -> dict[str, Any]:
     return run_json([peer_python(function.partition("_")[0]), "-m", "benchmarks.peers", function, argument])
 
 
-def first_release(flags: str) -> dict[str, Any]:
+def release(commit: str, words: str, environment: Mapping[str, str] = NO_CACHE) -> dict[str, Any]:
+    """A command in a checkout of that commit."""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
-        subprocess.run(["git", "-C", folder, "checkout", "--quiet", FIRST_RELEASE], check=True)
-        words = [*flags.split(), "--quiet", "--json", "--out", Path(folder, "run")]
-        return run_json([sys.executable, Path(folder, "run.py"), *words])
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+        command = [sys.executable, Path(folder, "run.py"), *words.split(), "--out", Path(folder, "run")]
+        return run_json([*command, "--json"], environment)
 
 
 def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
@@ -102,14 +103,17 @@ def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
 
 def measure(name: str, repeats: int, shrink: int, with_peers: bool) -> None:
     flags, steps, peers = WORK[name]
-    flags += f" --steps {steps // shrink} {NO_EXTRAS}"
+    flags += f" {NO_EXTRAS}"
     ours: list[dict[str, Any]] = []
     theirs: dict[str, list[dict[str, Any]]] = {function: [] for function in peers if with_peers}
     for _ in range(repeats):  # In turn, so that a slow minute hits both sides.
-        ours.append(train(flags, NO_CACHE))
+        ours.append(train(f"{flags} --steps {steps // shrink}", NO_CACHE))
         for function, runs in theirs.items():
-            is_ours = function == "first_release"
-            runs.append(first_release(flags) if is_ours else peer(function, peers[function] // shrink))
+            count = peers[function] // shrink
+            is_ours = function == RELEASE
+            runs.append(
+                release(function, f"{flags} --steps {count} --quiet") if is_ours else peer(function, count)
+            )
     for function, runs in theirs.items():
         ratios = [a["steps_per_second"] / b["steps_per_second"] for a, b in zip(ours, runs, strict=True)]
         remark = "" if all(run.get("finite", True) for run in runs) else " (its weights end as NaN)"
@@ -131,10 +135,19 @@ def solve() -> None:
         )
 
 
+def study() -> None:
+    heading("twelve short runs, from an empty cache", "seconds")
+    with tempfile.TemporaryDirectory() as folder:
+        before = release(RELEASE, STUDY, {"BELIEFRL_CACHE": f"{folder}/before"})
+        now = cli(*STUDY.split(), "--out", f"{folder}/study", environment={"BELIEFRL_CACHE": f"{folder}/now"})
+    row(RELEASE, f"{before['wall_seconds']:.0f}")
+    row("now", f"{now['wall_seconds']:.0f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", default="", help="a regular expression on the rows' names; the last is 'solve'"
+        "--only", default="", help="a regular expression on the rows' names; the last are 'solve' and 'study'"
     )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="measure beliefrl alone")
@@ -146,6 +159,8 @@ def main() -> None:
             measure(name, arguments.repeats, arguments.shrink, with_peers=not arguments.no_peers)
     if re.search(arguments.only, "solve") and not arguments.no_peers:
         solve()
+    if re.search(arguments.only, "study") and not arguments.no_peers:
+        study()
 
 
 if __name__ == "__main__":

@@ -70,6 +70,18 @@ INFORMATION = [
         for steps, state in ((200_000, ""), (100_000, "--state state"))
     ),
 ]
+_SPEAKER, _SPREAD = "mpe2:simple_speaker_listener_v4", "mpe2:simple_spread_v4"
+_SURE = "--eval-episodes 100"  # So that a lucky evaluation seldom ends a run.
+TEAMS = [
+    Task("drqn", "Foraging-2s-8x8-2p-2f-coop-v3", 1_000_000, 0.98, f"--team qmix {_SURE}", stop=0.995),
+    Task("drqn", _SPEAKER, 1_000_000, -20, f"--team vdn {_SURE}", stop=-18),
+    Task("ppo-lstm", _SPEAKER, 1_000_000, -20, f"--team central {_SURE}", stop=-18),
+    *(
+        Task("drqn", _SPREAD, 1_000_000, None, f"--team {team}", seeds=1)
+        for team in ("independent", "vdn", "qmix")
+    ),
+    Task("ppo-lstm", _SPREAD, 1_000_000, None, "--team central", seeds=1),
+]
 _LIMIT = "--at-most stockout:mean=0.05 --final-episodes 1000"
 LIMITS = [
     Task("drqn", f"{_OWN}Inventory", 1_000_000, 560, _LIMIT),
@@ -121,6 +133,7 @@ TABLES = {
     ],
     "continuous": CONTINUOUS,
     "information": INFORMATION,
+    "teams": TEAMS,
     "limits": LIMITS,
     "others": OTHERS,
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -89,6 +90,7 @@ class EnvSource(contextlib.ExitStack):
         )
         self.normalizers = [name for name in _NORMALIZERS if name in names]
         self.limits = limits_of(env, recipe.kwargs) if self.is_vector else []
+        self.faster_vector = recipe.faster_vector(env)
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "EnvSource":
@@ -243,11 +245,14 @@ class EnvSource(contextlib.ExitStack):
         subprocesses: bool = False,
         cap: int | None = None,
         info: InfoFilter | None = None,
-        with_state: bool = False,
+        for_training: bool = False,
     ) -> Pool:
-        """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`."""
+        """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`.
+
+        Only training gets the state, and a `faster_vector`, in which a seed gives another episode.
+        """
         pool: Pool
-        spec = self.spec if with_state else self._shown
+        spec = self.spec if for_training else self._shown
         with another_instance():
             if self.compiled is not None:
                 from .compiled.pool import CompiledPool
@@ -259,6 +264,9 @@ class EnvSource(contextlib.ExitStack):
             elif subprocesses:
                 self.release_spares()
                 pool = SubprocessPool(self.recipe.make, spec, size, cap, info, self.restarts)
+            elif for_training and self.faster_vector:
+                make = functools.partial(self.faster_vector, size)
+                pool = VectorPool(make, spec, tightest(self.time_limit, cap), info, self.restarts)
             else:
                 pool = GymPool(self._take, spec, size, cap, info, self.restarts)
         self.callback(pool.close)

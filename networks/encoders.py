@@ -20,6 +20,7 @@ _STACKS = {
 }
 CONVOLUTIONAL = (*_STACKS, "pooled")
 _EMBEDDING_SIZE = 32
+_TILES = 14  # Along each side of a picture, at most.
 
 
 class _Patches(layers.Layer):
@@ -37,6 +38,20 @@ class _Patches(layers.Layer):
             for column in range(self.side)
         ]
         return tf.concat(shifted, axis=-1)
+
+
+class _Tiles(layers.Layer):
+    """Patches that do not overlap, each as a row. Unlike `_Patches`, it copies no pixel twice."""
+
+    def __init__(self, height: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.height, self.width = height, width
+
+    def call(self, pictures: tf.Tensor) -> tf.Tensor:
+        rows, columns = pictures.shape[1] // self.height, pictures.shape[2] // self.width
+        line = self.width * pictures.shape[3]
+        cut = tf.transpose(tf.reshape(pictures, [-1, self.height, columns, line]), [0, 2, 1, 3])
+        return tf.reshape(cut, [-1, rows, columns, self.height * line])
 
 
 class CategoryEmbedding(layers.Layer):
@@ -86,6 +101,13 @@ def make_encoder(name: str, part: Part, style: LayerStyle) -> layers.Layer:
         patch = 3 if part.cropped else max(3, stride)  # A smaller one would skip cells.
         links = [_Patches(patch, stride, dtype=style.dtype), activated(layers.Dense, 16), flatten]
         return Chain([*_padding(part, [(patch, stride)], style), *links, mlp([128], style)], style)
+    if name == "patches":
+        tile = [math.ceil(length / _TILES) for length in part.shape[:2]]
+        missing = [-length % (2 * size) for length, size in zip(part.shape, tile, strict=False)]
+        padding = layers.ZeroPadding2D([(0, size) for size in missing], dtype=style.dtype)
+        links = [_Tiles(*tile, dtype=style.dtype), activated(layers.Dense, 16)]
+        links += [_Tiles(2, 2, dtype=style.dtype), activated(layers.Dense, 32), flatten]
+        return Chain([*[padding] * any(missing), *links, mlp([128], style)], style)
     if name == "pooled":
         same = {"padding": "same", "dtype": style.dtype}
         links = [
@@ -104,5 +126,5 @@ def make_encoder(name: str, part: Part, style: LayerStyle) -> layers.Layer:
         if side < 1 and part.kind != "image":
             raise UsageError(f"The {part} is too small for --features {name}. Use grid, or --resize.")
     links = [activated(layers.Conv2D, *convolution) for convolution in convolutions]
-    padding = _padding(part, [convolution[1:] for convolution in convolutions], style)
-    return Chain([*padding, *links, flatten, mlp([dense_size], style)], style)
+    zeros = _padding(part, [convolution[1:] for convolution in convolutions], style)
+    return Chain([*zeros, *links, flatten, mlp([dense_size], style)], style)

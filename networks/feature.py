@@ -38,7 +38,7 @@ class FeatureNet(layers.Layer):
         style = style or LayerStyle()
         super().__init__(dtype=style.dtype)
         self._spec, self._encoder, self._style = spec, encoder, style
-        if encoder in (*CONVOLUTIONAL, "grid") and spec.observation_kind == "vector":
+        if encoder in (*CONVOLUTIONAL, "grid", "patches") and spec.observation_kind == "vector":
             raise UsageError(f"--features {encoder} needs an image or a grid, but there are only {spec}.")
         self.joint = mlp(hidden, style)
 
@@ -47,7 +47,13 @@ class FeatureNet(layers.Layer):
             return "embedding"
         if part.kind not in _AUTOMATIC:
             return "mlp"
-        return _AUTOMATIC[part.kind] if self._encoder == "auto" else str(self._encoder)
+        if self._encoder != "auto":
+            return str(self._encoder)
+        return "patches" if part.tiled else _AUTOMATIC[part.kind]
+
+    def without_background(self) -> list[Part]:
+        """The pictures whose encoder wants each pixel's mean taken away."""
+        return [part for part in self._spec.parts if part.brightest and self._encoder_for(part) == "patches"]
 
     def describe(self) -> str:
         if callable(self._encoder):

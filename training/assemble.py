@@ -82,7 +82,7 @@ def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) ->
         )
     cap, info = episode_cap(config, source), InfoFilter(config.info)
     return source.open_pool(
-        config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=info, with_state=True
+        config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=info, for_training=True
     )
 
 

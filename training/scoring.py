@@ -29,7 +29,7 @@ class Scoring:
             config, source, compiler = self._config, self._source, self._trainer.compiler
             pool = None if config.eval_every else self._trainer.pool
             cuts_episodes = episode_cap(config, source) not in (None, source.time_limit)
-            if pool and (cuts_episodes or config.eval_env_kwargs):
+            if pool and (cuts_episodes or config.eval_env_kwargs or source.faster_vector):
                 pool.close()  # There may be room for only one instance.
                 pool = None
             episodes = max(config.eval_episodes, config.final_episodes)

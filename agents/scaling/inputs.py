@@ -1,5 +1,7 @@
 """Scaling what the networks are given."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -8,14 +10,23 @@ from ...specs import EnvSpec, Part
 from ..batches import Parts
 from .moments import CLIP, Moments
 from .outliers import OutlierLimit, RobustMoments
+from .pixels import Background
 
 
 class InputScaler:
     """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
 
     def __init__(
-        self, spec: EnvSpec, frame_stack: int, standardise: bool, outliers: OutlierLimit | None, robust: bool
+        self,
+        spec: EnvSpec,
+        frame_stack: int,
+        standardise: bool,
+        outliers: OutlierLimit | None,
+        robust: bool,
+        pictures: Sequence[Part] = (),
     ) -> None:
+        """`pictures` are the parts that lose their background."""
+        self._backgrounds = {part.name: Background(part) for part in pictures if standardise}
         self._parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
         self.moments = {
             part.name: (RobustMoments if robust and part.dtype == "float32" else Moments)(part.shape[-1])
@@ -31,6 +42,8 @@ class InputScaler:
     def variables(self) -> dict[str, tf.Variable]:
         sums = {name: each.sums for name, each in {**self.moments, "reward": self._rewards}.items()}
         robust = {name: each for name, each in self.moments.items() if isinstance(each, RobustMoments)}
+        for name, each in self._backgrounds.items():
+            sums |= {f"pixels/{name}": each.pixels, f"frames/{name}": each.frames}
         return sums | {f"histogram/{name}": each.histogram for name, each in robust.items()}
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
@@ -38,6 +51,8 @@ class InputScaler:
             if part.name in self.moments:
                 counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
                 self.moments[part.name].add(values, counted)
+            if part.name in self._backgrounds:
+                self._backgrounds[part.name].add(values, valid)
         if self._outliers:
             limit = self._outliers.limit(rewards, valid)
             rewards = tf.clip_by_value(rewards, -limit, limit)
@@ -67,6 +82,8 @@ class InputScaler:
     def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
         if part.kind == "category":
             return values if part.embedded else one_hot(values, part.sizes * frames)
+        if part.name in self._backgrounds:
+            return self._backgrounds[part.name].removed(values, frames)
         values = tf.cast(values, tf.float32)
         if part.name not in self.moments:
             return values * (1 / part.brightest) if part.brightest else values

@@ -14,7 +14,7 @@ usage: beliefrl [train] --agent AGENT --env ENV [flags]
   --agent AGENT      {_AGENTS}
   --env ENV          {_ENV}
   --env-kwargs JSON  keywords for the environment
-  --memory NAME      lstm, gru, attention, transformer, none, or your own
+  --memory NAME      lstm, gru, mingru, attention, transformer, or your own
   --steps N          environment steps to train for (default: 500000)
   --target-return X  stop once an evaluation reaches this return
   --seed N           of everything random (default: 0)

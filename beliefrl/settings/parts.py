@@ -40,8 +40,12 @@ def _replays_a_memory(config: Config, spec: EnvSpec | None) -> bool:
 
 def _has_amounts(config: Config, spec: EnvSpec | None) -> bool:
     """Whether some part of the observation is standardised."""
-    has_some = spec is None or any(part.kind != "category" and not part.brightest for part in spec.parts)
-    return config.scale_observations and has_some
+    if spec is None or not config.scale_observations:
+        return config.scale_observations
+    has_patches = config.features == "patches" or (
+        config.features == "auto" and any(x.tiled for x in spec.parts)
+    )
+    return has_patches or any(part.kind != "category" and not part.brightest for part in spec.parts)
 
 
 def _has_floats(config: Config, spec: EnvSpec | None) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .registry import MEMORIES
 
-ENCODERS = ("auto", "mlp", "grid", "small", "nature", "two-conv", "pooled")
+ENCODERS = ("auto", "mlp", "grid", "patches", "small", "nature", "two-conv", "pooled")
 PREPROCESSING = ("max_episode_steps", "wrapper", "resize", "grayscale", "flicker")
 CODE_SETTINGS = ("agent", "memory", "features")  # They may name the user's code, which a policy then needs.
 

@@ -20,9 +20,10 @@ from ...system.usercode import import_module, import_object, mismatch
 from ..spaces.reading import read_spaces, same_spaces
 from ..spaces.table_codec import AsTable
 from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingzoo
+from .atari import AtariGames, is_atari, make_game, vector_options
 from .envpool import PREFIX, EnvPoolTask
 from .inspection import is_compiled, spaces_of
-from .wrappers import ATARI_FRAME_SKIP, Flicker, FreshStickyAction, Repaint, preprocess_atari
+from .wrappers import Flicker, FreshStickyAction, Repaint
 
 OLD_API = (
     "This environment uses the old Gym API. Subclass gymnasium.Env, make reset(*, seed=None, options=None) "
@@ -102,6 +103,14 @@ class EnvRecipe:
         env = Flicker(env, self.flicker) if self.flicker else env
         return AsTable(env, self.as_table) if self.as_table else env
 
+    def faster_vector(self, env: Any) -> Callable[[int], VectorEnv] | None:
+        """What makes a number of environments that play as `env` does, but faster; None if nothing does."""
+        is_changed = self.wrappers or self.resize or self.grayscale or self.as_table
+        if is_changed or not is_atari(source := self._source(), self.kwargs):
+            return None
+        options = vector_options(env, source, self.kwargs)
+        return None if options is None else functools.partial(AtariGames, flicker=self.flicker, **options)
+
     def takes_size(self) -> bool:
         source = self._source()
         return (
@@ -138,14 +147,8 @@ class EnvRecipe:
             kwargs["render_mode"] = self.render_mode
         if not is_id:
             env = _checked(source(**kwargs), self.env)
-        elif "ale_py" in str(source.entry_point) and kwargs.get("obs_type") != "ram":
-            # The emulator runs frame by frame, so that the preprocessing alone skips frames.
-            frame_skip = kwargs.pop("frameskip", ATARI_FRAME_SKIP)
-            if not isinstance(frame_skip, int) or frame_skip < 1:
-                raise UsageError(f"Atari's frameskip must be one whole number here, not {frame_skip!r}.")
-            ale = importlib.import_module("ale_py")
-            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-            env = preprocess_atari(_gym_make(source, frameskip=1, **kwargs), frame_skip)
+        elif is_atari(source, kwargs):
+            env = make_game(functools.partial(_gym_make, source), kwargs)
         else:
             env = _checked(_gym_make(source, max_episode_steps=limit, **kwargs), self.env)
             return FreshStickyAction(env) if "minatar" in str(source.entry_point) else env

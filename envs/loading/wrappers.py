@@ -1,4 +1,4 @@
-"""Preprocessing of pictures: Atari's standard steps, resizing, grey-scale and flicker."""
+"""Preprocessing of pictures: resizing, grey-scale and flicker."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,22 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from ...errors import UsageError, missing_extra
+from ...errors import UsageError
 from ..spaces.reading import MASK_KEYS, board_axes
-
-ATARI_FRAME_SKIP = 4
-ATARI_MAX_FRAMES = 108_000  # Half an hour of play, the customary end of a game.
-
-
-def preprocess_atari(env: gym.Env, frame_skip: int) -> gym.Env:
-    """84x84 grey frames of whole games. `env` must not skip frames itself."""
-    game: Any = env.unwrapped
-    can_wait = isinstance(env.action_space, spaces.Discrete) and game.get_action_meanings()[0] == "NOOP"
-    try:
-        env = gym.wrappers.AtariPreprocessing(env, noop_max=30 if can_wait else 0, frame_skip=frame_skip)
-    except gym.error.DependencyNotInstalled as error:
-        raise missing_extra("Atari preprocessing", "atari") from error
-    return gym.wrappers.TimeLimit(env, ATARI_MAX_FRAMES // frame_skip)
 
 
 class FreshStickyAction(gym.Wrapper):

@@ -8,6 +8,7 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ...system.usercode import mismatch
+from ..loading.atari import AtariGames
 from ..loading.envpool import EnvPoolTask
 from ..loading.inspection import layers_of, progress_method, time_limit
 from ..loading.masks import mask_in_info, mask_reader
@@ -18,7 +19,7 @@ VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any]]  # Batched, or one 
 
 def seeds_singly(env: VectorEnv) -> bool:
     """Whether it takes a seed for each environment, and is known to reset each by itself."""
-    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv | EnvPoolTask)
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv | EnvPoolTask | AtariGames)
 
 
 def _declared_mode(env: VectorEnv) -> Any:

@@ -242,6 +242,7 @@ def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
         channels_first=rest == (0,),
         brightest=brightest,
         axes=(*board, *rest) if len(raw) > 3 else (),
+        tiled=kind == "image",
     )
 
 

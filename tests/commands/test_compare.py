@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import dataclasses
 import json
@@ -7,7 +8,19 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from kit import ENVIRONMENT, FIXTURES, QUICK, SPEC, config_for, start, train, wait_for
+from kit import (
+    ENVIRONMENT,
+    FIXTURES,
+    QUICK,
+    SPEC,
+    assert_same,
+    config_for,
+    finish,
+    saved,
+    start,
+    train,
+    wait_for,
+)
 
 import beliefrl
 from beliefrl import UsageError
@@ -244,3 +257,31 @@ def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_proce
     assert figure.bbox.contains(*legend.min) and figure.bbox.contains(*legend.max)
     only_rules = beliefrl.compare(baselines=["random"], env="toy_envs:Toy", out="rules")
     assert "<img" not in Path(only_rules.report).read_text()
+
+
+@pytest.mark.slow
+def test_a_workers_later_run_is_the_same_as_alone_and_other_rates_compile_nothing_new(monkeypatch):
+    monkeypatch.setenv("BELIEFRL_CACHE", str(Path("cache").absolute()))
+    words = [
+        "--agent",
+        "dqn",
+        "--env",
+        "tf/CartPole-v1",
+        "--hidden",
+        "8",
+        "--learning-starts",
+        "0",
+        "--eval-every",
+        "0",
+        "--final-episodes",
+        "2",
+    ]
+    changed = [*words, "--steps", "600", "--lr", "0.01", "--gamma", "0.9", "--seed", "1"]
+    with contextlib.closing(jobs.Slot()) as slot:
+        assert jobs.run_job([*words, "--steps", "300", "--out", "first"], slot).error is None
+        programs = set(Path("cache").rglob("*.pb"))
+        assert "Nowhere" in jobs.run_job(["--env", "Nowhere-v0"], slot).error
+        assert jobs.run_job([*changed, "--out", "later"], slot).error is None
+    assert programs and set(Path("cache").rglob("*.pb")) == programs
+    finish(start(*changed, "--out", "alone"))
+    assert_same(saved("later"), saved("alone"))

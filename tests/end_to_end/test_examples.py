@@ -23,7 +23,9 @@ def test_the_compiled_environment_is_learned():
     assert result.return_mean > 12  # Without memory, about 9.
 
 
-@pytest.mark.parametrize("file, name", [("catch.py", "Catch"), ("greenhouse.py", "Greenhouse")])
+@pytest.mark.parametrize(
+    "file, name", [("catch.py", "Catch"), ("courier.py", "Courier"), ("greenhouse.py", "Greenhouse")]
+)
 def test_the_environments_are_proper(file, name):
     env = runpy.run_path(EXAMPLES / file)[name]()
     gymnasium.utils.env_checker.check_env(env, skip_render_check=True)

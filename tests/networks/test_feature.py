@@ -39,14 +39,17 @@ def test_catalog_has_the_stated_layers(encoder, size, weights):
 @pytest.mark.parametrize(
     "space, name",
     [
-        (picture(64, 64, 3), "small"),
-        (picture(3, 64, 64), "small"),
-        (picture(36, 36), "small"),
-        (spaces.Box(0, 1, (40, 40, 3)), "small"),
+        (picture(64, 64, 3), "patches"),
+        (picture(3, 64, 64), "patches"),
+        (picture(36, 36), "patches"),
+        (spaces.Box(0, 1, (40, 40, 3)), "patches"),
         (picture(7, 7, 3), "grid"),
         (picture(32, 32, 3), "grid"),
         (picture(3, 3), "mlp"),
-        (spaces.Dict(a=picture(7, 7, 3), b=spaces.Box(0, 1, (2,)), c=picture(40, 40)), "grid + mlp + small"),
+        (
+            spaces.Dict(a=picture(7, 7, 3), b=spaces.Box(0, 1, (2,)), c=picture(40, 40)),
+            "grid + mlp + patches",
+        ),
     ],
 )
 def test_the_space_picks_the_network(space, name):
@@ -91,7 +94,7 @@ def test_a_network_that_does_not_fit_is_refused(space, cause):
 
 @settings(max_examples=20)
 @given(
-    name=st.sampled_from(["grid", "small", "nature", "two-conv", "pooled"]),
+    name=st.sampled_from(["grid", "patches", "small", "nature", "two-conv", "pooled"]),
     height=st.integers(36, 70),
     width=st.integers(36, 70),
     small=st.booleans(),

@@ -59,7 +59,7 @@ def test_each_step_has_the_state_of_its_own_observation(make, subprocesses):
     with EnvSource(EnvRecipe(make, state=("deep", "secret"))) as source:
         source.find_state(False)
         assert [part.name for part in source.spec.parts] == ["observation.time"]
-        pool = source.open_pool(2, tf.function, subprocesses=subprocesses, with_state=True)
+        pool = source.open_pool(2, tf.function, subprocesses=subprocesses, for_training=True)
         steps = [pool.reset([0, 1]), *(pool.step(np.zeros((2, 1), int)) for _ in range(9))]
     times = np.array([step.observation[0] for step in steps])
     expected = np.concatenate([times + 1, np.where(times > 0, times * [10, 20], np.nan)], axis=-1)

@@ -1,0 +1,46 @@
+"""Taking the background out of 8-bit pictures, so that what moves stands out."""
+
+import tensorflow as tf
+
+from ...networks.tensors import where
+from ...specs import Part
+
+_LEAST_SPREAD = 1 / 8  # Of the brightest value. A few small sprites would otherwise become huge inputs.
+_EVERY = 4  # Neighbouring steps look alike, so only some are counted.
+
+
+def _is_lit(pictures: tf.Tensor) -> tf.Tensor:
+    """For each channel. A wholly black one is a frame that was lost, and says nothing of the background."""
+    rows = tf.reshape(pictures, [-1, pictures.shape[1] * pictures.shape[2], pictures.shape[3]])
+    return tf.cast(tf.reduce_max(tf.cast(rows, tf.float32), axis=1) > 0, tf.float32)[:, None, None]
+
+
+class Background:
+    """Each pixel's running mean, and one deviation for all of them, as sums that workers can add."""
+
+    def __init__(self, part: Part) -> None:
+        self._brightest, self._shape = part.brightest, part.shape
+        self.pixels = tf.Variable(tf.zeros(part.shape, tf.float64), trainable=False)
+        # For each channel: the frames counted, and the sum of their mean squared distances from the mean.
+        self.frames = tf.Variable(tf.zeros([2, part.shape[-1]], tf.float64), trainable=False)
+
+    def _mean(self) -> tf.Tensor:
+        return tf.cast(self.pixels / tf.maximum(self.frames[0], 1), tf.float32)
+
+    def add(self, pictures: tf.Tensor, counted: tf.Tensor) -> None:
+        """`[T, B, ...]`."""
+        pictures = tf.reshape(pictures[::_EVERY], [-1, *self._shape])
+        weights = where(~tf.reshape(counted[::_EVERY], [-1]), 0.0, _is_lit(pictures))
+        values, count = tf.cast(pictures, tf.float32), tf.cast(tf.reduce_sum(weights, [0, 1, 2]), tf.float64)
+        total = self.pixels.assign_add(tf.cast(tf.reduce_sum(weights * values, axis=0), tf.float64))
+        mean = tf.cast(total / tf.maximum(self.frames[0] + count, 1), tf.float32)
+        squares = tf.reduce_mean(tf.reduce_sum(weights * tf.square(values - mean), axis=0), axis=[0, 1])
+        self.frames.assign_add(tf.stack([count, tf.cast(squares, tf.float64)]))
+
+    def removed(self, pictures: tf.Tensor, frames: int) -> tf.Tensor:
+        """`[N, ...]` with the channels of `frames` stacked frames. A lost frame stays at zero."""
+        count, squares = tf.unstack(tf.cast(tf.reduce_sum(self.frames, axis=1), tf.float32))
+        spread = tf.maximum(tf.sqrt(squares / tf.maximum(count, 1)), _LEAST_SPREAD * self._brightest)
+        spread = tf.where(count > 0, spread, float(self._brightest))
+        mean = tf.tile(self._mean(), [1, 1, frames])
+        return (tf.cast(pictures, tf.float32) - mean) * (_is_lit(pictures) / spread)

@@ -1,0 +1,38 @@
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+from kit import agent_for
+
+from beliefrl.envs.spaces import read_spaces
+
+SPEC = read_spaces(spaces.Box(0, 255, (40, 40), np.uint8), spaces.Discrete(2))
+
+
+def shown(frames, counted, **options):
+    """What the encoder gets of `frames`, after it has seen those that are `counted`."""
+    scaler, seen = agent_for("dqn", SPEC, **options).scaler, np.uint8(counted)[None, ..., None]
+    scaler.observe((tf.constant(seen),), tf.zeros(seen.shape[:2]), tf.ones(seen.shape[:2], tf.bool))
+    return scaler.observation((tf.constant(np.uint8(frames)),))[0].numpy()
+
+
+def court(ball):
+    picture = np.full((40, 40), 100)
+    picture[0, ball] = 200
+    return picture
+
+
+def test_the_background_goes_and_a_blank_frame_is_neither_a_signal_nor_counted():
+    stack = np.stack([court(0), np.zeros((40, 40))], axis=-1)[None]
+    found = shown(stack, [court(0), np.zeros((40, 40)), court(1)], frame_stack=2)[0]
+    np.testing.assert_allclose(found[0, :2, 0], [50 * 8 / 255, -50 * 8 / 255], rtol=1e-5)
+    assert np.count_nonzero(found) == 2
+
+
+def test_pictures_that_change_everywhere_get_a_deviation_of_one():
+    dark, bright = np.full((40, 40), 50), np.full((40, 40), 250)
+    np.testing.assert_allclose(shown(bright[None, ..., None], [dark, bright]), 1, rtol=1e-5)
+
+
+def test_the_named_encoders_get_plain_brightness():
+    found = shown(court(0)[None, ..., None], [court(0)], features="small")
+    np.testing.assert_allclose(found[0, ..., 0], court(0) / 255, rtol=1e-5)
