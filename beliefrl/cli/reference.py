@@ -7,7 +7,7 @@ from typing import Any
 from .. import settings
 from ..settings import Config
 from ..settings.presets import PRESETS
-from ..settings.registry import AGENTS, MEMORIES
+from ..settings.registry import AGENTS, MEMORIES, MIXING_DRQN
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -80,6 +80,8 @@ def reference() -> str:
         ]
         if rows:
             sections += [f"With `--memory {memory}`:", _table(["agents", "observation", "flags"], *rows)]
+    mixing = " ".join(settings.as_words(MIXING_DRQN))
+    sections.append(f"With `--team vdn` or `qmix` and a vector observation, drqn has `{mixing}`.")
     sections.append(
         "Sequences and minibatches then grow to [hold an episode](memory.md#sequences-follow-episodes)."
     )

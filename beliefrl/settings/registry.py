@@ -132,6 +132,16 @@ OFFLINE = {
 # Both are about one agent's own reward and actions, and a mixer learns only from the team's.
 WITH_MIXER = {"reward_head": False, "gap_boost": 0.0}
 MIXERS = ("vdn", "qmix")
+# For vector observations. A team's successes are rare, so replay keeps them
+# longer; and at one agent's rate, the gradient through a mixer can die out.
+MIXING_DRQN = {
+    "lr": 7e-4,
+    "td_lambda": 0.7,
+    "hidden": (128,),
+    "layer_norm": True,
+    "epsilon_end": 0.05,
+    "replay_size": 300_000,
+}
 WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
 
 AGENTS = {

@@ -14,7 +14,7 @@ from .counts import updates_per_session
 from .effects import Effects
 from .inheriting import inherited
 from .presets import preset_settings
-from .registry import MIXERS, OFFLINE, WITH_LIMITS, WITH_MIXER
+from .registry import MIXERS, MIXING_DRQN, OFFLINE, WITH_LIMITS, WITH_MIXER
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
@@ -129,6 +129,8 @@ def resolve_with_sources(
     if observation_kind == "image":
         of_pictures |= {"eval_episodes": 8, "final_episodes": 24}
     defaults |= WITH_LIMITS if config.at_most else {}
+    if config.team in MIXERS and "recurrent" in entry.traits and observation_kind == "vector":
+        defaults |= MIXING_DRQN
     if config.curiosity and "burn-in" in entry.traits:
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
     if (
