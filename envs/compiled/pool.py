@@ -22,8 +22,11 @@ class PoolState(NamedTuple):
 
 def _as_arrays(step: TimeStep) -> TimeStep:
     """`tf.nest.map_structure` is too slow on named tuples to run at every step of an evaluation."""
-    observation, *fields, infos, state = step
-    return TimeStep._make([tuple(map(np.asarray, observation)), *map(np.asarray, fields), infos, state])
+    observation, mask = tuple(map(np.asarray, step.observation)), np.asarray(step.mask)
+    first, reward, terminated, truncated = map(
+        np.asarray, (step.first, step.reward, step.terminated, step.truncated)
+    )
+    return TimeStep(observation, mask, first, reward, terminated, truncated, state=step.state)
 
 
 class CompiledPool:

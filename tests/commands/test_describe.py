@@ -50,7 +50,10 @@ def test_every_part_can_be_on_and_its_flags_turn_it_off():
     seen = set()
     cases = [{"agent": agent} for agent in ("a3c", "ppo", "reinforce", "sac")]
     cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "mingru", "attention", "transformer")]
-    for given in [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]:
+    cases = [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]
+    for agent, team in (("dqn", "vdn"), ("dqn", "qmix"), ("ppo", "central")):
+        cases.append({"agent": agent, "team": team, "env": "mpe2:simple_spread_v4"})
+    for given in cases:
         for part in beliefrl.describe(**given).parts:
             seen.add(part.name)
             assert part.paper and part.name not in names(
