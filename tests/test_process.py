@@ -48,6 +48,7 @@ def test_the_command_tunes_its_process_but_not_that_of_a_program_that_calls_it(c
     assert json.loads(printed) == expected
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_graph_behind_but_a_callbacks_own(no_xla):
     @tf.function
     def doubled(x):

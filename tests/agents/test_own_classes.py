@@ -189,6 +189,7 @@ def test_an_agent_from_scratch_learns(no_xla):
     assert train("own.py:Bandit", "odd_envs:Signal", steps=6000, eval_every=0).return_mean == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_both_train_resume_and_load_under_the_rules_on_imports(no_xla, capsys):
     options = {
         "memory": "own.py:Last",

@@ -244,6 +244,7 @@ def test_saved_runs_are_scored_on_one_environment_under_their_names(in_this_proc
     )
 
 
+@pytest.mark.slow
 def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_process):
     arms = {"slow": {"lr": 0.0}, "other": {"agent": "reinforce", "at_most": "cost=1"}}
     options = {"env": "toy_envs:Toy", "seeds": 1, "steps": 8, "jobs": 1, **QUICK}

@@ -107,6 +107,7 @@ MORE_FLAGS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     st.sampled_from(list(AGENTS)),

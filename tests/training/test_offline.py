@@ -47,6 +47,7 @@ def at_random(env, random):
     return random.choice([10, 20, 30])
 
 
+@pytest.mark.slow
 def test_from_random_logs_to_a_policy_with_memory_its_values_an_estimate_and_an_export():
     write_logs(at_random, 600)
     result = beliefrl.train("drqn", out="run", steps=60_000, gamma=0.9, **SMALL, **MEMORY)

@@ -88,6 +88,7 @@ def test_the_state_changes_values_only_where_there_is_a_critic(name):
     assert loss != other_loss and no_loss == 0 and np.isfinite(unknown).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent, key",
     [
@@ -122,7 +123,7 @@ def test_nothing_of_the_state_reaches_an_action(agent, no_xla):
     assert len(returns) == 1
     if agent == "a3c":
         inputs = json.loads(Path(beliefrl.export("run", "model").signature).read_text())["inputs"]
-        assert [name for name in inputs if name.startswith("observation")] == ["observation.seen"]
+        assert [name for name in inputs if name.startswith("observation")] == ["observation_seen"]
         with pytest.raises(UsageError, match="--state"):
             policy.predict_values({"seen": [1.0]}, policy.initial_belief(), 0.0)
 

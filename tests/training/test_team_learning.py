@@ -124,6 +124,7 @@ def test_a_central_critic_sees_the_teammates_of_its_own_environment(no_xla):
     assert differs.numpy().tolist() == [True, True, False, False, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"align_sequences": True, "replay": "prioritized"}])
 def test_replay_keeps_teammates_together_and_steps_count_once(options, no_xla):
     sizes = {"sequence_length": 5, "batch_size": 100, "t_max": 20, "memory_size": 2, "learning_starts": 0}
@@ -152,6 +153,7 @@ def test_minibatches_keep_teammates_together(no_xla):
     assert (numbers == [0, 1, 2])[weights > 0].all() and (times == times[:, 1:2])[weights > 0].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("team, best", [("vdn", 7), ("qmix", 8)])
 def test_only_qmix_learns_the_two_step_game(team, best):
     """As in the paper, all actions are random."""
@@ -163,6 +165,7 @@ def test_only_qmix_learns_the_two_step_game(team, best):
         assert sum(values.values()) == pytest.approx(6.5, abs=0.6)
 
 
+@pytest.mark.slow
 def test_independent_agents_learn_their_own_values_as_they_come_and_go():
     result = train("dqn", "team_envs:Shifts", steps=8000, gamma=0.5, n_step=1, **SMALL_Q)
     assert result.returns_by_agent == {"a": 2, "b": 8, "c": 4} and result.steps < 8100

@@ -93,6 +93,7 @@ def test_a3cs_threads_rehearse_too(no_xla):
     assert result.return_mean > 0.9 and result.updates >= 100 + 1.5 * result.steps // 32
 
 
+@pytest.mark.slow
 def test_a3cs_threads_never_trace_the_shared_learner_at_once(no_xla, monkeypatch):
     meeting, met, merge = threading.Barrier(2), [], threads.merge
 

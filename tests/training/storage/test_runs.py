@@ -147,6 +147,7 @@ def test_an_environments_error_comes_unwrapped_and_the_run_resumes(workers, no_x
     assert beliefrl.resume("run", quiet=True).steps >= 400
 
 
+@pytest.mark.slow
 def test_a_run_resumes_after_an_environments_subprocess_died(no_xla):
     Path("armed").touch()
     options = {**QUICK, "n_envs": 1, "eval_max_steps": 5, "env_kwargs": {"fault": "die", "armed": "armed"}}
