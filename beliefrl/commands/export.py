@@ -144,7 +144,7 @@ def export_agent(agent: Agent, out: Path, onnx: bool) -> ExportResult:
         )
     if onnx and not importlib.util.find_spec("tf2onnx"):
         raise missing_extra("--onnx", "onnx")
-    by_agent = {}
+    by_agent: dict[str, str] = {}
     for (spec, agents), folder in zip(kinds.items(), folders, strict=True):
         _write_model(agent, spec, folder, names, onnx)
         by_agent |= dict.fromkeys(agents, str(folder))

@@ -110,8 +110,8 @@ def _confirm(search: Search, fixed: Mapping[str, Any], out: Path, seeds: int, jo
     means = [statistics.fmean(values) if values else None for values in returns]
     counts = dict.fromkeys(STATES.values(), 0) | collections.Counter(row[1] for row in rows)
     verdicts = [summary.within_limits for summary in summaries]
-    paths = str(out / "best.toml"), str(out / "report.html")
-    result = TuneResult(*paths, best, returns[0], returns[1], means[0], means[1], counts, *verdicts)
+    files = str(out / "best.toml"), str(out / "report.html")
+    result = TuneResult(*files, best, returns[0], returns[1], means[0], means[1], counts, *verdicts)
     write_page(
         Path(result.report),
         "tuning.html",

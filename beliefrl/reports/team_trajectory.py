@@ -1,6 +1,7 @@
 """A team's episodes as named arrays: a trajectory for each agent, as long as the whole episode."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class TeamTrajectories:
         )
 
     def _own_move(self, agent: int, move: Move) -> Move:
-        rows, thoughts = slice(agent, agent + 1), {}
+        rows = slice(agent, agent + 1)
+        thoughts: dict[str, Any] = {}
         for name, values in move.thoughts.items():
             if name == "beliefs":
                 thoughts[name] = tuple(np.asarray(state)[rows] for state in values)

@@ -64,7 +64,7 @@ class VectorPool:
 
     def _open(self) -> None:
         env = self._closer.enter_context(alone(self._make()))
-        self._closer.callback(lambda: self._is_released or _close(env))
+        self._closer.callback(lambda: None if self._is_released else _close(env))
         self._failure: Exception | None = None
         self._env, self._set_progress = EncodedVectorEnv(env, self.spec), vector_progress_method(env)
         self._resets = resets_for(self._env)
