@@ -71,21 +71,22 @@ INFORMATION = [
     ),
 ]
 _SPEAKER, _SPREAD = "mpe2:simple_speaker_listener_v4", "mpe2:simple_spread_v4"
-_SURE = "--eval-episodes 100"  # So that a lucky evaluation seldom ends a run.
+_SURE = "--eval-episodes 200 --final-episodes 1000"  # So that a lucky evaluation seldom ends a run.
 TEAMS = [
     Task("drqn", "Foraging-2s-8x8-2p-2f-coop-v3", 1_000_000, 0.98, f"--team qmix {_SURE}", stop=0.995),
     Task("drqn", _SPEAKER, 1_000_000, -20, f"--team vdn {_SURE}", stop=-18),
     Task("ppo-lstm", _SPEAKER, 1_000_000, -20, f"--team central {_SURE}", stop=-18),
     *(
-        Task("drqn", _SPREAD, 1_000_000, None, f"--team {team}", seeds=1)
+        Task("drqn", _SPREAD, 1_000_000, None, f"--team {team} --final-episodes 500", seeds=1)
         for team in ("independent", "vdn", "qmix")
     ),
-    Task("ppo-lstm", _SPREAD, 1_000_000, None, "--team central", seeds=1),
+    Task("ppo-lstm", _SPREAD, 1_000_000, None, "--team central --final-episodes 500", seeds=1),
 ]
 _LIMIT = "--at-most stockout:mean=0.05 --final-episodes 1000"
 LIMITS = [
     Task("drqn", f"{_OWN}Inventory", 1_000_000, 560, _LIMIT),
     Task("ppo-lstm", f"{_OWN}Inventory", 1_000_000, None, _LIMIT),
+    Task("sac-lstm", "examples/greenhouse.py:Greenhouse", 40_000, None, "--at-most fuel:sum=3.2"),
 ]
 _EVERY_AGENT = [
     Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95),

@@ -18,6 +18,7 @@ from .storage.rundir import Run
 # two below it.
 _STANDARD_ERRORS_OF_LUCK = 4
 _FEWEST_IN_A_TIEBREAK = 4
+_FAR_LARGER = 4  # Times the episodes of another evaluation.
 
 
 class Selection:
@@ -67,6 +68,8 @@ class Selection:
                     "the budget left no room to evaluate the last weights. Try them with --checkpoint latest."
                 )
             return None
+        if self._limits and len(scores.returns) >= _FAR_LARGER * len(self._best):
+            self._best_excess = math.inf  # So few episodes may well have kept to a limit by chance.
         if (excess := scores.excess(self._limits)) != self._best_excess:
             self.narrow_loss = None
             if excess < self._best_excess:

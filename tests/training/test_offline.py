@@ -3,6 +3,7 @@
 import csv
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from beliefrl.envs.logs.episodes import Episode
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.offline.estimate import NoEstimateError, estimate_return
 from beliefrl.training.offline.held_out import Judged, split
+from beliefrl.training.offline.verdict import verdict
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.update import update
 
@@ -142,6 +144,18 @@ def test_an_action_that_the_logs_never_take_is_neither_chosen_nor_bootstrapped_f
     )
     assert decision.action.numpy().item() == 1
     assert update(agent, data, discount_factor=1.0).td_errors.numpy().item() == pytest.approx(2 - 1)
+
+
+@pytest.mark.parametrize("step, expected", [(0, "pick one of those rules"), (None, "no alternatives")])
+def test_rules_that_part_ways_at_one_step_are_not_taken_for_one_rule(step, expected):
+    random = np.random.default_rng(0)
+    logs, judged = chain(100, random)
+    departs = random.random((100, 10)) < 0.05  # A model of one rule errs now and then.
+    if step is not None:
+        departs[::2, step] = True
+    judged = judged._replace(agrees=~departs.ravel(), has_alternatives=departs.ravel())
+    held_out = SimpleNamespace(episodes=logs, judge=lambda: judged)
+    assert expected in verdict(agent_for("dqn", support=0.1), logs, held_out, imitates=False)["notes"][0]
 
 
 def chain(episodes, random):

@@ -87,3 +87,21 @@ def test_moving_the_environment_keeps_the_best_checkpoint_whatever_the_budget(no
     best = saved("run", "best")
     beliefrl.resume("run", env_kwargs={"length": 2}, quiet=True)
     assert saved("run", "best")["steps"] == best["steps"]
+
+
+@pytest.mark.parametrize("later_episodes, winner", [(4, 1), (8, 2)])
+def test_two_lucky_episodes_do_not_prove_a_limit(tmp_path, later_episodes, winner):
+    agent = agent_for("a3c")
+    run = Run(tmp_path, config_for("a3c", at_most=["cost=1"]), SPEC, True)
+    (tmp_path / "checkpoints").mkdir()
+    answers = iter([(2, 10), (later_episodes, 5)])
+
+    def play(seeds, cap):
+        episodes, earned = next(answers)
+        return Scores([earned] * episodes, [1] * episodes, 0, [{"cost": 0.0}] * episodes)
+
+    selection = Selection(run, agent, play, Budget(run.config, time_limit=1, spent=0))
+    for number in (1, 2):
+        agent.steps.assign(1000 * number)
+        selection.evaluate()
+    assert saved(tmp_path, "best")["steps"] == 1000 * winner

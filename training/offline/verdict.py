@@ -33,11 +33,17 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
         }
     judged, notes, estimate = held_out.judge(), [], None
     agreement = float(np.mean(judged.agrees))
+    has_few_alternatives = np.mean(judged.has_alternatives) < _FEW_ALTERNATIVES
     if imitates:
         notes.append("This agent only copies the logs. To improve on them, use drqn, dqn, sac-lstm or sac.")
     elif not agent.parts_of(LoggedSupport):
         notes.append("Without --support, nothing keeps the policy from actions that the logs never tried.")
-    elif np.mean(judged.has_alternatives) < _FEW_ALTERNATIVES:
+    elif has_few_alternatives and _rules_part_ways(held_out.episodes, judged):
+        notes.append(
+            "The logs show alternatives at only a few steps, as when several fixed rules took turns. So the "
+            "policy can do little more than pick one of those rules."
+        )
+    elif has_few_alternatives:
         notes.append(
             "The logs show no alternatives: after the same history they take the same action. So the policy "
             "copies that rule, and nothing better can be known from them. To improve on it, log other "
@@ -56,6 +62,16 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
         )
     figures = {"estimated_return": estimate.mean, "estimate_interval": estimate.interval} if estimate else {}
     return {"logged_return": logged, "agreement": agreement, "notes": notes, **figures}
+
+
+def _rules_part_ways(episodes: Sequence[Episode], judged: Judged) -> bool:
+    """Whether, at one step number, many episodes take another action that the policy could have taken.
+
+    From then on the history shows which rule is at work, and so there are no more alternatives.
+    """
+    times = np.concatenate([np.arange(len(episode.rewards)) for episode in episodes])
+    departures = np.bincount(times, weights=judged.has_alternatives & ~judged.agrees)
+    return departures.max() >= max(FEWEST_EPISODES, len(episodes) / 4)
 
 
 def _against_the_logs(estimate: Estimate, logged: float) -> str:
