@@ -155,7 +155,8 @@ def test_rules_that_part_ways_at_one_step_are_not_taken_for_one_rule(step, expec
         departs[::2, step] = True
     judged = judged._replace(agrees=~departs.ravel(), has_alternatives=departs.ravel())
     held_out = SimpleNamespace(episodes=logs, judge=lambda: judged)
-    assert expected in verdict(agent_for("dqn", support=0.1), logs, held_out, imitates=False)["notes"][0]
+    found = verdict(agent_for("dqn", support=0.1), logs, held_out, imitates=False)
+    assert expected in found["notes"][0] and ("estimated_return" in found) == (step is None)
 
 
 def chain(episodes, random):

@@ -34,11 +34,12 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
     judged, notes, estimate = held_out.judge(), [], None
     agreement = float(np.mean(judged.agrees))
     has_few_alternatives = np.mean(judged.has_alternatives) < _FEW_ALTERNATIVES
+    picks_a_rule = has_few_alternatives and _rules_part_ways(held_out.episodes, judged)
     if imitates:
         notes.append("This agent only copies the logs. To improve on them, use drqn, dqn, sac-lstm or sac.")
     elif not agent.parts_of(LoggedSupport):
         notes.append("Without --support, nothing keeps the policy from actions that the logs never tried.")
-    elif has_few_alternatives and _rules_part_ways(held_out.episodes, judged):
+    elif picks_a_rule:
         notes.append(
             "The logs show alternatives at only a few steps, as when several fixed rules took turns. So the "
             "policy can do little more than pick one of those rules."
@@ -54,6 +55,8 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
     try:
         if not agent.deterministic_by_default:
             raise NoEstimateError("that needs a policy that does not sample its actions")
+        if picks_a_rule:  # A fit over all steps gives those few too little weight.
+            raise NoEstimateError("that hinges on the few steps at which the rules part ways")
         estimate = estimate_return(held_out.episodes if len(logs) >= FEWEST_EPISODES else [], judged)
         notes.append(_against_the_logs(estimate, logged))
     except NoEstimateError as reason:
