@@ -23,7 +23,7 @@ from kit import (
 )
 
 import beliefrl
-from beliefrl import UsageError
+from beliefrl import UsageError, settings
 from beliefrl.cli import flags
 from beliefrl.commands import jobs
 from beliefrl.commands.arms import grouped, notes_on_inputs, read_variations, unasked_differences
@@ -263,20 +263,9 @@ def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_proce
 @pytest.mark.slow
 def test_a_workers_later_run_is_the_same_as_alone_and_other_rates_compile_nothing_new(monkeypatch):
     monkeypatch.setenv("BELIEFRL_CACHE", str(Path("cache").absolute()))
-    words = [
-        "--agent",
-        "dqn",
-        "--env",
-        "tf/CartPole-v1",
-        "--hidden",
-        "8",
-        "--learning-starts",
-        "0",
-        "--eval-every",
-        "0",
-        "--final-episodes",
-        "2",
-    ]
+    monkeypatch.delenv("TF_XLA_FLAGS")  # It names the cache that all tests share.
+    options = {"hidden": [8], "learning_starts": 0, "eval_every": 0, "final_episodes": 2}
+    words = ["--agent", "dqn", "--env", "tf/CartPole-v1", *settings.as_words(settings.check(options))]
     changed = [*words, "--steps", "600", "--lr", "0.01", "--gamma", "0.9", "--seed", "1"]
     with contextlib.closing(jobs.Slot()) as slot:
         assert jobs.run_job([*words, "--steps", "300", "--out", "first"], slot).error is None

@@ -38,7 +38,9 @@ def untrained_run(path, name, env, spec=None, **options):
     config = dataclasses.replace(config_for(name, spec, hidden=[8], **options), env=env)
     agent = scramble(assemble.make_seeded_agent(config, spec))
     for name, sums in agent.scaler.variables().items():
-        if not name.startswith("histogram"):
+        if name.startswith(("pixels/", "frames/")):
+            sums.assign(np.full(sums.shape, 2.0 if name.startswith("frames/") else 60.0))
+        elif not name.startswith("histogram"):
             sums.assign(np.ones(sums.shape) * [[2], [1], [3]])
     with Run(Path(path), config, spec).creating() as draft:
         checkpoints.save(draft.checkpoint("latest"), agent.variables(), {})

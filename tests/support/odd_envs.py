@@ -164,7 +164,7 @@ class ChattyInC(Signal):
 
 class Stuck(Signal):
     def step(self, action):
-        if self.calls == 20:
+        if self.calls == 100:  # Past the trial steps that come before a run.
             Path("stuck").touch()
             time.sleep(3600)
         return super().step(action)

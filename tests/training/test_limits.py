@@ -70,7 +70,7 @@ def test_the_controller_finds_the_multiplier_whatever_the_unit(unit, needed):
     "agent, env, options",
     [
         ("drqn", "Throttle", {"sequence_length": 8, "batch_size": 64}),
-        ("a3c", "Throttle", {"workers": 2}),
+        ("a3c", "Throttle", {"workers": 2, "eval_episodes": 64}),  # Threads make each run differ.
         ("reinforce", "throttles", {}),
         ("sac", "Throttle", {"env_kwargs": {"box": True}, "steps": 6000, "replay_ratio": 32, "n_envs": 4}),
     ],

@@ -120,7 +120,7 @@ class _RayTrainer(Trainer):
                 try:
                     answer, restarts = self._ray.get(reference)
                 except errors.RayTaskError as error:
-                    error.cause.add_note(f"In Ray actor {index}:\n{error.traceback_str}")
+                    error.cause.add_note(f"In Ray actor {index}:\n{error}")
                     raise error.cause from None
                 except (errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError) as error:
                     self._replace(index, error)
