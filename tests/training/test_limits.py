@@ -70,13 +70,13 @@ def test_the_controller_finds_the_multiplier_whatever_the_unit(unit, needed):
     "agent, env, options",
     [
         ("drqn", "Throttle", {"sequence_length": 8, "batch_size": 64}),
-        ("a3c", "Throttle", {"workers": 2, "eval_episodes": 64}),  # Threads make each run differ.
+        ("a3c", "Throttle", {"workers": 2}),
         ("reinforce", "throttles", {}),
         ("sac", "Throttle", {"env_kwargs": {"box": True}, "steps": 6000, "replay_ratio": 32, "n_envs": 4}),
     ],
 )
 def test_an_agent_earns_the_most_within_a_limit_that_binds(agent, env, options):
-    options = {"steps": 30_000, "n_envs": 8, "t_max": 8, "hidden": [16], "eval_episodes": 16} | options
+    options = {"steps": 30_000, "n_envs": 8, "t_max": 8, "hidden": [16], "eval_episodes": 64} | options
     result = train(agent, f"simulators:{env}", at_most="wear:mean=0.3", **options)
     assert result.within_limits and result.info["wear"] <= 0.3 and 0.42 < result.return_mean <= 0.3**0.5
     assert max(row.get("price/wear:mean", 0) for row in read_metrics(Path("run"))) > 0
