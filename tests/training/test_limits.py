@@ -70,7 +70,8 @@ def test_the_controller_finds_the_multiplier_whatever_the_unit(unit, needed):
     "agent, env, options",
     [
         ("drqn", "Throttle", {"sequence_length": 8, "batch_size": 64}),
-        ("a3c", "Throttle", {"workers": 2}),
+        # Threads make each run differ. Unlike a3c, this plays greedily, so its score has no sampling error.
+        ("a3c-lstm", "Throttle", {"workers": 2, "memory_size": 8}),
         ("reinforce", "throttles", {}),
         ("sac", "Throttle", {"env_kwargs": {"box": True}, "steps": 6000, "replay_ratio": 32, "n_envs": 4}),
     ],

@@ -9,6 +9,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +24,15 @@ except ImportError:  # They have moved. The public call gives the same results, 
 
 _LARGEST_PACKED = 16_384  # Above this many numbers, the extra copy costs more than it saves.
 _READS = ("ReadVariableOp", "ResourceGather")
+_traced_ids = itertools.count(2**40)  # Beyond any number that TensorFlow's own counter reaches.
+
+
+def _with_steady_names() -> contextlib.AbstractContextManager[Any]:
+    """TensorFlow numbers functions by a counter that every eager tensor advances, and the number is part of
+    the cache's key. A function that is traced after some training would never be found again."""
+    if not quick_execute:
+        return contextlib.nullcontext()
+    return mock.patch("tensorflow.python.framework.ops.uid", _traced_ids.__next__)
 
 
 def _is_packed(value: Any) -> bool:
@@ -69,7 +79,8 @@ class FixedCall:
             self._pack = packer(result)
             return [] if result is None else tf.nest.flatten(result)
 
-        self._concrete = trace(unpacking).get_concrete_function(*self._tensors(args))
+        with _with_steady_names():
+            self._concrete = trace(unpacking).get_concrete_function(*self._tensors(args))
         self._name, self._outputs = self._concrete.name.decode(), len(self._concrete.outputs)
         self._captured = self._concrete.captured_inputs
         if self._context:
