@@ -39,19 +39,19 @@ _R2D2 = f"--agent drqn {_SMALL} --sequence-length 64 --batch-size 512 --replay-r
 _R2D2 += " --replay prioritized --n-step 3 --align-sequences --explore-rare"
 # Our flags and steps, then each peer's function in peers.py, or our earlier release, and its steps.
 WORK = {
-    "ppo-lstm, tf/CartPole-v1": (_SMALL_PPO, 409_600, {"memorax_ppo": 204_800, "8410131": 409_600}),
+    "ppo-lstm, tf/CartPole-v1": (_SMALL_PPO, 409_600, {"memorax_ppo": 204_800, RELEASE: 409_600}),
     "ppo-lstm with transformer, tf/CartPole-v1": (
         f"{_SMALL_PPO} --memory transformer --memory-span 64",
         204_800,
         {"memorax_ppo_with_attention": 102_400},
     ),
-    "drqn, tf/CartPole-v1": (_R2D2, 153_600, {"memorax_r2d2": 51_200, "8410131": 153_600}),
+    "drqn, tf/CartPole-v1": (_R2D2, 153_600, {"memorax_r2d2": 51_200, RELEASE: 153_600}),
     "drqn with mingru, tf/CartPole-v1": (
         f"{_R2D2} --memory mingru",
         153_600,
         {"memorax_r2d2": 51_200, "memorax_r2d2_with_mingru": 51_200},
     ),
-    "drqn, Pong": (f"{_OWN_PONG} --replay-ratio 8 --max-episode-steps 200", 12_000, {"8410131": 4000}),
+    "drqn, Pong": (f"{_OWN_PONG} --replay-ratio 8 --max-episode-steps 200", 12_000, {RELEASE: 4000}),
     "dqn, tf/CartPole-v1": (
         f"{_DQN} --env tf/CartPole-v1",
         500_000,
@@ -87,11 +87,11 @@ def peer(function: str, argument: int) -> dict[str, Any]:
     return run_json([peer_python(function.partition("_")[0]), "-m", "benchmarks.peers", function, argument])
 
 
-def release(commit: str, words: str, environment: Mapping[str, str] = NO_CACHE) -> dict[str, Any]:
-    """A command in a checkout of that commit."""
+def release(words: str, environment: Mapping[str, str] = NO_CACHE) -> dict[str, Any]:
+    """A command in a checkout of RELEASE."""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
-        subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE], check=True)
         command = [sys.executable, Path(folder, "run.py"), *words.split(), "--out", Path(folder, "run")]
         return run_json([*command, "--json"], environment)
 
@@ -111,9 +111,7 @@ def measure(name: str, repeats: int, shrink: int, with_peers: bool) -> None:
         for function, runs in theirs.items():
             count = peers[function] // shrink
             is_ours = function == RELEASE
-            runs.append(
-                release(function, f"{flags} --steps {count} --quiet") if is_ours else peer(function, count)
-            )
+            runs.append(release(f"{flags} --steps {count} --quiet") if is_ours else peer(function, count))
     for function, runs in theirs.items():
         ratios = [a["steps_per_second"] / b["steps_per_second"] for a, b in zip(ours, runs, strict=True)]
         remark = "" if all(run.get("finite", True) for run in runs) else " (its weights end as NaN)"
@@ -138,7 +136,7 @@ def solve() -> None:
 def study() -> None:
     heading("twelve short runs, from an empty cache", "seconds")
     with tempfile.TemporaryDirectory() as folder:
-        before = release(RELEASE, STUDY, {"BELIEFRL_CACHE": f"{folder}/before"})
+        before = release(STUDY, {"BELIEFRL_CACHE": f"{folder}/before"})
         now = cli(*STUDY.split(), "--out", f"{folder}/study", environment={"BELIEFRL_CACHE": f"{folder}/now"})
     row(RELEASE, f"{before['wall_seconds']:.0f}")
     row("now", f"{now['wall_seconds']:.0f}")

@@ -54,9 +54,8 @@ def episode_cap(config: Config, source: EnvSource) -> int | None:
 
 def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1) -> Learner:
     columns = pools * config.n_envs
-    per_step = size_in_bytes(
-        Row.spec(agent.spec), 3 * agent.spec.team_size
-    )  # A session is held a few times over.
+    # A session is held a few times over.
+    per_step = size_in_bytes(Row.spec(agent.spec), 3 * agent.spec.team_size)
     require_memory(per_step * columns * config.t_max, "A session", "Lower --n-envs or --t-max.")
     cap = episode_cap(config, source)
     require_room_for_update(agent, config, columns, cap)

@@ -56,9 +56,9 @@ class Policy:
 
     def __init__(self, agent: Agent, config: Config) -> None:
         self.agent, self.config = agent, config
-        action = agent.spec.action
+        members = agent.spec.team.members if agent.spec.team else [agent.spec]
         self._codec = Codec(agent.spec.maskable())  # It obeys a mask, even if it was trained with none.
-        self._expects_mask = action.masked and not action.mask_parts
+        self._expects_mask = any(x.action.masked and not x.action.mask_parts for x in members)
         self._act = Compiler(agent)(agent.act)
         self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(agent.spec.team_size))
 

@@ -27,8 +27,6 @@ class TeamPolicy(Policy):
         super().__init__(agent, config)
         assert agent.spec.team
         self._team, self._team_codec = agent.spec.team, TeamCodec(agent.spec)
-        actions = [member.action for member in self._team.members]
-        self._expects_mask = any(action.masked and not action.mask_parts for action in actions)
 
     def initial_belief(self, seed: int | None = None) -> Any:
         return TeamBelief(super().initial_belief(seed), frozenset())

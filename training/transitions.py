@@ -50,9 +50,10 @@ class Session(NamedTuple):
 
     @property
     def progress(self) -> "Progress":
+        if self.whole:
+            return self.whole[0]
         data = self.transitions
-        own = Progress(data.first[:-1], data.rewards, data.valid, data.terminated | data.truncated)
-        return self.whole[0] if self.whole else own
+        return Progress(data.first[:-1], data.rewards, data.valid, data.terminated | data.truncated)
 
 
 def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> Transitions:

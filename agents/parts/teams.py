@@ -11,11 +11,6 @@ from .interface import CriticInput, Shaper
 from .privileged_state import PrivilegedState
 
 
-def _to_each(values: tf.Tensor, agents: int) -> tf.Tensor:
-    """From a row for each team to one for each of its agents."""
-    return tf.reshape(tf.stack([values] * agents, axis=1), [-1, *values.shape[1:]])
-
-
 def team_hidden(hidden: tf.Tensor, inputs: Inputs, agents: int) -> tf.Tensor:
     """`[T * teams, agents * size]`, with zeros for those that are absent. No gradient flows back."""
     is_there = merge_time(inputs.present[0] | ~inputs.first)  # Or this is its last observation.
@@ -33,7 +28,7 @@ class CentralCritic(CriticInput):
 
     def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
         agents = self.agent.spec.team_size
-        return _to_each(team_hidden(hidden, inputs, agents), agents)
+        return tf.repeat(team_hidden(hidden, inputs, agents), agents, axis=0)
 
 
 class Mixer(Shaper):
@@ -56,7 +51,7 @@ class Mixer(Shaper):
 
     def _team_sums(self, values: tf.Tensor) -> tf.Tensor:
         sums = tf.reduce_sum(tf.reshape(values, [-1, self._agents]), axis=1)
-        return tf.reshape(_to_each(sums, self._agents), values.shape)
+        return tf.reshape(tf.repeat(sums, self._agents), values.shape)
 
     def rewards(self, rewards: tf.Tensor, window: Window) -> tf.Tensor:
         return self._team_sums(rewards)
@@ -81,4 +76,4 @@ class Mixer(Shaper):
         states = [part.for_critic(hidden, inputs) for part in self.agent.parts_of(PrivilegedState)]
         context = states[0][:: self._agents] if states else team_hidden(hidden, inputs, self._agents)
         mixed = network(tf.reshape(q, [-1, self._agents]), context, self.agent.scale.value_unit())
-        return split_time(_to_each(mixed, self._agents), q.shape[0])
+        return split_time(tf.repeat(mixed, self._agents), q.shape[0])

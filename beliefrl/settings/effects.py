@@ -8,14 +8,8 @@ from .classes import entry_for, needs_of
 from .registry import MEMORIES, MIXERS, WITH_MIXER
 from .schema import Config
 
-DECIDING = (
-    "memory",
-    "replay",
-    "preset",
-    "demos",
-    "updates_per_session",
-    "team",
-)  # Whether others have an effect.
+# These decide whether others have an effect.
+DECIDING = ("memory", "replay", "preset", "demos", "updates_per_session", "team")
 _REPLAY_ONLY = ("replay_size", "learning_starts", "burn_in", "align_sequences", "stored_state", "overlap")
 _ONLINE_ONLY = [
     "workers",

@@ -96,8 +96,9 @@ class PettingZooTeam(Team):
     def step(self, actions: dict[int, Any]) -> Turn:
         observations, rewards, *ends, infos = _five(self.env.step(self.as_given(actions)))
         terminated, truncated = (_where_true(self._by_place(flags)) for flags in ends)
-        outcome = {"rewards": self._by_place(rewards), "terminated": terminated, "truncated": truncated}
-        return self._turn(observations, infos)._replace(**outcome)  # type: ignore[arg-type]
+        return self._turn(observations, infos)._replace(
+            rewards=self._by_place(rewards), terminated=terminated, truncated=truncated
+        )
 
     def as_given(self, values: dict[int, Any]) -> Any:
         return {self._agents[place]: value for place, value in values.items()}

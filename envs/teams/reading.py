@@ -12,11 +12,10 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     """Its spec; or `saved`, if that fits it."""
     turn = team.reset(seed=0)
     has_masks = any(mask is not None for mask in turn.masks.values())
-    options = {"observation_kind": recipe.observation_kind, "channels": recipe.channels}
     members = []
     for name, pair in zip(team.names, team.spaces, strict=True):
         try:
-            member = read_spaces(*pair, **options)  # type: ignore[arg-type]
+            member = read_spaces(*pair, observation_kind=recipe.observation_kind, channels=recipe.channels)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from error
         members.append(member.maskable() if has_masks else member)
