@@ -28,7 +28,9 @@ def _dead_workers(env: VectorEnv) -> list[Any]:
 
 def _explained(error: Exception, env: VectorEnv) -> Exception:
     if isinstance(error, EOFError | ConnectionError) and isinstance(env.unwrapped, AsyncVectorEnv):
-        multiprocessing.connection.wait([process.sentinel for process in env.unwrapped.processes], timeout=1)
+        by_sentinel: dict[Any, Any] = {process.sentinel: process for process in env.unwrapped.processes}
+        for sentinel in multiprocessing.connection.wait(list(by_sentinel), timeout=5):
+            by_sentinel[sentinel].join()  # A process closes its pipes a moment before it has an exit code.
         if dead := [process for process in _dead_workers(env) if process.exitcode]:
             return TrainingError(f"An environment's subprocess died with exit code {dead[0].exitcode}.")
     return error
