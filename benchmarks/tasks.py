@@ -53,6 +53,13 @@ CONTINUOUS = [
     Task("sac-lstm", "benchmarks/envs.py:pendulum_without_velocity", 40_000, -200),
     Task("sac-lstm", "popgym-PositionOnlyPendulumEasy-v0", 150_000, 0.9, stop=0.92),
 ]
+_PONG = "PongNoFrameskip-v4"
+ATARI = [
+    Task("drqn", _PONG, 2_000_000, 12.1, "--flicker 0.5", stop=15, seeds=2),
+    Task("dqn", _PONG, 1_000_000, None, "--flicker 0.5 --frame-stack 4", seeds=1),
+    Task("drqn", _PONG, 1_000_000, 18, stop=20, seeds=1),
+    *(Task("drqn", f"{game}NoFrameskip-v4", 500_000, None, seeds=1) for game in ("Boxing", "Breakout")),
+]
 _OWN, _CURIOUS = "benchmarks.pomdps:", "--curiosity 1"
 INFORMATION = [
     Task("drqn", f"{_OWN}RockSample", 1_000_000, 48, _CURIOUS),
@@ -133,6 +140,7 @@ TABLES = {
         *(task for level in ("Easy", "Medium", "Hard") for task in _popgym(_WITH_FIGURES, level)),
     ],
     "continuous": CONTINUOUS,
+    "atari": ATARI,
     "information": INFORMATION,
     "teams": TEAMS,
     "limits": LIMITS,

@@ -62,12 +62,22 @@ RECURRENT = {
 }
 _ON_POLICY = {"activation": "tanh", "replay": "none", "max_grad_norm": 0.5}
 _Q_IMAGES = {
-    "n_envs": 8,
-    "batch_size": 64,
-    "replay_ratio": 4.0,
-    "lr": 1e-3,
+    "head_hidden": (128,),
+    "replay_size": 200_000,
+    "gamma": 0.98,
+    "gap_boost": 0.9,
+    "epsilon_end": 0.01,
+    "lr": 5e-4,
     "initializer": "he",
     "layer_norm": True,
+}
+_DRQN_IMAGES = {
+    "memory_size": 128,
+    "t_max": 32,
+    "batch_size": 256,
+    "sequence_length": 16,
+    "td_lambda": 0.8,
+    "reward_head": False,
 }
 _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
@@ -160,7 +170,7 @@ AGENTS = {
         RECURRENT,
         _DRQN,
         grid={"sequence_length": 32, "batch_size": 256, "lr": 2e-3, "layer_norm": True},
-        image={**_Q_IMAGES, "sequence_length": 16, "td_lambda": 0.6},
+        image=_Q_IMAGES | _DRQN_IMAGES,
     ),
     "a3c": _entry(
         "A3C",

@@ -29,6 +29,7 @@ DERIVED = (
     "eval_share",
 )
 CHOSEN_SOURCES = ("run", "file", "flag")
+_MOST_EPSILON_STEPS_ON_IMAGES = 50_000  # Their steps are slow, and random play in a game shows little.
 
 
 class Resolved(NamedTuple):
@@ -166,16 +167,24 @@ def resolve_with_sources(
         layers.change(
             "episodes" if episodes else "memory", {"t_max": max(config.t_max, config.sequence_length or 1)}
         )
-    _derive(layers, usual, entry.traits, episodes)
+    _derive(layers, usual, entry.traits, observation_kind, episodes)
     layers.values |= WITH_MIXER if config.team in MIXERS else {}
     _check_together(config := layers.config(), entry.traits)
     return Resolved(config, {name: "agent" if of == "class" else of for name, of in layers.sources.items()})
 
 
-def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: EpisodeLengths | None) -> None:
+def _derive(
+    layers: _Layers,
+    usual: Config,
+    traits: frozenset[str],
+    observation_kind: str,
+    episodes: EpisodeLengths | None,
+) -> None:
     config = layers.config()
     schedule = config.schedule_steps or config.steps
-    eval_every = max(1, schedule // 20)
+    eval_every, epsilon_steps = max(1, schedule // 20), max(1, schedule // 5)
+    if observation_kind == "image":
+        epsilon_steps = min(epsilon_steps, _MOST_EPSILON_STEPS_ON_IMAGES)
     is_usual_evaluation = (
         config.eval_every in (None, eval_every) and config.eval_episodes == usual.eval_episodes
     )
@@ -183,7 +192,7 @@ def _derive(layers: _Layers, usual: Config, traits: frozenset[str], episodes: Ep
         "schedule_steps": schedule,
         "eval_every": eval_every,
         "checkpoint_every": max(1, schedule // 10),
-        "epsilon_steps": max(1, schedule // 5),
+        "epsilon_steps": epsilon_steps,
         "updates_per_session": updates_per_session(config, traits),
         "eval_share": 0.2 if is_usual_evaluation and config.target_return is None else None,
         "burn_in": burn_in_for(config, episodes),

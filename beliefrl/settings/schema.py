@@ -270,7 +270,9 @@ class QSettings:
     explore_rare: bool = _setting(False, "raise epsilon where the observation is rare", needs="q")
     epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q")
     epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q")
-    epsilon_steps: int | None = _count(None, "steps over which epsilon falls (default: 1/5 run)", needs="q")
+    epsilon_steps: int | None = _count(
+        None, "steps over which epsilon falls (default: 1/5 run; on images, at most 50,000)", needs="q"
+    )
 
 
 @dataclass(frozen=True)
