@@ -7,7 +7,7 @@ from typing import Any
 from .. import settings
 from ..settings import Config
 from ..settings.presets import PRESETS
-from ..settings.registry import AGENTS, MEMORIES, MIXING_DRQN
+from ..settings.registry import AGENTS, LONGEST_SHORT_EPISODE, MEMORIES, MIXING_DRQN, MIXING_DRQN_DENSE
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -81,7 +81,12 @@ def reference() -> str:
         if rows:
             sections += [f"With `--memory {memory}`:", _table(["agents", "observation", "flags"], *rows)]
     mixing = " ".join(settings.as_words(MIXING_DRQN))
-    sections.append(f"With `--team vdn` or `qmix` and a vector observation, drqn has `{mixing}`.")
+    dense = " ".join(settings.as_words(MIXING_DRQN_DENSE))
+    sections.append(
+        f"With `--team vdn` or `qmix` and a vector observation, drqn has `{mixing}`. "
+        f"If episodes have at most {LONGEST_SHORT_EPISODE} steps, and random play gets several rewards in "
+        f"each, it has `{dense}`."
+    )
     sections.append(
         "Sequences and minibatches then grow to [hold an episode](memory.md#sequences-follow-episodes)."
     )

@@ -152,6 +152,10 @@ MIXING_DRQN = {
     "epsilon_end": 0.05,
     "replay_size": 300_000,
 }
+# For short episodes with frequent rewards, which have no rare success to keep, and no far one to wait for.
+# Old steps show teammates as they no longer behave (Foerster et al., 2017), so a long replay only misleads.
+LONGEST_SHORT_EPISODE = 50
+MIXING_DRQN_DENSE = {"replay_size": 20_000, "gamma": 0.95, "lr": 4e-4, "previous_action": False}
 WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
 
 AGENTS = {

@@ -14,7 +14,15 @@ from .counts import updates_per_session
 from .effects import Effects
 from .inheriting import inherited
 from .presets import preset_settings
-from .registry import MIXERS, MIXING_DRQN, OFFLINE, WITH_LIMITS, WITH_MIXER
+from .registry import (
+    LONGEST_SHORT_EPISODE,
+    MIXERS,
+    MIXING_DRQN,
+    MIXING_DRQN_DENSE,
+    OFFLINE,
+    WITH_LIMITS,
+    WITH_MIXER,
+)
 from .schema import Config
 from .sizing import burn_in_for, longest_sequence, sized_defaults
 
@@ -132,6 +140,8 @@ def resolve_with_sources(
     defaults |= WITH_LIMITS if config.at_most else {}
     if config.team in MIXERS and "recurrent" in entry.traits and observation_kind == "vector":
         defaults |= MIXING_DRQN
+        if episodes and not episodes.is_sparse and episodes.longest <= LONGEST_SHORT_EPISODE:
+            layers.add("episodes", MIXING_DRQN_DENSE)
     if config.curiosity and "burn-in" in entry.traits:
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
     if (

@@ -128,3 +128,23 @@ def test_no_memory_changes_only_what_concerns_memory():
     long_and_sparse = EpisodeLengths(400, False, is_sparse=True)
     usual, without = (vars(resolved(long_and_sparse, **given)) for given in ({}, {"memory": "none"}))
     assert without == usual | {"memory": "none"} and usual["lr"] == 7e-4
+
+
+@pytest.mark.parametrize(
+    "episodes, replay_size",
+    [
+        (EpisodeLengths(25, True), 20_000),
+        (EpisodeLengths(25, True, is_sparse=True), 300_000),
+        (EpisodeLengths(200, True), 300_000),
+    ],
+)
+def test_a_mixer_has_a_short_replay_only_in_short_episodes_with_frequent_rewards(episodes, replay_size):
+    assert resolved(episodes, team="vdn").replay_size == replay_size
+    assert resolved(episodes, team="vdn", replay_size=5000).replay_size == 5000
+
+
+@pytest.mark.parametrize(
+    "kind, steps, falling", [("image", 2e6, 50_000), ("image", 1e5, 20_000), ("grid", 2e6, 400_000)]
+)
+def test_random_play_ends_early_in_long_runs_on_images(kind, steps, falling):
+    assert resolve(choose({"env": "any", "steps": steps}), kind).epsilon_steps == falling
