@@ -21,7 +21,7 @@ class Task(NamedTuple):
         return f"{run} {self.flags} {stop}"
 
 
-ATTENTION, CATCH = "--memory attention", "examples/catch.py:Catch"
+ATTENTION = "--memory attention"
 _WITH_FIGURES = (  # The families whose Medium and Hard tasks have published figures.
     "Autoencode CountRecall HigherLower MultiarmedBandit RepeatFirst RepeatPrevious PositionOnlyCartPole "
     "NoisyPositionOnlyCartPole"
@@ -95,43 +95,27 @@ LIMITS = [
     Task("ppo-lstm", f"{_OWN}Inventory", 1_000_000, None, _LIMIT),
     Task("sac-lstm", "examples/greenhouse.py:Greenhouse", 40_000, None, "--at-most fuel:sum=3.2"),
 ]
+# The broad suite has only drqn and ppo-lstm, on one worker. These cover the other agents and trainers.
 _EVERY_AGENT = [
-    Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95),
-    Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95, "--no-previous-action --no-previous-reward"),
-    Task("drqn", "popgym-RepeatPreviousEasy-v0", 500_000, 0.95),
-    Task("drqn", "tf/CartPoleNoVelocity-v1", 500_000, 475),
-    Task("drqn", "tf/TMaze-v0", 1_000_000, 0.95, '--env-kwargs {"length":20}'),
-    Task("dqn", "tf/TMaze-v0", 1_000_000, None, '--env-kwargs {"length":20}'),
     Task("dqn", "CartPole-v1", 200_000, 475),
     Task("dqn", "CartPole-v1", 200_000, 475, "--replay prioritized --n-step 3"),
     Task("dqn", "CartPole-v1", 200_000, 475, "--precision mixed"),
-    *(Task(agent, "CartPole-v1", 500_000, 475) for agent in ("a3c", "reinforce", "ppo")),
-    Task("a3c", "CartPole-v1", 500_000, 475, "--workers 2"),
-    *(Task(agent, "tf/CartPoleNoVelocity-v1", 1_000_000, 475) for agent in ("a3c-lstm", "ppo-lstm")),
-    *(Task(agent, "tf/TMaze-v0", 2_000_000, 0.95) for agent in ("a3c-lstm", "reinforce-lstm", "ppo-lstm")),
-    Task("ppo", "Pendulum-v1", 500_000, -200),
-    Task("dqn", "Taxi-v4", 500_000, 7),
-    Task("drqn", "MiniGrid-Empty-Random-6x6-v0", 300_000, 0.9),
-    Task("drqn", CATCH, 150_000, 0.9, "--flicker 0.5 --final-episodes 100"),
-    Task("dqn", CATCH, 150_000, None, "--flicker 0.5 --final-episodes 100"),
-    Task("dqn", "MinAtar/Breakout-v1", 3_000_000, 10),
-    *(
-        Task(agent, f"popgym-{task}Easy-v0", 1_000_000, 0.98)
-        for task in ("RepeatFirst", "RepeatPrevious", "PositionOnlyCartPole")
-        for agent in ("drqn", "ppo-lstm")
-    ),
-    Task("drqn", "popgym-NoisyPositionOnlyCartPoleEasy-v0", 1_500_000, 0.97),
-    Task("ppo-lstm", "popgym-HigherLowerEasy-v0", 1_500_000, 0.515, "--final-episodes 2000"),
-    Task("drqn", "popgym-CountRecallEasy-v0", 1_500_000, 0.8),
-    Task("a3c-lstm", "tf/TMaze-v0", 5_000_000, 0.95, '--env-kwargs {"length":100} --preset long-memory'),
     Task("dqn", "Acrobot-v1", 500_000, -85),
     Task("dqn", "MountainCar-v0", 500_000, -110),
+    Task("dqn", "Taxi-v4", 500_000, 7),
+    Task("dqn", "MinAtar/Breakout-v1", 3_000_000, 10),
     *(Task(agent, "LunarLander-v3", 1_000_000, 200) for agent in ("dqn", "ppo")),
+    Task("ppo", "Pendulum-v1", 500_000, -200),
+    *(Task(agent, "CartPole-v1", 500_000, 475) for agent in ("ppo", "reinforce", "a3c")),
+    Task("a3c", "CartPole-v1", 500_000, 475, "--workers 2"),
     Task("a3c", "CartPole-v1", 500_000, 475, "--ray --workers 2"),
     Task("drqn", "popgym-RepeatFirstEasy-v0", 300_000, 0.95, "--ray --workers 2"),
+    Task("a3c-lstm", "tf/CartPoleNoVelocity-v1", 1_000_000, 475),
+    *(Task(agent, "tf/TMaze-v0", 2_000_000, 0.95) for agent in ("reinforce-lstm", "a3c-lstm")),
+    Task("a3c-lstm", "tf/TMaze-v0", 5_000_000, 0.95, '--env-kwargs {"length":100} --preset long-memory'),
 ]
 # These stop at the best possible return, where there is one.
-_BEST = {0.95: 0.999, 0.98: 0.999, 475: 500}
+_BEST = {0.95: 0.999, 475: 500}
 OTHERS = [task._replace(stop=_BEST.get(task.goal or 0)) for task in _EVERY_AGENT]
 TABLES = {
     "memory": MEMORY,
