@@ -71,7 +71,7 @@ def test_the_controller_finds_the_multiplier_whatever_the_unit(unit, needed):
     [
         ("drqn", "Throttle", {"sequence_length": 8, "batch_size": 64}),
         # Threads make each run differ. Unlike a3c, this plays greedily, so its score has no sampling error.
-        ("a3c-lstm", "Throttle", {"workers": 2, "memory_size": 8}),
+        ("a3c-lstm", "Throttle", {"workers": 2, "memory_size": 8, "entropy": 0.05}),
         ("reinforce", "throttles", {}),
         ("sac", "Throttle", {"env_kwargs": {"box": True}, "steps": 6000, "replay_ratio": 32, "n_envs": 4}),
     ],

@@ -161,8 +161,9 @@ def test_actors_are_told_the_progress_and_share_the_restarts(cluster):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("agent", ["a3c-lstm", "dqn"])  # Both play greedily, with no sampling error.
-def test_a_limit_holds_on_ray(agent, cluster):
+@pytest.mark.parametrize("agent, own", [("a3c-lstm", {"entropy": 0.05}), ("dqn", {})])
+def test_a_limit_holds_on_ray(agent, own, cluster):
+    """Both play greedily, with no sampling error. Entropy lets a3c recover from a price that overshoots."""
     options = {"ray": cluster, "workers": 2, "n_envs": 8, "t_max": 8, "hidden": [16], "eval_episodes": 64}
-    result = train(agent, "simulators:Throttle", steps=30_000, at_most="wear:mean=0.3", **options)
+    result = train(agent, "simulators:Throttle", steps=30_000, at_most="wear:mean=0.3", **options, **own)
     assert result.within_limits and result.return_mean > 0.42
