@@ -15,7 +15,9 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
         {
             "features": "nature",
             "hidden": (),
+            "head_hidden": (),
             "layer_norm": False,
+            "gamma": 0.99,
             "frame_stack": 4,
             "n_envs": 4,
             "t_max": 8,
@@ -43,7 +45,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
 
 # What stands in for the parts that `textbook` turns off. Sizes and rates are for small tasks, and not the
 # papers', which were for Atari or MuJoCo.
-_TEXTBOOK_Q = {"lr": 1e-3, "epsilon_end": 0.1, "replay_ratio": 8.0, "max_grad_norm": 10.0}
+_TEXTBOOK_Q = {"gamma": 0.99, "lr": 1e-3, "epsilon_end": 0.1, "replay_ratio": 8.0, "max_grad_norm": 10.0}
 _TEXTBOOK: dict[str, dict[str, Any]] = {
     "dqn": _TEXTBOOK_Q | {"batch_size": 32},
     "drqn": _TEXTBOOK_Q | {"head_hidden": ()},

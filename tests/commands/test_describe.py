@@ -99,7 +99,7 @@ def test_each_setting_says_where_it_came_from():
     assert {name: (found[name].value, found[name].source) for name in expected} == expected
     assert not {"entropy", "priority_alpha", "demo_updates"} & found.keys()
     found = beliefrl.describe(agent="dqn", env="toy_envs:Picture", preset="textbook").settings
-    assert (found["n_envs"].source, found["double"].source) == ("observation", "preset")
+    assert (found["replay_size"].source, found["double"].source) == ("observation", "preset")
     assert beliefrl.describe(init=FIXTURES / "drqn").settings["memory_size"].source == "run"
     assert not Path("runs").exists()
 

@@ -60,6 +60,12 @@ def test_flags_win_over_the_preset_and_that_over_the_defaults():
     assert config.n_envs * config.t_max == 4 * config.updates_per_session  # One update every 4 steps.
 
 
+def test_the_papers_presets_keep_their_discount_and_network_on_images():
+    nature = resolved("image", agent="dqn", preset="nature-dqn")
+    assert (nature.hidden, nature.head_hidden) == ((), ())  # The encoder ends with the paper's 512 units.
+    assert {resolved("image", agent=agent, preset="textbook").gamma for agent in ("dqn", "drqn")} == {0.99}
+
+
 def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
     config = resolved(agent="a3c", replay="prioritized", double=False, memory="gru")
     assert capsys.readouterr().err == "note: --replay, --double, --memory: not used by a3c.\n"
