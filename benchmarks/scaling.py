@@ -1,6 +1,7 @@
 """Speed and memory against sizes and workers, and start-up time. Run it on an idle machine."""
 
 import argparse
+import importlib
 import itertools
 import os
 import pty
@@ -135,6 +136,27 @@ def memory(repeats: int) -> None:
         row(f"after {share}%", f"{resident[len(resident) * share // 100 - 1]:.0f}")
 
 
+def _speaker_listener_alone(steps: int) -> float:
+    """Its steps/s with no agent: the actions are drawn once."""
+    env = importlib.import_module("mpe2.simple_speaker_listener_v4").parallel_env()
+    actions = {agent: env.action_space(agent).sample() for agent in env.possible_agents}
+    env.reset(seed=0)
+    started = time.perf_counter()
+    for _ in range(steps):
+        env.step(actions)
+        if not env.agents:
+            env.reset()
+    return steps / (time.perf_counter() - started)
+
+
+def team(repeats: int) -> None:
+    flags = f"--agent drqn --team vdn --env mpe2:simple_speaker_listener_v4 --steps 30000 {NO_EXTRAS}"
+    speeds = [(_speaker_listener_alone(20_000), train(flags)["steps_per_second"]) for _ in range(repeats)]
+    alone, training = zip(*speeds, strict=True)
+    heading("speaker-listener", "steps/s of the environment alone", "in training", "ratio")
+    row("drqn, vdn", spread(alone), spread(training), spread([b / a for a, b in speeds], ".2f"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression on the rows' and functions' names")
@@ -149,7 +171,7 @@ def main() -> None:
             ]
             before, after = zip(*speeds, strict=True)
             row(name, spread(before), spread(after), spread([b / a for a, b in speeds], ".2f"))
-    others: list[Callable[[int], None]] = [start_up, priorities, memory]
+    others: list[Callable[[int], None]] = [start_up, priorities, memory, team]
     for measure in others:
         if re.search(arguments.only, measure.__name__):
             measure(arguments.repeats)

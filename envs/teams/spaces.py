@@ -95,7 +95,8 @@ class TeamCodec:
 
     def own_action(self, agent: int, action: np.ndarray) -> np.ndarray:
         """Still encoded."""
-        return action[..., self._action_places[agent]].astype(self._codecs[agent].spec.action.dtype)
+        own = action.take(self._action_places[agent], axis=-1)
+        return own.astype(self._codecs[agent].spec.action.dtype, copy=False)
 
     def own_mask(self, agent: int, legal: np.ndarray) -> np.ndarray:
         return legal[..., self._flag_places[agent]]

@@ -25,6 +25,7 @@ class EncodedTeam:
     def __init__(self, team: Team, spec: EnvSpec, cap: int | None, info: InfoFilter | None = None) -> None:
         self._team, self._spec, self._info = team, spec, info or InfoFilter()
         self._codec, self._cap = TeamCodec(spec), tightest(cap, team.time_limit)
+        self._agents = range(spec.team_size)
         self._acting: set[int] = set()
         self._seen: dict[int, Any] = {}  # The latest observation of each that acts, or has just left.
         self._once, self._steps = False, 0
@@ -64,16 +65,16 @@ class EncodedTeam:
         if self._spec.action.masked:
             arrays.append(legal)
         # When time runs out for all, the team's value goes on from those that were cut off.
-        arrays += [self._flags(acting or truncated), self._flags(acting)]
+        arrays += [np.array(self._flags(acting or truncated)), np.array(self._flags(acting))]
         numbers = self._info(turn.info) if acted and (not acting or self._info.every_step) else None
         return tuple(arrays), self._rewards(turn), self._flags(terminated), self._flags(truncated), numbers
 
-    def _flags(self, agents: set[int]) -> np.ndarray:
-        return np.array([agent in agents for agent in range(self._spec.team_size)])
+    def _flags(self, agents: set[int]) -> list[bool]:
+        return [agent in agents for agent in self._agents]
 
     def _rewards(self, turn: Turn) -> list[float]:
         try:
-            return [float(np.asarray(turn.rewards.get(x, 0.0)).item()) for x in range(self._spec.team_size)]
+            return [float(np.asarray(turn.rewards.get(x, 0.0)).item()) for x in self._agents]
         except (TypeError, ValueError) as error:
             raise UsageError(
                 f"Each agent's reward must be one number, but they are {turn.rewards}."

@@ -90,7 +90,8 @@ class Compiler:
         agent = self._agent
         acting = [net for name, net in agent.networks.items() if name not in _ONLY_FOR_TRAINING]
         weights = sum(w.shape.num_elements() for net in acting for w in net.weights)
-        is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY
+        # A snapshot acts while an update runs, which makes each call to TensorFlow slower.
+        is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY * (3 if snapshot else 1)
 
         def make(args: Sequence[Any]) -> Callable[..., Any]:
             if is_small and agent.body.feature.is_dense:
