@@ -18,12 +18,14 @@ NO_CACHE = {"BELIEFRL_CACHE": "off"}
 NO_EXTRAS = "--eval-every 0 --checkpoint-every 0 --final-episodes 1"
 
 
-def run_json(command: Sequence[object], environment: Mapping[str, str] | None = None) -> dict[str, Any]:
+def run_json(
+    command: Sequence[object], environment: Mapping[str, str] | None = None, folder: Path = ROOT
+) -> dict[str, Any]:
     """The JSON object on a command's last line, plus the `wall_seconds` that the whole process took."""
     started = time.perf_counter()
     process = subprocess.run(
         list(map(str, command)),
-        cwd=ROOT,
+        cwd=folder,
         env={**os.environ, **(environment or {})},
         capture_output=True,
         text=True,

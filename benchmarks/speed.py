@@ -92,8 +92,9 @@ def release(words: str, environment: Mapping[str, str] = NO_CACHE) -> dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
         subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE], check=True)
-        command = [sys.executable, Path(folder, "run.py"), *words.split(), "--out", Path(folder, "run")]
-        return run_json([*command, "--json"], environment)
+        # From inside it, or the workers of a study would import today's code.
+        command = [sys.executable, "run.py", *words.split(), "--out", "run", "--json"]
+        return run_json(command, environment, Path(folder))
 
 
 def _figures(runs: list[dict[str, Any]]) -> tuple[str, str]:
