@@ -53,6 +53,12 @@ CONTINUOUS = [
     Task("sac-lstm", "benchmarks/envs.py:pendulum_without_velocity", 40_000, -200),
     Task("sac-lstm", "popgym-PositionOnlyPendulumEasy-v0", 150_000, 0.9, stop=0.92),
 ]
+_CHEETAH, _HOPPER = "benchmarks/envs.py:cheetah_velocities", "benchmarks/envs.py:hopper_positions"
+ROBOTS = [
+    Task("sac-lstm", _CHEETAH, 750_000, 2073, "--final-episodes 32"),
+    Task("sac-lstm", _CHEETAH, 375_000, None, "--final-episodes 32 --state state"),
+    Task("sac-lstm", _HOPPER, 750_000, 2373, "--final-episodes 32"),
+]
 _PONG = "PongNoFrameskip-v4"
 ATARI = [
     Task("drqn", _PONG, 2_000_000, 12.1, "--flicker 0.5", stop=15, seeds=2),
@@ -68,6 +74,8 @@ INFORMATION = [
     Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, _CURIOUS, stop=0.99),
     Task("drqn", "MiniGrid-MemoryS11-v0", 2_000_000, 0.85, _CURIOUS, stop=0.9, seeds=1),
     Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, 40, f"{_CURIOUS} --state state"),
+    Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, None, _CURIOUS),
+    Task("ppo-lstm", f"{_OWN}RockSample", 1_000_000, None, f"{_CURIOUS} --state state"),
     *(
         Task("drqn", f"{_OWN}Inventory", steps, None, f"--final-episodes 1000 {state}")
         for steps, state in ((500_000, ""), (250_000, "--state state"))
@@ -124,6 +132,7 @@ TABLES = {
         *(task for level in ("Easy", "Medium", "Hard") for task in _popgym(_WITH_FIGURES, level)),
     ],
     "continuous": CONTINUOUS,
+    "robots": ROBOTS,
     "atari": ATARI,
     "information": INFORMATION,
     "teams": TEAMS,
