@@ -3,6 +3,8 @@ import tensorflow as tf
 from gymnasium import spaces
 from kit import agent_for
 
+from beliefrl.agents.batches import Belief
+from beliefrl.agents.body import make_inputs
 from beliefrl.envs.spaces import read_spaces
 
 SPEC = read_spaces(spaces.Box(0, 255, (40, 40), np.uint8), spaces.Discrete(2))
@@ -36,3 +38,12 @@ def test_pictures_that_change_everywhere_get_a_deviation_of_one():
 def test_the_named_encoders_get_plain_brightness():
     found = shown(court(0)[None, ..., None], [court(0)], features="small")
     np.testing.assert_allclose(found[0, ..., 0], court(0) / 255, rtol=1e-5)
+
+
+def test_stacked_colour_frames_keep_their_channels_together_and_the_oldest_comes_first():
+    frames = np.random.default_rng(0).integers(0, 256, (4, 2, 6, 5, 3), np.uint8)  # [T, B, ...]
+    zeros, earlier = tf.zeros([2]), ((tf.constant(frames[1]),), (tf.constant(frames[0]),))
+    belief, first = Belief((), zeros, zeros, earlier), tf.zeros([2, 2], tf.bool)
+    inputs, _ = make_inputs((tf.constant(frames[2:]),), first, first, belief, zeros[None], zeros[None])
+    expected = [np.concatenate(frames[step : step + 3], axis=-1) for step in range(2)]
+    np.testing.assert_array_equal(inputs.observation[0], expected)
