@@ -1,6 +1,5 @@
 """The part of an agent below its heads: scaled inputs, features, memory."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +13,6 @@ from ..specs import ActionSpec
 from .batches import Belief, Inputs, Parts
 from .code_bits import CodeBits
 from .scaling import InputScaler
-
-
-def _join_channels(*frames: tf.Tensor) -> tf.Tensor:
-    """As `tf.concat(frames, axis=-1)`, which XLA's CPU code does slowly where that axis is short."""
-    steps, _, *middle, channels = frames[0].shape
-    if len(frames) == 1 or not middle:
-        return tf.concat(frames, axis=-1)
-    stacked = tf.stack([tf.reshape(frame, [-1, math.prod(middle), channels]) for frame in frames], axis=1)
-    return tf.reshape(tf.transpose(stacked, [0, 2, 1, 3]), [steps, -1, *middle, len(frames) * channels])
 
 
 def make_inputs(
@@ -50,7 +40,7 @@ def make_inputs(
                 for now, before, newer in zip(observations, carried, frames[-1], strict=True)
             )
         )
-    stacked = nest_map(_join_channels, *reversed(frames))
+    stacked = nest_map(lambda *stack: tf.concat(stack, axis=-1), *reversed(frames))
     inputs = Inputs(stacked, first, masks, shifted(belief.action, actions), shifted(belief.reward, rewards))
     return inputs, nest_map(lambda steps: steps[-1], tuple(frames[:-1]))
 

@@ -11,11 +11,8 @@ _EVERY = 4  # Neighbouring steps look alike, so only some are counted.
 
 def _is_lit(pictures: tf.Tensor) -> tf.Tensor:
     """For each channel. A wholly black one is a frame that was lost, and says nothing of the background."""
-    _, height, width, channels = pictures.shape
-    # In two stages, since XLA's CPU code is many times faster along whole rows.
-    columns = tf.reduce_max(tf.reshape(pictures, [-1, height, width * channels]), axis=1)
-    brightest = tf.reduce_max(tf.reshape(columns, [-1, width, channels]), axis=1)
-    return tf.cast(brightest > 0, tf.float32)[:, None, None]
+    rows = tf.reshape(pictures, [-1, pictures.shape[1] * pictures.shape[2], pictures.shape[3]])
+    return tf.cast(tf.reduce_max(tf.cast(rows, tf.float32), axis=1) > 0, tf.float32)[:, None, None]
 
 
 class Background:
