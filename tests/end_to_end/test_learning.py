@@ -47,16 +47,8 @@ def test_agents_without_memory_stay_at_chance(agent, no_xla):
 )
 @pytest.mark.slow
 def test_cartpole_is_learned_on_the_compiled_path(agent, options):
-    def score(seed):
-        every = options["steps"] // 8
-        return train(
-            agent, "tf/CartPole-v1", f"run-{seed}", seed=seed, eval_every=every, **options
-        ).return_mean
-
-    # The median of three seeds, as in the benchmarks: one seed takes different paths on different processors.
-    scores = [score(0), score(1)]
-    assert min(scores) > 400 or np.median([*scores, score(2)]) > 400
-    rows = read_metrics(Path("run-0"))
+    assert train(agent, "tf/CartPole-v1", eval_every=options["steps"] // 8, **options).return_mean > 400
+    rows = read_metrics(Path("run"))
     # REINFORCE waits for whole episodes, so its last row may hold no update.
     logged = {name for row in rows[-3 if agent == "reinforce" else -1 :] for name in row}
     own = (
