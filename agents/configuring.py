@@ -53,12 +53,13 @@ def make_memory(config: Config) -> HiddenState:
 
 def make_optimizers(config: Config) -> dict[str, Optimizer]:
     """One for each network that has a rate of its own, and a default."""
+    memory_lr = config.memory_pace * config.lr if config.memory_lr is None else config.memory_lr
     rates = {
         "default": config.lr,
         "feature": config.feature_lr,
-        "memory": config.memory_lr,
+        "memory": memory_lr,
         "critic_feature": config.feature_lr,
-        "critic_memory": config.memory_lr,
+        "critic_memory": memory_lr,
         "value": config.value_lr,
         "qvalue": config.qvalue_lr,
         "policy": config.policy_lr,

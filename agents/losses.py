@@ -74,12 +74,14 @@ def gap_penalty(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:
     return boost * tf.minimum(best - q, 0.5 * tf.nn.relu(best))
 
 
-def soft_value(q: tf.Tensor, log_probs: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
-    """min(Q1, Q2) - α log π(a), for a sampled action (Haarnoja et al., 2018).
+def twin_value(q: tf.Tensor, pessimism: float) -> tf.Tensor:
+    """From the mean of the twins, on the last axis, at 0 to their minimum at 1 (Moskovitz et al., 2021)."""
+    return pessimism * tf.reduce_min(q, axis=-1) + (1 - pessimism) * tf.reduce_mean(q, axis=-1)
 
-    `q` has one more axis, for the twins.
-    """
-    return tf.reduce_min(q, axis=-1) - temperature * log_probs
+
+def soft_value(q: tf.Tensor, log_probs: tf.Tensor, temperature: tf.Tensor, pessimism: float = 1) -> tf.Tensor:
+    """Q(a) - α log π(a), for a sampled action (Haarnoja et al., 2018). `q` is as for `twin_value`."""
+    return twin_value(q, pessimism) - temperature * log_probs
 
 
 def temperature_loss(log_temperature: tf.Tensor, log_probs: tf.Tensor, target_entropy: float) -> tf.Tensor:

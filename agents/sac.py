@@ -14,7 +14,7 @@ from ..settings import Config
 from ..specs import EnvSpec
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .configuring import make_feature, make_memory, make_style
-from .losses import huber_loss, soft_value, temperature_loss
+from .losses import huber_loss, soft_value, temperature_loss, twin_value
 from .one_pass import OnePassAgent
 from .parts.imitation import BehaviourCloning
 from .parts.interface import Restriction
@@ -31,6 +31,7 @@ class SAC(OnePassAgent):
         critic_feature, critic_memory: the critics' body, made like the actor's.
         target_entropy: for each dimension of the action, with its bounds at ±1.
         temperature: the price of entropy at the start, in units of the rewards' root mean square.
+        pessimism: 1 trusts the lower of the twin critics, and 0 their mean.
         target_period, target_tau: as for `DQN`.
         options: the other keywords of `Agent`.
     """
@@ -49,6 +50,7 @@ class SAC(OnePassAgent):
         *,
         target_entropy: float = -1.0,
         temperature: float = 0.1,
+        pessimism: float = 1.0,
         target_period: int = 0,
         target_tau: float = 0.01,
         n_step: int | None = 1,
@@ -60,7 +62,7 @@ class SAC(OnePassAgent):
         self.policy, self.qvalue, self.noise_size = policy, qvalue, policy.noise_size
         self.critic_body = self.add_body("critic", critic_feature, critic_memory or NoBelief())
         self._temperature = self.add_head("temperature", Temperature(temperature))
-        self._target_entropy = target_entropy * spec.action.width
+        self._target_entropy, self._pessimism = target_entropy * spec.action.width, pessimism
         self.target = target = self.add_target(_CRITIC, target_period, target_tau)
         self._target_body = dataclasses.replace(
             self.body, feature=target["critic_feature"], memory=target["critic_memory"]
@@ -77,6 +79,7 @@ class SAC(OnePassAgent):
             "critic_memory": make_memory(config),
             "target_entropy": config.target_entropy,
             "temperature": config.temperature,
+            "pessimism": config.pessimism,
             "target_period": config.target_period,
             "target_tau": config.target_tau,
         }
@@ -84,6 +87,9 @@ class SAC(OnePassAgent):
     def temperature(self) -> tf.Tensor:
         """In the rewards' own units, so that those do not matter."""
         return tf.exp(self._temperature.logarithm) * self.scale.reward_size()
+
+    def _soft_value(self, q: tf.Tensor, log_probs: tf.Tensor) -> tf.Tensor:
+        return soft_value(q, log_probs, self.temperature(), self._pessimism)
 
     def _split_hidden(self, hidden: tf.Tensor) -> list[tf.Tensor]:
         """The actor's and the critics'."""
@@ -104,7 +110,7 @@ class SAC(OnePassAgent):
         policy = self.policy.distribution(self.policy(actor_hidden))
         mean = self._allowed(actor_hidden, policy.summary())
         values = self.qvalue(critic_hidden, mean) if self.has_values else tf.zeros_like(mean)
-        value = tf.reduce_min(values, axis=-1)
+        value = twin_value(values, self._pessimism)
         return Decision(self._allowed(actor_hidden, policy.sample_with_log_prob(noise)[0]), mean, value)
 
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
@@ -114,7 +120,7 @@ class SAC(OnePassAgent):
         critic_hidden, _ = self._target_body(inputs, critic_memory, skip=1)
         critic_hidden = self.for_critic(critic_hidden, nest_map(lambda x: x[1:], inputs))
         next_q = self.target["qvalue"](critic_hidden, next_actions)
-        next_values = split_time(soft_value(next_q, log_probs, self.temperature()), length)
+        next_values = split_time(self._soft_value(next_q, log_probs), length)
         # A return that looks past a step must earn that step's entropy bonus too.
         later_bonuses = split_time(-self.temperature() * log_probs, length)[:-1]
         bonuses = tf.concat([tf.zeros_like(next_values[:1]), later_bonuses], axis=0)
@@ -146,7 +152,7 @@ class SAC(OnePassAgent):
         tuning = temperature_loss(self._temperature.logarithm, log_probs, self._target_entropy)
         terms = {
             "q": tf.reduce_sum(huber_loss(errors / unit), axis=-1),
-            "policy": -soft_value(outputs.heads["drawn"], log_probs, self.temperature()) / unit,
+            "policy": -self._soft_value(outputs.heads["drawn"], log_probs) / unit,
             "temperature": is_priced * tuning,
         }
         diagnostics = {

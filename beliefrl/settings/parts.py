@@ -263,6 +263,13 @@ PARTS = (
         applies=lambda config, spec: config.replay == "prioritized",
     ),
     Part(
+        "consecutive-steps",
+        OURS,
+        "without a memory too, replay draws runs of steps, which share the cost of encoding pictures",
+        {"sequence_length": 1},
+        applies=lambda config, spec: config.memory == "none" and config.replay != "none",
+    ),
+    Part(
         "stored-state",
         "Kapturowski et al., 2019",
         "a replayed sequence starts from the belief that acted",
@@ -300,6 +307,19 @@ PARTS = (
     ),
     Part(
         "action-emphasis", OURS, "actions are scaled up as inputs of the critics", {"action_emphasis": False}
+    ),
+    Part(
+        "less-pessimism",
+        "Moskovitz et al., 2021; Nauman et al., 2024",
+        "values lie above the lower of the twin critics",
+        {"pessimism": 1.0},
+    ),
+    Part(
+        "slow-memory",
+        "Luo et al., 2024",
+        "the memory learns at a rate of its own, since its changes add up over a sequence",
+        {"memory_pace": 1.0},
+        applies=lambda config, spec: _remembers(config, spec) and config.memory_lr is None,
     ),
     Part(
         "rate-decay",

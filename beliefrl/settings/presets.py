@@ -51,8 +51,11 @@ _TEXTBOOK: dict[str, dict[str, Any]] = {
     "drqn": _TEXTBOOK_Q | {"head_hidden": ()},
     "a3c": {"optimizer": "rmsprop", "lr_end": 0.0},
     "ppo": {"td_lambda": 0.95, "lr_end": 0.0},
+    "sac": {"frame_stack": 1, "target_entropy": -1.0},
 }
-_ASKED_FOR = ("logged-support", "limits")  # They come with the task, and the paper's agent cannot do without.
+# The first two come with the task. Turning the last off would cut a recurrent agent's sequences too.
+_LEFT_ALONE = ("logged-support", "limits", "consecutive-steps")
+_AS_PUBLISHED = ("textbook", "nature-dqn")  # With these, dqn draws single steps.
 
 PAPERS = {
     "dqn": "Mnih et al., 2015",
@@ -70,12 +73,13 @@ PAPERS = {
 
 def preset_settings(preset: str, agent: str) -> dict[str, Any]:
     """`agent` is a shipped one, or empty for a user's that takes after none."""
+    single_steps = {"sequence_length": 1} if agent == "dqn" and preset in _AS_PUBLISHED else {}
     if preset != "textbook":
-        return PRESETS[preset][1]
+        return PRESETS[preset][1] | single_steps
     parts_off = {
         name: value
         for part in PARTS
-        if part.departs_from(agent) and part.name not in _ASKED_FOR
+        if part.departs_from(agent) and part.name not in _LEFT_ALONE
         for name, value in part.off.items()
     }
-    return parts_off | _TEXTBOOK.get(agent.removesuffix("-lstm"), {})
+    return parts_off | _TEXTBOOK.get(agent.removesuffix("-lstm"), {}) | single_steps

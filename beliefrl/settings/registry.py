@@ -70,15 +70,13 @@ _Q_IMAGES = {
     "lr": 5e-4,
     "initializer": "he",
     "layer_norm": True,
-}
-_DRQN_IMAGES = {
-    "memory_size": 128,
     "t_max": 32,
     "batch_size": 256,
-    "sequence_length": 16,
+    "sequence_length": 16,  # Even without a memory: neighbouring steps share the cost of encoding pictures.
+    "n_step": None,
     "td_lambda": 0.8,
-    "reward_head": False,
 }
+_DRQN_IMAGES = {"memory_size": 128, "reward_head": False}
 _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
 _DQN = {
@@ -118,17 +116,24 @@ _SAC = {
     "overlap": True,
 }
 _SAC_MEMORY = {
+    "n_envs": 8,
     "t_max": 16,
-    "head_hidden": (64, 64),
+    "frame_stack": 2,  # A velocity is then a difference of inputs, which the memory need not learn to keep.
+    "head_hidden": (128, 128),
+    "layer_norm": True,
     "batch_size": 256,
-    "sequence_length": 32,
+    "sequence_length": 16,
     "n_step": None,
     "gamma": 0.98,
-    "td_lambda": 0.4,
-    "replay_ratio": 48.0,
+    "td_lambda": 0.7,
+    "replay_ratio": 32.0,
     "target_tau": 0.05,
-    "lr": 2e-3,
+    "lr": 7e-4,
+    "memory_pace": 0.4,
     "align_sequences": True,
+    # With the paper's values of these two, a robot learns to stand still, and stays that way.
+    "pessimism": 0.0,
+    "target_entropy": -0.3,
 }
 _SAC_IMAGES = {"replay_size": 100_000, "batch_size": 64, "replay_ratio": 8.0, "lr": 5e-4}
 _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
@@ -138,6 +143,7 @@ OFFLINE = {
     "": {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0},
     "replay": {"support": 0.1, "td_lambda": 0.0, "n_step": 1},
     "q": {"gamma": 0.95},  # At 0.99, what the best of many noisy values overrates outgrows the discount.
+    "sac": {"pessimism": 1.0},  # No new step ever corrects an overrated action.
 }
 # Both are about one agent's own reward and actions, and a mixer learns only from the team's.
 WITH_MIXER = {"reward_head": False, "gap_boost": 0.0}
@@ -245,6 +251,7 @@ AGENTS = {
         _SAC,
         RECURRENT,
         _SAC_MEMORY,
-        image=_SAC_IMAGES | {"sequence_length": 16},
+        grid={"frame_stack": 1},
+        image=_SAC_IMAGES | {"frame_stack": 1},
     ),
 }

@@ -191,7 +191,10 @@ class UpdateSettings:
     curiosity: float = _setting(0.0, "weight of a bonus for what is new; 1 suits most tasks", low=0)
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
     sequence_length: int | None = _count(
-        None, "steps that gradients flow back through (default: all)", high=65_536, needs="recurrent"
+        None,
+        "consecutive steps trained on together, which gradients flow back through (default: all)",
+        high=65_536,
+        needs="recurrent replay",
     )
     updates_per_session: int | None = _count(
         None,
@@ -203,7 +206,13 @@ class UpdateSettings:
     momentum: float | None = _setting(None, "(default: 0.9 for Adam, 0 for RMSProp)", low=0, high=0.9999)
     lr: float = _setting(1e-3, "learning rate of every training op", low=0)
     feature_lr: float | None = _rate("feature")
-    memory_lr: float | None = _rate("belief", "recurrent")
+    memory_lr: float | None = _setting(
+        None,
+        "learning rate of the belief network (default: --memory-pace times --lr)",
+        low=0,
+        needs="recurrent",
+    )
+    memory_pace: float = _setting(1.0, "the belief network's share of --lr", low=0, needs="recurrent")
     value_lr: float | None = _rate("value", "policy")
     qvalue_lr: float | None = _rate("Q-value", "q sac")
     policy_lr: float | None = _rate("policy", "policy sac")
@@ -298,6 +307,7 @@ class SoftSettings:
     temperature: float = _setting(
         0.1, "the price of entropy at the start, in typical rewards", above=0, needs="sac"
     )
+    pessimism: float = _fraction(1.0, "1 trusts the lower of the twin critics, and 0 their mean", "sac")
 
 
 GROUPS = (

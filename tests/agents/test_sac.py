@@ -76,6 +76,28 @@ def test_losses_and_gradients():
     assert gradients["temperature"][0] == pytest.approx(1 - log_prob, rel=1e-4)
 
 
+@pytest.mark.parametrize("pessimism", [0, 0.5])
+def test_less_pessimism_moves_values_from_the_lower_twin_to_their_mean(pessimism):
+    action, log_prob = sampled()
+    lower, gap = action + 2, action + 3
+    value = lower + (1 - pessimism) * gap / 2 - 0.5 * log_prob
+    result = update(linear_agent(pessimism=pessimism), transitions(rewards=[[1.0]]), discount_factor=0.5)
+    assert float(result.td_errors[0, 0]) + 2.25 == pytest.approx(1 + 0.5 * (value + 10), rel=1e-5)
+    assert float(result.losses["policy"]) == pytest.approx(-value, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "given, expected", [({}, 0.004), ({"memory_pace": 1}, 0.01), ({"memory_lr": 0.02}, 0.02)]
+)
+def test_both_memories_learn_at_their_share_of_the_rate(given, expected):
+    agent = scramble(agent_for("sac-lstm", SPEC, head_hidden=[8], memory_size=4, lr=0.01, **given))
+    kernels = [agent.networks[name].kernel for name in ("memory", "critic_memory")]
+    before = [kernel.numpy() for kernel in kernels]
+    update(agent, transitions(4, 2))
+    # Adam's first step has the size of the rate.
+    assert np.abs(np.subtract(kernels, before)).max(axis=(1, 2)) == pytest.approx([expected] * 2, rel=0.02)
+
+
 def test_a_longer_return_earns_each_later_steps_entropy():
     action, log_prob = sampled()
     result = update(linear_agent(n_step=2), transitions(2, rewards=[[1.0], [2.0]]), discount_factor=0.5)

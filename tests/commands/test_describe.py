@@ -19,6 +19,8 @@ from beliefrl.training.update import update
 ALL_ON = {
     "layer_norm": True,
     "dropout": 0.1,
+    "pessimism": 0.5,
+    "memory_pace": 0.5,
     "clip_rewards": True,
     "value_rescaling": True,
     "replay": "prioritized",
@@ -51,6 +53,7 @@ def test_every_part_can_be_on_and_its_flags_turn_it_off():
     cases = [{"agent": agent} for agent in ("a3c", "ppo", "reinforce", "sac")]
     cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "mingru", "attention", "transformer")]
     cases = [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]
+    cases.append({"agent": "dqn", "sequence_length": 4})
     for agent, team in (("dqn", "vdn"), ("dqn", "qmix"), ("ppo", "central")):
         cases.append({"agent": agent, "team": team, "env": "mpe2:simple_spread_v4"})
     for given in cases:

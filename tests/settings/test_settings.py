@@ -66,6 +66,15 @@ def test_the_papers_presets_keep_their_discount_and_network_on_images():
     assert {resolved("image", agent=agent, preset="textbook").gamma for agent in ("dqn", "drqn")} == {0.99}
 
 
+@pytest.mark.parametrize("preset", ["nature-dqn", "textbook"])
+def test_on_images_dqn_replays_runs_of_steps_but_its_paper_single_ones(preset):
+    assert resolved("image", agent="dqn").sequence_length == 16
+    assert resolved("image", agent="dqn", sequence_length=1).sequence_length == 1
+    published = resolved("image", agent="dqn", preset=preset)
+    assert (published.sequence_length, published.n_step) == (1, 1)
+    assert resolved("image", agent="drqn", preset=preset).sequence_length == 16
+
+
 def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
     config = resolved(agent="a3c", replay="prioritized", double=False, memory="gru")
     assert capsys.readouterr().err == "note: --replay, --double, --memory: not used by a3c.\n"
