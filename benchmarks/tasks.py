@@ -71,7 +71,7 @@ INFORMATION = [
     Task("drqn", f"{_OWN}RockSample", 1_000_000, 48, _CURIOUS),
     Task("drqn", f"{_OWN}DeepSea", 100_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":14}}', stop=0.98),
     Task("drqn", f"{_OWN}DeepSea", 500_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":25}}', stop=0.98),
-    Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, _CURIOUS, stop=0.99),
+    Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, f"{_CURIOUS} --state state", stop=0.99),
     Task("drqn", "MiniGrid-MemoryS11-v0", 2_000_000, 0.85, _CURIOUS, stop=0.9, seeds=1),
     Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, 40, f"{_CURIOUS} --state state"),
     Task("ppo-lstm", f"{_OWN}RockSample", 2_000_000, None, _CURIOUS),

@@ -18,8 +18,11 @@ from .interface import Shaper
 _BITS = (8, 16, 32)
 _SLOTS = 2**14  # Of each hash's table.
 _LEAST_SPREAD = 0.02  # Of novelty. Once all is familiar, what differences remain are not blown up.
-# While every reward has been a cost, nothing tells how large a gain might be, and the bonus must outbid them.
+# While nearly all rewards are costs, nothing tells how large a gain might be, and the bonus must outbid them.
 _AMONG_COSTS = 10.0
+_RARE_GAINS = (
+    0.01  # As a share of all rewards. The first few count as outliers, and leave the scale as it is.
+)
 _WITHOUT_REWARDS = 1e-4  # Any unit would do, but the scale of values grows more readily than it shrinks.
 
 
@@ -52,7 +55,7 @@ class Curiosity(Shaper):
 
     The counts are of SimHash cells (Tang et al., 2017). The bonus is worked out at each update, so replay
     holds no stale ones, and it is gone after `fade_steps`. `weight` includes any factor on the rewards, and
-    `largest_reward` is where those are clipped.
+    `largest_reward` is where those are clipped. With `is_centred`, the bonus has a mean of zero.
     """
 
     is_shipped = True
@@ -116,7 +119,7 @@ class Curiosity(Shaper):
         """The root mean square of the rewards of all steps."""
         share_paid, share_of_gains = tf.unstack(self._signs.mean_and_std()[0])
         size = tf.minimum(self.agent.scaler.reward_size(), self._largest_reward) * tf.sqrt(share_paid)
-        size = tf.where(share_of_gains > 0, size, _AMONG_COSTS * size)
+        size = tf.where(share_of_gains > _RARE_GAINS * share_paid, size, _AMONG_COSTS * size)
         return tf.where(size > 0, size, _WITHOUT_REWARDS)
 
     def rewards(self, rewards: tf.Tensor, window: Window) -> tf.Tensor:

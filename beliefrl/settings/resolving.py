@@ -144,6 +144,8 @@ def resolve_with_sources(
             layers.add("episodes", MIXING_DRQN_DENSE)
     if config.curiosity and "burn-in" in entry.traits:
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
+    if config.curiosity and "q" in entry.traits:
+        defaults["explore_rare"] = True  # A bonus leads to rare places, but not to the actions untried there.
     if (
         (config.state or config.team == "central")
         and "q" not in entry.traits

@@ -47,6 +47,7 @@ def test_novelty_is_one_over_the_root_of_the_count_and_comes_once_in_an_episode(
         ([6, 0, 0, 0], {"clip_rewards": True}, 0.5),
         ([6, 0, 0, 0], {"curiosity": 3}, 9),
         ([-6, 0, 0, 0], {}, 30),
+        ([-6, 6, 0, 0], {}, 18**0.5),
     ],
 )
 def test_the_bonus_is_standardised_follows_the_rewards_and_fades(rewards, options, unit):
@@ -59,6 +60,16 @@ def test_the_bonus_is_standardised_follows_the_rewards_and_fades(rewards, option
         expected = left * unit * (novelty - novelty.mean()) / novelty.std()
         found = update(agent, data, discount_factor=0).td_errors[:, 0]  # The values are still zero.
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * unit)
+
+
+def test_a_first_gain_among_many_costs_does_not_shrink_the_bonus():
+    agent, part = curious()
+    costs = np.full((500, 1), -0.001, np.float32)
+    show(agent, rooms(*range(500)), costs)
+    assert float(part.unit()) == pytest.approx(0.01, rel=1e-3)
+    costs[-1] = 1
+    show(agent, rooms(*range(500)), costs)
+    assert float(part.unit()) >= 0.01
 
 
 @pytest.mark.parametrize("kind", ["noisy sensors", "stacked pictures"])
