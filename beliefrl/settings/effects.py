@@ -5,7 +5,7 @@ from typing import Any
 
 from .checking import FIELDS
 from .classes import entry_for, needs_of
-from .registry import MEMORIES, MIXERS, WITH_MIXER
+from .registry import CURIOUS_Q, MEMORIES, MIXERS, WITH_MIXER
 from .schema import Config
 
 # These decide whether others have an effect.
@@ -56,7 +56,8 @@ class Effects:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         entry = entry_for(settings["agent"], settings.get("memory"))
         self._traits = entry.traits
-        self._settings = {**entry.defaults["vector"], **entry.own_defaults, **settings}
+        curious = CURIOUS_Q if settings.get("curiosity") and "q" in entry.traits else {}
+        self._settings = {**entry.defaults["vector"], **curious, **entry.own_defaults, **settings}
         self._memory = self._settings.get("memory", Config.memory) if "recurrent" in entry.traits else "none"
         self._of_memory = settings_of_memory(self._memory)
 

@@ -163,6 +163,9 @@ MIXING_DRQN = {
 LONGEST_SHORT_EPISODE = 50
 MIXING_DRQN_DENSE = {"replay_size": 20_000, "gamma": 0.95, "lr": 4e-4, "previous_action": False}
 WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
+# A bonus leads to rare places, but not to the actions untried there. And a reward that was found once must be
+# replayed often, or it leaves replay unlearned.
+CURIOUS_Q = {"explore_rare": True, "replay": "prioritized"}
 
 AGENTS = {
     "dqn": _entry(

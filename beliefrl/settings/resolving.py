@@ -15,6 +15,7 @@ from .effects import Effects
 from .inheriting import inherited
 from .presets import preset_settings
 from .registry import (
+    CURIOUS_Q,
     LONGEST_SHORT_EPISODE,
     MIXERS,
     MIXING_DRQN,
@@ -145,7 +146,7 @@ def resolve_with_sources(
     if config.curiosity and "burn-in" in entry.traits:
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
     if config.curiosity and "q" in entry.traits:
-        defaults["explore_rare"] = True  # A bonus leads to rare places, but not to the actions untried there.
+        defaults |= CURIOUS_Q
     if (
         (config.state or config.team == "central")
         and "q" not in entry.traits

@@ -75,6 +75,14 @@ def test_on_images_dqn_replays_runs_of_steps_but_its_paper_single_ones(preset):
     assert resolved("image", agent="drqn", preset=preset).sequence_length == 16
 
 
+def test_a_curious_q_agent_replays_by_priority_and_takes_the_flags_for_that(capsys):
+    config = resolved(agent="drqn", curiosity=1, priority_alpha=0.3)
+    assert (config.replay, config.priority_alpha, config.explore_rare) == ("prioritized", 0.3, True)
+    assert not capsys.readouterr().err
+    assert resolved(agent="drqn", curiosity=1, replay="uniform").replay == "uniform"
+    assert resolved(agent="drqn").replay == resolved(agent="sac", curiosity=1).replay == "uniform"
+
+
 def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
     config = resolved(agent="a3c", replay="prioritized", double=False, memory="gru")
     assert capsys.readouterr().err == "note: --replay, --double, --memory: not used by a3c.\n"
