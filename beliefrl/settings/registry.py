@@ -144,6 +144,7 @@ OFFLINE = {
     "replay": {"support": 0.1, "td_lambda": 0.0, "n_step": 1},
     "q": {"gamma": 0.95},  # At 0.99, what the best of many noisy values overrates outgrows the discount.
     "sac": {"pessimism": 1.0},  # No new step ever corrects an overrated action.
+    "sac recurrent": {"lr": 2e-3, "memory_pace": 1.0},  # The robots' slow rates need a longer run than this.
 }
 # Both are about one agent's own reward and actions, and a mixer learns only from the team's.
 WITH_MIXER = {"reward_head": False, "gap_boost": 0.0}

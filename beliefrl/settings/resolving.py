@@ -161,8 +161,8 @@ def resolve_with_sources(
     layers.add("memory", of_memory)
 
     of_logs: dict[str, Any] = {}
-    for trait in OFFLINE.keys() & {"", *entry.traits} if config.offline else ():
-        of_logs |= OFFLINE[trait]
+    for traits, values in OFFLINE.items():
+        of_logs |= values if config.offline and set(traits.split()) <= entry.traits else {}
     layers.add("episodes", of_logs)
 
     usual = Config(**defaults | of_pictures | of_memory | of_logs)

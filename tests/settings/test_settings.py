@@ -83,6 +83,14 @@ def test_a_curious_q_agent_replays_by_priority_and_takes_the_flags_for_that(caps
     assert resolved(agent="drqn").replay == resolved(agent="sac", curiosity=1).replay == "uniform"
 
 
+def test_from_logs_only_the_sac_with_a_memory_learns_at_other_rates():
+    logs = {"offline": True, "demos": "logs.csv"}
+    config = resolved(agent="sac-lstm", **logs)
+    assert (config.lr, config.memory_pace, config.pessimism) == (2e-3, 1, 1)
+    for agent in ("sac", "drqn"):
+        assert resolved(agent=agent, **logs).lr == resolved(agent=agent).lr
+
+
 def test_a_flag_that_does_not_apply_gets_one_notice_and_has_no_effect(capsys):
     config = resolved(agent="a3c", replay="prioritized", double=False, memory="gru")
     assert capsys.readouterr().err == "note: --replay, --double, --memory: not used by a3c.\n"
