@@ -69,6 +69,7 @@ ATARI = [
 _OWN, _CURIOUS = "benchmarks.pomdps:", "--curiosity 1"
 INFORMATION = [
     Task("drqn", f"{_OWN}RockSample", 1_000_000, 48, _CURIOUS),
+    Task("drqn", f"{_OWN}RockSample", 500_000, None, f"{_CURIOUS} --state state"),
     Task("drqn", f"{_OWN}DeepSea", 100_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":14}}', stop=0.98),
     Task("drqn", f"{_OWN}DeepSea", 500_000, 0.98, f'{_CURIOUS} --env-kwargs {{"size":25}}', stop=0.98),
     Task("drqn", f"{_OWN}HeavenHell", 1_000_000, 0.95, f"{_CURIOUS} --state state", stop=0.99),
