@@ -46,6 +46,14 @@ PAIRS = {
         "--memory lstm",
         "--memory attention",
     ),
+    **{
+        f"curiosity, {agent}": (
+            f"--agent {agent} --env benchmarks.pomdps:RockSample --steps 1e5",
+            "--curiosity 0",
+            "--curiosity 1",
+        )
+        for agent in ("drqn", "ppo-lstm")
+    },
     "a vector environment for 16 ordinary ones": (
         "--agent a3c --n-envs 16 --steps 4e5",
         "--env CartPole-v1",
