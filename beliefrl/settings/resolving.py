@@ -39,6 +39,8 @@ DERIVED = (
 )
 CHOSEN_SOURCES = ("run", "file", "flag")
 _MOST_EPSILON_STEPS_ON_IMAGES = 50_000  # Their steps are slow, and random play in a game shows little.
+# With this many in a minibatch, normalising importance weights over it has next to no bias, and is steadier.
+_MANY_SEQUENCES = 128
 
 
 class Resolved(NamedTuple):
@@ -147,6 +149,8 @@ def resolve_with_sources(
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
     if config.curiosity and "q" in entry.traits:
         defaults |= CURIOUS_Q
+        if "recurrent" not in entry.traits:
+            defaults["n_step"] = 1  # Longer returns would count all that exploring against the values.
     if (
         (config.state or config.team == "central")
         and "q" not in entry.traits
@@ -180,6 +184,9 @@ def resolve_with_sources(
         layers.change(
             "episodes" if episodes else "memory", {"t_max": max(config.t_max, config.sequence_length or 1)}
         )
+    if "q" in entry.traits and config.replay == "prioritized":
+        is_many = config.batch_size // (config.sequence_length or 1) >= _MANY_SEQUENCES
+        layers.add("agent", {"priority_norm": "batch"} if is_many else {})
     _derive(layers, usual, entry.traits, observation_kind, episodes)
     layers.values |= WITH_MIXER if config.team in MIXERS else {}
     _check_together(config := layers.config(), entry.traits)

@@ -253,7 +253,8 @@ class ReplaySettings:
     priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")
     priority_norm: str = _setting(
         "replay",
-        "over what importance weights have mean 1; batch is biased if that holds few sequences",
+        "over what importance weights have mean 1; batch is biased if that holds few sequences, and is a Q "
+        "agent's default from 128 on",
         choices=("replay", "batch"),
         needs="replay",
     )

@@ -118,4 +118,4 @@ def test_curiosity_opens_a_lock_that_chance_does_not_and_leaves_the_values_right
     assert train("dqn", "simulators:Lock", curiosity=1, **options).return_mean == pytest.approx(0.989)
     policy = beliefrl.load("run")
     value = 0.9**11 - 0.001 * (1 - 0.9**11) / 0.1
-    assert policy.predict_values(0, policy.initial_belief()) == pytest.approx(value, rel=0.2)
+    assert policy.predict_values(0, policy.initial_belief()) == pytest.approx(value, rel=0.05)

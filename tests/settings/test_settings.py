@@ -83,6 +83,25 @@ def test_a_curious_q_agent_replays_by_priority_and_takes_the_flags_for_that(caps
     assert resolved(agent="drqn").replay == resolved(agent="sac", curiosity=1).replay == "uniform"
 
 
+def test_a_curious_dqn_learns_from_single_steps_unless_told_otherwise():
+    assert resolved(agent="dqn", curiosity=1).n_step == 1
+    assert resolved(agent="dqn", curiosity=1, n_step=3).n_step == resolved(agent="dqn").n_step == 3
+    assert resolved(agent="drqn", curiosity=1).n_step is None
+
+
+@pytest.mark.parametrize(
+    "options, norm",
+    [
+        ({"agent": "dqn"}, "batch"),
+        ({"agent": "dqn", "batch_size": 32}, "replay"),
+        ({"agent": "dqn", "priority_norm": "replay"}, "replay"),
+        ({"agent": "drqn"}, "replay"),
+    ],
+)
+def test_importance_weights_are_normalised_over_a_minibatch_only_if_it_is_large(options, norm):
+    assert resolved(replay="prioritized", **options).priority_norm == norm
+
+
 def test_from_logs_only_the_sac_with_a_memory_learns_at_other_rates():
     logs = {"offline": True, "demos": "logs.csv"}
     config = resolved(agent="sac-lstm", **logs)
