@@ -185,7 +185,7 @@ def resolve_with_sources(
             "episodes" if episodes else "memory", {"t_max": max(config.t_max, config.sequence_length or 1)}
         )
     if "q" in entry.traits and config.replay == "prioritized":
-        is_many = config.batch_size // (config.sequence_length or 1) >= _MANY_SEQUENCES
+        is_many = (config.batch_size or 0) // (config.sequence_length or 1) >= _MANY_SEQUENCES
         layers.add("agent", {"priority_norm": "batch"} if is_many else {})
     _derive(layers, usual, entry.traits, observation_kind, episodes)
     layers.values |= WITH_MIXER if config.team in MIXERS else {}
