@@ -159,14 +159,11 @@ def resolve_with_sources(
         defaults["head_hidden"] = (64,)  # Without a layer of its own, a critic would be linear in the state.
     layers.add("agent", defaults)
     layers.add("observation", of_pictures)
-    needs, of_memory = needs_of(layers.config().memory), dict[str, Any]()
-    for traits, values in needs.defaults.items():
-        of_memory |= values if set(traits.split()) <= entry.traits | {observation_kind} else {}
+    needs = needs_of(layers.config().memory)
+    of_memory = _defaults_for(entry.traits | {observation_kind}, needs.defaults)
     layers.add("memory", of_memory)
 
-    of_logs: dict[str, Any] = {}
-    for traits, values in OFFLINE.items():
-        of_logs |= values if config.offline and set(traits.split()) <= entry.traits else {}
+    of_logs = _defaults_for(entry.traits, OFFLINE) if config.offline else {}
     layers.add("episodes", of_logs)
 
     usual = Config(**defaults | of_pictures | of_memory | of_logs)
@@ -191,6 +188,15 @@ def resolve_with_sources(
     layers.values |= WITH_MIXER if config.team in MIXERS else {}
     _check_together(config := layers.config(), entry.traits)
     return Resolved(config, {name: "agent" if of == "class" else of for name, of in layers.sources.items()})
+
+
+def _defaults_for(traits: frozenset[str], table: Mapping[str, Any]) -> dict[str, Any]:
+    """Each key of `table` lists the traits that its values need. Later rows win."""
+    defaults: dict[str, Any] = {}
+    for needed, values in table.items():
+        if set(needed.split()) <= traits:
+            defaults |= values
+    return defaults
 
 
 def _derive(
