@@ -63,7 +63,7 @@ class Agent(metaclass=_BuiltAfterInit):
         scale_observations: standardise observations by running statistics.
         scale_values: measure value errors in a unit that follows the size of the targets.
         value_rescaling: predict about the square root of values (Pohlen et al., 2018).
-        robust_scaling: keep outlying rewards out of the statistics.
+        robust_scaling: keep outlying rewards out of the statistics, and cap them until they recur.
         robust_inputs: do the same for each channel of the observation.
         start_flag: tell a memory when an episode starts.
         code_bits: also give the networks the low bits of bytes that may be codes.
@@ -116,6 +116,7 @@ class Agent(metaclass=_BuiltAfterInit):
         self.body = Body(feature, memory, self.scaler, bits, spec.action, *extra_inputs)
         self.bodies = [self.body]
         self.steps = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.schedule_start = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.random = RandomStream(seed, 0)
         self._optimizers = {"default": optimizer} if isinstance(optimizer, Optimizer) else dict(optimizer)
         self._target_networks: list[TargetNetwork] = []
@@ -135,13 +136,16 @@ class Agent(metaclass=_BuiltAfterInit):
             if keyword not in _OPTIONAL_KEYWORDS or accepts(cls.__init__, keyword)
         }
         try:
-            return cls(**arguments | config.agent_kwargs)
+            agent = cls(**arguments | config.agent_kwargs)
         except TypeError as error:
             if "__init__()" in str(error):  # Keywords pass through several constructors, so no one knows all.
                 raise UsageError(
                     f"{config.agent} does not fit its arguments and --agent-kwargs: {error}."
                 ) from error
             raise
+        if config.centre_rewards and not config.clip_rewards:
+            agent.scaler.level.turn_on(config.gamma, config.reward_norm or 1.0)
+        return agent
 
     def add_head(self, name: str, head: layers.Layer) -> layers.Layer:
         """From a constructor: have one more network trained and saved. `losses` must call it."""
@@ -300,6 +304,7 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session's `[T, B]` steps into the schedules and the input scaling, after its update."""
+        rewards -= self.scaler.level.amount()
         self.scaler.observe(observations, rewards, valid)
         self.body.code_bits.observe(observations, valid)
         if self._outliers:
@@ -307,6 +312,22 @@ class Agent(metaclass=_BuiltAfterInit):
         self.steps.assign_add(self.count_steps(valid))
         for part in self._parts:
             part.observe(observations, rewards, valid)
+
+    def clock(self) -> tf.Tensor:
+        """The steps that schedules go by. They start again when a run goes on in another environment."""
+        return self.steps - self.schedule_start
+
+    def trained_rewards(self, rewards: tf.Tensor, terminated: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+        """Without their level, and with one-off faults capped."""
+        level = self.scaler.level
+        rewards -= tf.where(valid, level.amount(), 0.0)
+        return (self._outliers.capped(rewards) if self._outliers else rewards) - level.forgone(terminated)
+
+    def with_level(self, decision: Decision, steps: tf.Tensor) -> Decision:
+        """Its values with what the rewards' level adds to them, `[B]` steps into their episodes."""
+        worth = self.scaler.level.worth(steps)
+        scores = decision.scores + worth[:, None] if self.scores_name == "qvalues" else decision.scores
+        return Decision(decision.action, scores, decision.value + worth)
 
     def count_steps(self, valid: tf.Tensor) -> tf.Tensor:
         """A team's step counts once."""
@@ -324,7 +345,7 @@ class Agent(metaclass=_BuiltAfterInit):
                 networks: tf.reduce_sum(sum(terms[1:], terms[0]) * batch.weights) / size
                 for networks, terms in grouped.items()
             }
-        metrics = self.training_ops.minimize(tape, objectives, self.scale.units(), self.steps)
+        metrics = self.training_ops.minimize(tape, objectives, self.scale.units(), self.clock())
         steps = self.steps
         if batch.imitation is not None:  # Before the first step of its own, those of demonstrations count.
             steps = tf.where(steps > 0, steps, self.training_ops.updates * batch.weights.shape.num_elements())
@@ -338,7 +359,9 @@ class Agent(metaclass=_BuiltAfterInit):
             **prefixed("input_scale", self.scaler.variables() | self.body.code_bits.variables()),
             **prefixed("value_scale", self.scale.variables()),
             **({"reward_sizes": self._outliers.sessions} if self._outliers else {}),
+            **prefixed("reward_level", self.scaler.level.variables()),
             "steps": self.steps,
+            "schedule_start": self.schedule_start,
             "updates": self.training_ops.updates,
             "log2_loss_scale": self.training_ops.log2_loss_scale,
             **{name: sums for part in self._parts for name, sums in part.statistics().items()},

@@ -19,9 +19,11 @@ from .parts.curiosity import Curiosity
 from .parts.logged_support import LoggedSupport
 from .parts.privileged_state import PrivilegedState
 from .parts.teams import CentralCritic, Mixer
+from .parts.trace_cut import TraceCut
 from .training_ops import Optimizer
 
-_CURIOUS_SHARE = 0.6  # Of the schedule. The rest is left to the task alone, so that values end up right.
+# Of the schedule, over which whatever biases the values fades. The rest is left for them to end up right.
+_FADING_SHARE = 0.6
 
 
 def make_style(config: Config) -> LayerStyle:
@@ -78,18 +80,24 @@ def make_support(config: Config, spec: EnvSpec) -> LoggedSupport:
     return LoggedSupport(head, config.support, fade_steps)
 
 
+def _fade_steps(config: Config) -> int:
+    return math.ceil(_FADING_SHARE * (config.schedule_steps or config.steps))
+
+
 def make_curiosity(config: Config) -> Curiosity:
-    fade_steps = math.ceil(_CURIOUS_SHARE * (config.schedule_steps or config.steps))
     largest_reward = 1.0 if config.clip_rewards else math.inf
     # A target network would keep the mean bonus in its values long after that has faded. An agent without
     # replay needs it, or it settles on ending its episodes before it has looked around.
     is_centred = config.replay != "none"
-    return Curiosity(config.curiosity * (config.reward_norm or 1.0), fade_steps, largest_reward, is_centred)
+    weight = config.curiosity * (config.reward_norm or 1.0)
+    return Curiosity(weight, _fade_steps(config), largest_reward, is_centred)
 
 
 def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
     """Those of `Agent`'s constructor."""
     parts: list[AgentPart] = [make_support(config, spec)] if config.support else []
+    if config.cut_traces:
+        parts.append(TraceCut(_fade_steps(config)))
     if spec.state:
         head = StateNet(spec.state_size, config.head_hidden, make_style(config)) if config.state else None
         parts.append(PrivilegedState(head))

@@ -39,7 +39,7 @@ class DQN(OnePassAgent):
         spec, feature, memory, n_step: as for `Agent`.
         qvalue: the head.
         double: the online network picks the action that the target network scores.
-        loss: "huber" or "mse", on TD errors in value units.
+        loss: "mse" or "huber", on TD errors in value units. The Huber loss underrates rare large rewards.
         target_period: steps between moves of the target network; 0 for every minibatch.
         target_tau: the share of the way to the online network that it moves.
         epsilon_start, epsilon_end, epsilon_steps: the chance of a random action falls in a line.
@@ -58,7 +58,7 @@ class DQN(OnePassAgent):
         memory: HiddenState | None = None,
         *,
         double: bool = True,
-        loss: str = "huber",
+        loss: str = "mse",
         target_period: int = 0,
         target_tau: float = 0.02,
         epsilon_start: float = 1.0,
@@ -112,7 +112,7 @@ class DQN(OnePassAgent):
         }
 
     def epsilon(self) -> tf.Tensor:
-        return self._epsilon(self.steps)
+        return self._epsilon(self.clock())
 
     def _whole_q(self, rewards: tf.Tensor | None, outputs: tf.Tensor) -> tf.Tensor:
         values = self.scale.from_output(outputs)
@@ -138,10 +138,9 @@ class DQN(OnePassAgent):
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
         """Shapers get the target network's values of each step as `extras["target_qvalues"]`."""
         (length, batch), legal = actions.shape[:2], self.qvalue.actions.legal(inputs.mask[1:])
-        skip = 0 if self.parts_of(Shaper) else 1  # No one else needs the first step's values.
-        target_hidden, _ = self._target_body(inputs, memory, skip=skip)
-        target_q = split_time(self._whole_q(*self.target["qvalue"].parts(target_hidden)), length + 1 - skip)
-        scoring_q = picking_q = self._plain(target_q[-length:], legal)
+        target_hidden, _ = self._target_body(inputs, memory)
+        target_q = split_time(self._whole_q(*self.target["qvalue"].parts(target_hidden)), length + 1)
+        scoring_q = picking_q = self._plain(target_q[1:], legal)
         if self.double:
             picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden[batch:])), length)
         next_values = double_q_value(scoring_q, picking_q, legal)
@@ -150,8 +149,10 @@ class DQN(OnePassAgent):
             next_values = tf.reduce_sum(split_time(tf.nn.softmax(logits), length) * scoring_q, axis=-1)
         for mixer in self.parts_of(Mixer):
             next_values = mixer.next_values(next_values, target_hidden, inputs)
+        taken = self.qvalue.actions.number(tf.concat([actions[1:], actions[-1:]], axis=0))
+        extras = {"next_is_greedy": select(picking_q, taken) >= best_legal(picking_q, legal)}
         unused = tf.zeros_like(next_values)
-        return Estimates(next_values, (), unused, unused, {} if skip else {"target_qvalues": target_q[:-1]})
+        return Estimates(next_values, (), unused, unused, extras | {"target_qvalues": target_q[:-1]})
 
     def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
         """`qvalues` of all actions. Of the one taken: `taken`, and the head's `output` and `rewards`."""
@@ -166,7 +167,7 @@ class DQN(OnePassAgent):
         if rewards is not None:
             heads["rewards"] = select(split_time(rewards, length), numbers)
         for mixer in self.parts_of(Mixer):
-            heads["taken"] = mixer.values(heads["taken"], hidden, batch.inputs)
+            heads["taken"] = mixer.values(heads["taken"], hidden, batch)
             heads["output"] = self.scale.to_output(heads["taken"])
         return Outputs(hidden, heads, training)
 

@@ -32,17 +32,17 @@ def clipped_surrogate_loss(
     return -tf.minimum(ratio * advantages, clipped * advantages)
 
 
+def kl_estimate(log_probs: tf.Tensor, old_log_probs: tf.Tensor) -> tf.Tensor:
+    """r log r - (r - 1), whose mean under the old policy is KL(π, π_old)."""
+    log_ratio = tf.minimum(log_probs - old_log_probs, 5.0)  # The bound keeps it finite.
+    return tf.exp(log_ratio) * (log_ratio - 1) + 1
+
+
 def mean_and_deviation(values: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Both are weighted."""
     shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
     mean = tf.reduce_sum(shares * values)
     return mean, tf.sqrt(tf.reduce_sum(shares * tf.square(values - mean)))
-
-
-def standardised(values: tf.Tensor, weights: tf.Tensor, least_spread: float) -> tf.Tensor:
-    """(x - mean) / max(standard deviation, least_spread)."""
-    mean, deviation = mean_and_deviation(values, weights)
-    return (values - mean) / tf.maximum(deviation, least_spread)
 
 
 def best_legal(q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
@@ -56,11 +56,6 @@ def double_q_value(scoring_q: tf.Tensor, picking_q: tf.Tensor, legal: tf.Tensor)
     All have one more axis, for the actions.
     """
     return select(scoring_q, tf.argmax(tf.where(legal, picking_q, _ILLEGAL), axis=-1))
-
-
-def reward_loss(errors: tf.Tensor) -> tf.Tensor:
-    """e², for errors in reward units. It turns linear at 10, so that one outlier teaches little."""
-    return 2 * huber_loss(errors, limit=10.0)
 
 
 def gap_penalty(q: tf.Tensor, best: tf.Tensor, boost: float) -> tf.Tensor:

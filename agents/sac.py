@@ -14,7 +14,7 @@ from ..settings import Config
 from ..specs import EnvSpec
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .configuring import make_feature, make_memory, make_style
-from .losses import huber_loss, soft_value, temperature_loss, twin_value
+from .losses import soft_value, squared_loss, temperature_loss, twin_value
 from .one_pass import OnePassAgent
 from .parts.imitation import BehaviourCloning
 from .parts.interface import Restriction
@@ -151,7 +151,7 @@ class SAC(OnePassAgent):
         is_priced = tf.cast(self.scale.reward_size() > 0, tf.float32)
         tuning = temperature_loss(self._temperature.logarithm, log_probs, self._target_entropy)
         terms = {
-            "q": tf.reduce_sum(huber_loss(errors / unit), axis=-1),
+            "q": tf.reduce_sum(squared_loss(errors / unit), axis=-1),
             "policy": -self._soft_value(outputs.heads["drawn"], log_probs) / unit,
             "temperature": is_priced * tuning,
         }

@@ -1,5 +1,6 @@
 """The commands, as Python functions. Each checks its arguments before it imports TensorFlow."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import os
@@ -86,12 +87,23 @@ def train(
     task = plan.chosen.get("env") or Path(plan.chosen["demos"]).stem
     path = Path(out) if out else rundir.unused_path(rundir.slug(f"{plan.chosen['agent']}-{task}"))
     rundir.require_unused(path)
-    with plan.opened(path) as opened:
-        return _train(opened, is_new=True, callback=callback, quiet=quiet)
+    return _train(plan.opened(path), given.get("env"), is_new=True, callback=callback, quiet=quiet)
 
 
-def _train(opened: "Opened", **options: Any) -> TrainResult:
-    import_tensorflow()
+def _train(
+    opening: "contextlib.AbstractContextManager[Opened]", env: EnvLike | None, **options: Any
+) -> TrainResult:
+    with opening as opened:
+        import_tensorflow()
+        from .commands.planning import reopened, with_burn_in
+        from .training.loop import BurnInNeeded
+
+        with contextlib.suppress(BurnInNeeded):
+            return _train_opened(opened, **options)
+    return _train(reopened(with_burn_in(opened.run), env), env, **options | {"is_new": False})
+
+
+def _train_opened(opened: "Opened", **options: Any) -> TrainResult:
     from .commands.offline import train_offline
     from .commands.train import train_run
     from .training.backend.calls import forgetting_graphs
@@ -151,11 +163,12 @@ def resume(
     callback: Callback | None = None,
     quiet: bool = False,
 ) -> TrainResult:
-    """Go on from the latest checkpoint, to `steps` in all. The run keeps its schedules."""
+    """Go on from the latest checkpoint, to `steps` in all. In the same task, it keeps its schedules."""
     from .commands import planning, run_env
     from .training.storage import rundir
 
-    saved = run_env.with_env(rundir.Run.open(run), env, env_kwargs)
+    before = rundir.Run.open(run)
+    saved = run_env.with_env(before, env, env_kwargs)
     if ray is not None and not (ray and saved.config.ray):
         raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
     given = {"steps": steps, "device": device, "ray": ray, "restarts": restarts}
@@ -163,8 +176,8 @@ def resume(
     saved = saved.with_settings(**changes)
     run_env.mention_imports(saved.config, env)
     import_tensorflow(saved.config.device)
-    with planning.reopened(saved, env) as opened:
-        return _train(opened, is_new=False, callback=callback, quiet=quiet)
+    opening = planning.reopened(run_env.for_another_task(saved, before.config), env)
+    return _train(opening, env, is_new=False, callback=callback, quiet=quiet)
 
 
 def evaluate(
@@ -175,6 +188,8 @@ def evaluate(
     seed: int = 0,
     checkpoint: str = "best",
     record: PathLike | None = None,
+    pick: str = "first",
+    videos: int | None = None,
     video: str = "mp4",
     wipe_memory: bool = False,
     deterministic: bool | None = None,
@@ -187,7 +202,8 @@ def evaluate(
     restarts: int | None = None,
     **env_settings: Any,
 ) -> EvalResult:
-    """Play fresh episodes with a saved agent. With `record`, write each one into that folder.
+    """Play fresh episodes with a saved agent. With `record`, write them into that folder: all, or
+    as many as `videos` of those that `pick` names, the first, the worst or the best.
 
     A `controller` plays the same episodes in its place: in the run's environment, or without a run in `env`,
     which `env_settings` such as `wrapper` may change.
@@ -197,6 +213,12 @@ def evaluate(
     if video not in ("mp4", "gif"):
         raise UsageError(f"--video is mp4 or gif, not {video!r}.")
     count = _settings.to_number("episodes", episodes, int, low=1, high=1e6)
+    if pick not in ("first", "worst", "best"):
+        raise UsageError(f"--pick is first, worst or best, not {pick!r}.")
+    if record is None and (videos is not None or pick != "first"):
+        raise UsageError("--pick and --videos choose the episodes to record. Name a folder with --record.")
+    usual = count if pick == "first" else 1
+    recorded = usual if videos is None else _settings.to_number("videos", videos, int, low=1, high=count)
     given = {
         "seed": seed,
         "device": device,
@@ -219,10 +241,9 @@ def evaluate(
     import_tensorflow("cpu" if controller else config.device)
     from .commands.evaluate import Episodes, evaluate_controller, evaluate_run
 
-    recipe, wanted = (
-        run_env.recipe_for(config, env),
-        Episodes(count, _folder(record), video),
-    )
+    seen = () if run is None else saved.seen_seeds
+    wanted = Episodes(count, seen, _folder(record), pick, recorded, video)
+    recipe = run_env.recipe_for(config, env)
     if controller is not None:
         return evaluate_controller(controller, config, recipe, wanted)
     saved = dataclasses.replace(saved, config=config)

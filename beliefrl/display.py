@@ -1,6 +1,7 @@
-"""How results look in a notebook."""
+"""How results look, in text and in a notebook."""
 
 import base64
+import math
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
@@ -11,13 +12,22 @@ def data_url(data: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
+def figure(value: float, spread: float = 0.0) -> str:
+    """Four digits; more for a large number, or for one whose `spread` is small beside it."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    finest = min(abs(value), 10, spread * 10 if spread > 1e-9 * abs(value) else math.inf)
+    digits = 4 + math.floor(math.log10(abs(value))) - math.floor(math.log10(finest))
+    return f"{value:,.{min(digits, 12)}g}"
+
+
 def cell_text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {cell_text(inner)}" for key, inner in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value[:12])) + (", ..." if len(value) > 12 else "")
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+        return figure(value)
     return "-" if value is None else str(value)
 
 

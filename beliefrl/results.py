@@ -1,10 +1,13 @@
 """What the commands give back. `--json` prints these fields."""
 
+import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .display import table_html
+from .display import figure, table_html
 
 __all__ = [
     "AgentSummary",
@@ -28,8 +31,22 @@ class _Result:
         return table_html(vars(self).items(), self._picture())
 
 
+def worst_tenth(returns: Sequence[float]) -> float:
+    return statistics.fmean(sorted(returns)[: math.ceil(len(returns) / 10)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Played(_Result):
+    """What shows the worst cases among fresh episodes."""
+
+    return_worst_tenth: float | None = None  # The mean of the lowest tenth of the returns.
+    seeds: list[int] = field(default_factory=list)
+    info_by_episode: dict[str, list[float | None]] = field(default_factory=dict)
+    limit_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, by KEY:REDUCTION.
+
+
 @dataclass(frozen=True)
-class TrainResult(_Result):
+class TrainResult(_Played):
     run: str
     agent: str
     env: str
@@ -45,7 +62,7 @@ class TrainResult(_Result):
     simulator_steps: int = 0  # Every call of the environment's `step`, evaluation included.
     info: dict[str, float] = field(default_factory=dict)  # Means over those episodes.
     returns: list[float] = field(default_factory=list)  # Of each of them.
-    within_limits: bool | None = None  # None without limits.
+    within_limits: bool | None = None  # None without limits, or if the episodes are too few to tell.
     notes: list[str] = field(default_factory=list)
     # Of an offline run. The estimate is None if the logs do not allow one.
     logged_return: float | None = None
@@ -59,7 +76,7 @@ class TrainResult(_Result):
 
 
 @dataclass(frozen=True)
-class EvalResult(_Result):
+class EvalResult(_Played):
     returns: list[float]
     lengths: list[int]
     return_mean: float
@@ -68,6 +85,7 @@ class EvalResult(_Result):
     info: dict[str, float] = field(default_factory=dict)  # Means over the episodes.
     within_limits: bool | None = None
     returns_by_agent: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -87,8 +105,11 @@ class AgentSummary:
     name: str = ""
     difference: float | None = None  # From the first baseline, or else the first arm.
     difference_interval: tuple[float, float] | None = None
-    within_limits: bool | None = None  # Whether all of its runs are.
+    within_limits: bool | None = None  # Whether all of its runs are; None if that cannot be told.
     unfinished: list[str] = field(default_factory=list)  # Runs that were stopped before their last step.
+    return_std: float | None = None  # Of all its episodes.
+    return_worst_tenth: float | None = None
+    limit_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # Spanning its runs'.
 
 
 @dataclass(frozen=True)
@@ -189,13 +210,22 @@ class DescribeResult:
         return "".join(table_html(rows, None) for rows in self.tables())
 
 
-def details_text(result: TrainResult | EvalResult) -> str:
-    """Sentences to follow a return, or nothing."""
-    sentences = [
-        f" {title}: {', '.join(f'{key} {value:.4g}' for key, value in figures.items())}."
+def score_text(result: TrainResult | EvalResult, episodes: str) -> str:
+    """`episodes` says which they were."""
+    spread, returns = result.return_std, result.returns
+    sentences = [f"Return {figure(result.return_mean, spread)} ± {spread:.3g} on {len(returns)} {episodes}."]
+    if spread:
+        tenth = figure(worst_tenth(returns), spread)
+        sentences.append(
+            f"The worst tenth has a mean of {tenth}, and the worst {figure(min(returns), spread)}."
+        )
+    sentences += [
+        f"{title}: {', '.join(f'{key} {figure(value)}' for key, value in figures.items())}."
         for title, figures in (("By agent", result.returns_by_agent), ("Info", result.info))
         if figures
     ]
     if result.within_limits is not None:
-        sentences.append(f" It is {'' if result.within_limits else 'NOT '}within the limits.")
-    return "".join(sentences)
+        sentences.append(f"It is {'' if result.within_limits else 'NOT '}within the limits.")
+    elif result.limit_intervals:
+        sentences.append("These episodes are too few to show that it is within the limits.")
+    return " ".join(sentences)

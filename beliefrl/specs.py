@@ -30,6 +30,7 @@ class Part:
     cropped: bool = False  # As in format 1: strides that do not fit leave the last rows and columns out.
     coded: bool = False  # A few bytes, which may be names for things rather than amounts.
     tiled: bool = False  # An image whose `auto` encoder is `patches`. Formats 1 and 2 had `small`.
+    words: bool = False  # A text, as a vector that counts its hashed words.
 
     @property
     def permutation(self) -> tuple[int, ...]:
@@ -46,8 +47,8 @@ class Part:
         return f"{label}{': ' if label else ''}{self.kind} of {size}{self._remark()}"
 
     def _remark(self) -> str:
-        if self.embedded:
-            return ", embedded"
+        if self.embedded or self.words:
+            return ", embedded" if self.embedded else ", from the words of a text"
         if self.coded:
             return f", from bytes of {list(self.raw_shape)}, which may be codes"
         if len(self.raw_shape) < 2:
@@ -173,6 +174,7 @@ class EnvSpec:
     table: TableLayout | None = None
     state: tuple[StateKey, ...] = ()
     team: TeamSpec | None = None
+    fixed_texts: tuple[tuple[str | int, ...], ...] = ()  # The paths of texts that are left out as constant.
 
     @property
     def team_size(self) -> int:
@@ -208,7 +210,14 @@ class EnvSpec:
         state = tuple(StateKey(**key) for key in data.get("state", ()))
         if team := data.get("team"):
             team = TeamSpec(**team | {"members": tuple(map(cls.from_json, team["members"]))})
-        return cls(parts, replace(ActionSpec(**data["action"]), parts=leaves), table, state, team)
+        return cls(
+            parts,
+            replace(ActionSpec(**data["action"]), parts=leaves),
+            table,
+            state,
+            team,
+            data.get("fixed_texts", ()),
+        )
 
 
 @dataclass(frozen=True)

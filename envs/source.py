@@ -25,6 +25,7 @@ from .pools.state import state_in_info
 from .pools.subprocesses import SubprocessPool
 from .pools.vector import VectorPool
 from .pools.vector_reading import (
+    clips_rewards,
     limits_of,
     member_layers,
     resets_singly,
@@ -32,7 +33,7 @@ from .pools.vector_reading import (
     vector_time_limit,
 )
 from .pools.vector_resets import Member
-from .spaces.reading import text_fields, wide_parts
+from .spaces.reading import text_entries, wide_parts
 from .teams.adapters import Team, may_be_team, rewards_each_agent
 from .teams.reading import read_team
 
@@ -81,15 +82,13 @@ class EnvSource(contextlib.ExitStack):
         except BaseException:
             self.close()
             raise
-        seen = [pair[0] for pair in env.spaces] if self.spec.team else [spaces_of(env)[0]]
-        self.text_fields = list(dict.fromkeys(name for space in seen for name in text_fields(space)))
-        self._wide_parts = [] if self.spec.team else wide_parts(seen[0], self.spec)
+        self._wide_parts = [] if self.spec.team else wide_parts(spaces_of(env)[0], self.spec)
         self.metadata = dict(env.metadata)
-        names = [type(layer).__name__ for layer in layers_of(env)] + (
-            member_layers(env) if self.is_vector else []
-        )
+        names = [type(x).__name__ for x in layers_of(env) if getattr(x, "update_running_mean", True)]
+        names += member_layers(env) if self.is_vector else []
         self.normalizers = [name for name in _NORMALIZERS if name in names]
-        self.limits = limits_of(env, recipe.kwargs) if self.is_vector else []
+        self.limits = limits_of(env) if self.is_vector else []
+        self.clips_rewards = self.is_vector and clips_rewards(env, recipe.kwargs)
         self.faster_vector = recipe.faster_vector(env)
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
@@ -153,10 +152,20 @@ class EnvSource(contextlib.ExitStack):
             in_info = state_in_info(wanted, numbers, self.spec)
             self.spec = dataclasses.replace(self.spec, state=self.spec.state + in_info)
 
+    def find_texts(self, subprocesses: bool) -> None:
+        """Complete the spec with the texts that vary."""
+        if self.spec.fixed_texts:
+            with self._trial_pool(subprocesses) as pool:
+                varying = self.probe.varying_texts(pool, self.spec.fixed_texts)
+            kinds = (*self.recipe.observation_kind, *text_entries(varying))
+            self.recipe = dataclasses.replace(self.recipe, observation_kind=kinds)
+            self._spares = self._spares or [self.recipe.make()]
+            self.spec = (self._read_vector if self.is_vector else self._read)(self._spares[0], None)
+
     @property
     def _shown(self) -> EnvSpec:
-        """For pools that only play, and so need no state."""
-        return dataclasses.replace(self.spec, state=())
+        """For pools that only play, and so need no state, and learn nothing wrong from a text's change."""
+        return dataclasses.replace(self.spec, state=(), fixed_texts=())
 
     def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
         if self._wide_parts and self.compiled is None:

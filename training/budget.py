@@ -9,6 +9,7 @@ from ..specs import tightest
 
 _LONGEST_USEFUL_LIMIT = 5000  # Longer time limits, such as Atari's, say little about real episodes.
 _EVALUATIONS_AIMED_AT, _EPISODES_AIMED_AT = 8, 16
+_FOR_THE_LAST_CONTEST = 0.3  # The share of the budget that is kept for the last weights to play the best.
 
 
 class Allowance(NamedTuple):
@@ -35,6 +36,7 @@ class Budget:
         share = self._config.eval_share
         if share is None:
             return Allowance(wanted)
+        share *= 1 if rounds > 1 else 1 - _FOR_THE_LAST_CONTEST
         total = share * self._config.steps
         # Before any episode has ended, and before any step, there are only guesses.
         so_far = self.training_length or steps / self._config.n_envs or total / _EVALUATIONS_AIMED_AT / 2

@@ -11,7 +11,7 @@ from ..agents.naming import prefixed
 from ..agents.schedule import Schedule
 from ..envs.compiled.pool import CompiledPool
 from ..envs.pools.info import InfoTally, info_sums, step_costs
-from ..envs.pools.interface import Pool, TimeStep
+from ..envs.pools.interface import Members, Pool, TimeStep
 from ..errors import NonFiniteError
 from ..limits import Limit
 from ..networks.random import RandomStream
@@ -119,7 +119,7 @@ class HostCollector:
         snapshot: bool = False,
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
-        self._stride, self._tally, self._schedule_steps = stride, InfoTally(info), schedule_steps
+        self._stride, self._tally, self._schedule_steps = stride, InfoTally(info, limits), schedule_steps
         self._limits = limits
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
@@ -170,7 +170,7 @@ class HostCollector:
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
             frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
             belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
-        info = info_sums(finished, list(self._tally.columns))
+        info = info_sums(list(map(self._tally.filled, finished)), list(self._tally.columns))
         session = _session(_stacked(steps), np.array(actions), self._belief, _stack_each(memories), info)
         if steps[0].whole:
             session = session._replace(whole=(_progress([step.of_envs for step in steps]),))
@@ -181,13 +181,14 @@ class HostCollector:
 
 
 def _stacked(steps: Sequence[TimeStep]) -> TimeStep:
-    observations, *fields, _, states, present, _ = zip(*steps, strict=True)
+    observations, *fields, _, states, present, _, members = zip(*steps, strict=True)
     arrays = [_stack_each(observations), *map(np.array, fields)]
-    return TimeStep._make([*arrays, {}, _stack_each(states), _stack_each(present), ()])
+    of_teams = tuple(Members(*_stack_each(column)) for column in zip(*members, strict=True))
+    return TimeStep._make([*arrays, {}, _stack_each(states), _stack_each(present), (), of_teams])
 
 
 def _progress(steps: Sequence[TimeStep]) -> Progress:
-    rows = [(x.reward.astype(np.float32), x.is_real, x.terminated | x.truncated) for x in steps[1:]]
+    rows = [(x.reward.astype(np.float32), x.is_real, x.terminated, x.truncated) for x in steps[1:]]
     return Progress(np.array([step.first for step in steps[:-1]]), *_stack_each(rows))
 
 

@@ -1,25 +1,27 @@
 """Playing whole episodes without learning."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..envs.pools.info import OWN_RETURN, SUCCESS, InfoTally, reductions
+from ..envs.pools.info import OWN_RETURN, SUCCESS, InfoTally
 from ..envs.pools.interface import Pool, TimeStep
 from ..errors import NonFiniteError
-from ..limits import Limit, excess
+from ..intervals import interval_of_cost
+from ..limits import Limit, are_met, doubts, excess, read_limits
+from ..results import worst_tenth
 from ..settings import Config
-from ..system.console import notice
 from .players import Move, Player
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.
 _CAP_WITHOUT_TIME_LIMIT = 5000
 
 
-def fresh_seeds(seed: int, episodes: int) -> list[int]:
-    """Of episodes that play no part in training or in choosing a checkpoint."""
-    return np.random.default_rng([seed, _FRESH]).integers(2**31, size=episodes).tolist()
+def fresh_seeds(seed: int, episodes: int, seen: Collection[int] = ()) -> list[int]:
+    """Of episodes that play no part in training or in choosing a checkpoint. Demonstrations are `seen`."""
+    drawn = np.random.default_rng([seed, _FRESH]).integers(2**31, size=episodes + len(seen))
+    return drawn[~np.isin(drawn, list(seen))][:episodes].tolist()
 
 
 def selection_seeds(seed: int, steps: int, episodes: int) -> list[int]:
@@ -37,6 +39,8 @@ class Scores(NamedTuple):
     cut_off: int  # How many episodes were still running at the cap.
     infos: Sequence[dict[str, float]] = ()  # Of each episode; see `--info`.
     by_agent: Mapping[str, float] = {}  # Of a team: each agent's mean return.
+    seeds: Sequence[int] = ()
+    unseen: Sequence[str] = ()  # The columns of `--info` that no step gave.
 
     def info_means(self, margin: float = 0.0) -> dict[str, float]:
         """Each over the episodes that gave it, plus `margin` of their standard deviations."""
@@ -49,15 +53,41 @@ class Scores(NamedTuple):
         """Over the limits, with a standard error to spare: the best of many scores is often a lucky one."""
         return excess(limits, self.info_means(margin=len(self.returns) ** -0.5))
 
-    def mention_gaps(self, info: Sequence[str]) -> None:
+    def _limit_intervals(self, limits: Sequence[Limit]) -> dict[str, tuple[float, float]]:
+        columns = {limit.name: [limit.value_in(info) for info in self.infos] for limit in limits}
+        given = {name: [x for x in values if x is not None] for name, values in columns.items()}
+        return {name: interval_of_cost(values) for name, values in given.items() if len(values) > 1}
+
+    def figures(self, config: Config) -> dict[str, Any]:
+        """The fields that all results have."""
+        limits, means = read_limits(config.at_most), self.info_means()
+        intervals = self._limit_intervals(limits)
+        return {
+            "returns": self.returns,
+            "return_mean": float(np.mean(self.returns)),
+            "return_std": float(np.std(self.returns)),
+            "return_worst_tenth": worst_tenth(self.returns),
+            "returns_by_agent": dict(self.by_agent),
+            "seeds": list(self.seeds),
+            "info": means,
+            "info_by_episode": {key: [info.get(key) for info in self.infos] for key in means},
+            "limit_intervals": intervals,
+            "within_limits": are_met(limits, means, intervals),
+            "notes": doubts(limits, means, intervals) + self.gaps(),
+        }
+
+    def gaps(self) -> list[str]:
+        notes = [
+            f"No episode had {column} in its info{', so it counts as 0' * (column in self.info_means())}. "
+            "Check its spelling."
+            for column in self.unseen
+        ]
         if self.cut_off:
-            notice(
+            notes.append(
                 f"{self.cut_off} of {len(self.returns)} evaluation episodes had not ended after "
                 f"{max(self.lengths):,} steps, and were cut off at that cap (--eval-max-steps)."
             )
-        asked = [column for column in reductions(info) if column not in (SUCCESS, OWN_RETURN)]
-        if missing := [column for column in asked if column not in self.info_means()]:
-            notice(f"--info {' '.join(missing)}: no evaluation episode had such a number in its info.")
+        return notes
 
 
 class _Episode(NamedTuple):
@@ -81,8 +111,11 @@ class Watcher(Protocol):
 class Evaluator:
     """Each episode is played from its own seed. `cap` cuts off those that never end."""
 
-    def __init__(self, player: Player, pool: Pool, cap: int, info: Sequence[str] = ()) -> None:
-        self._player, self._pool, self._cap, self._info = player, pool, cap, info
+    def __init__(
+        self, player: Player, pool: Pool, cap: int, info: Sequence[str] = (), at_most: Sequence[str] = ()
+    ) -> None:
+        self._player, self._pool, self._cap = player, pool, cap
+        self._tally = InfoTally(info, read_limits(at_most))
 
     def play(
         self,
@@ -105,15 +138,19 @@ class Evaluator:
         returns, lengths, cut_off, infos, shares = zip(*(played[n] for n in range(len(seeds))), strict=True)
         team = self._pool.spec.team
         by_agent = dict(zip(team.names, np.mean(shares, axis=0).tolist(), strict=True)) if team else {}
-        return Scores(list(returns), list(lengths), sum(cut_off), list(infos), by_agent)
+        tally = self._tally
+        unseen = [column for column in tally.columns if column not in {*tally.seen, SUCCESS, OWN_RETURN}]
+        figures = list(map(tally.filled, infos))
+        return Scores(list(returns), list(lengths), sum(cut_off), figures, by_agent, list(seeds), unseen)
 
     def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> dict[int, _Episode]:
         """By their slots, and without those that a restart broke off. A watcher gets all or none."""
         size, spare = self._pool.size, self._pool.size - len(seeds)
         running, whole = np.arange(size) < len(seeds), np.arange(size) < len(seeds)
         returns, lengths = np.zeros((size, self._pool.spec.team_size)), np.zeros(size, int)
-        tally, infos = InfoTally(self._info), dict[int, dict[str, float]]()
+        tally, infos = self._tally, dict[int, dict[str, float]]()
         step = self._pool.reset([*seeds, *[None] * spare], once=True)
+        tally.add(step.of_envs)  # It forgets what the last wave left unfinished.
         self._player.begin([*seeds, *[0] * spare])
         if watcher:
             watcher.begin(seeds, step)

@@ -91,6 +91,7 @@ class Learner:
             self.meters["imitation"] = self._imitation = Meter(["loss/imitation"])
         self._so_far = tf.Variable(tf.zeros([2, columns], tf.float64), trainable=False)  # Return and length.
         self._longest = tf.Variable(0.0, dtype=tf.float64, trainable=False)
+        self._worst = tf.Variable(np.inf, dtype=tf.float64, trainable=False)
         self._fault = tf.Variable([0, 0], dtype=tf.int64, trainable=False)  # The first fault, and its step.
 
     def tallies(self) -> dict[str, tf.Variable]:
@@ -108,6 +109,10 @@ class Learner:
         """In steps, since this process started."""
         return int(self._longest.numpy())
 
+    def worst_return(self) -> float:
+        """Since this process started."""
+        return float(self._worst.numpy())
+
     def status(self) -> tf.Tensor:
         """The steps taken, then the first fault and its step. `steps_of` reads it."""
         return tf.concat([[self.agent.steps], self._fault], axis=0)
@@ -117,6 +122,7 @@ class Learner:
         data = session.transitions
         self._check(data)
         self._count_episodes(session.progress)
+        self.agent.scaler.level.observe_rewards(data.rewards, data.terminated, data.valid)
         if not isinstance(session.info, tuple):
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
         for part in self.agent.parts_of(PricedLimits):
@@ -161,19 +167,27 @@ class Learner:
         return result
 
     def _count_episodes(self, data: Progress) -> None:
-        def step(carry: Any, row: Any) -> Any:
-            (so_far, finished, longest), (first, gained, ended) = carry, row
+        def step(so_far: tf.Tensor, row: Any) -> Any:
+            first, gained = row
             so_far = tf.where(first, tf.zeros_like(so_far), so_far) + gained
-            return (so_far, finished + so_far * ended, tf.maximum(longest, so_far[1])), ()
+            return so_far, so_far
 
         gains = tf.cast(tf.stack([data.rewards, tf.cast(data.valid, tf.float32)], axis=1), tf.float64)
-        ends = tf.cast(data.ended, tf.float64)
-        start = (self._so_far.read_value(), tf.zeros_like(self._so_far), tf.zeros_like(self._so_far[1]))
-        (so_far, finished, longest), _ = scan(step, start, (data.first, gains, ends), ())
-        self._so_far.assign(so_far)
-        self._longest.assign(tf.maximum(self._longest, tf.reduce_max(longest)))
-        returns, lengths = tf.unstack(tf.reduce_sum(finished, axis=1))
-        self._episodes.add({"episode_return": returns, "episode_length": lengths}, tf.reduce_sum(ends))
+        start = self._so_far.read_value()
+        last, so_far = scan(step, start, (data.first, gains), start)
+        self._so_far.assign(last)
+        (returns, lengths), ends = (
+            tf.unstack(so_far, axis=1),
+            tf.cast(data.terminated | data.truncated, tf.float64),
+        )
+        self._longest.assign(tf.maximum(self._longest, tf.reduce_max(lengths)))
+        self._worst.assign(tf.minimum(self._worst, tf.reduce_min(tf.where(ends > 0, returns, self._worst))))
+        sums = {
+            "episode_return": tf.reduce_sum(returns * ends),
+            "episode_length": tf.reduce_sum(lengths * ends),
+        }
+        self._episodes.add(sums, tf.reduce_sum(ends))
+        self.agent.scaler.level.observe_endings(lengths, data.terminated)
 
     def _check(self, data: Transitions) -> None:
         floats = [(_Fault.OBSERVATION, part[1:]) for part in data.observations if part.dtype.is_floating]

@@ -11,9 +11,10 @@ from tqdm.auto import tqdm
 
 from ..agents.naming import prefixed
 from ..agents.parts.priced_limits import PricedLimits
+from ..display import figure
 from ..envs.source import EnvSource
 from ..errors import NonFiniteError, UsageError
-from ..limits import are_met, broken, read_limits
+from ..limits import read_limits
 from ..results import TrainResult
 from ..system.console import command, notice, redraw_seconds, say
 from ..system.interrupts import interruptible, uninterruptible
@@ -31,6 +32,10 @@ Callback = Callable[[Mapping[str, float]], Any]
 LOG_ROWS = 100
 
 
+class BurnInNeeded(Exception):
+    """Episodes have outgrown the sequences. The run is saved, to go on with a burn-in."""
+
+
 class TrainingLoop:
     def __init__(
         self, run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource, callback: Callback | None
@@ -41,7 +46,6 @@ class TrainingLoop:
         self._scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
         self._budget, self._selection = self._scoring.budget, self._scoring.selection
         self.saver = Saver(run, trainer, self._scoring)
-        self._has_warned_of_length = False
         self._limits = read_limits(run.config.at_most)
         self._pricing = [PriceController(part, self._limits) for part in self._agent.parts_of(PricedLimits)]
 
@@ -56,6 +60,10 @@ class TrainingLoop:
                 self._train(progress, check_interrupt)
                 self._trainer.close()
                 self.saver.save()
+            except BurnInNeeded:
+                self._trainer.close()
+                self.saver.save()
+                raise
             except BaseException as error:
                 with uninterruptible():
                     self._save_after(error)
@@ -115,14 +123,15 @@ class TrainingLoop:
                     row |= controller.adjust(row, scores)
                 log.write(row)
                 for label, name in (("return", "episode_return"), ("eval", "eval_return")):
-                    shown |= {label: f"{row[name]:.4g}"} if name in row else {}
+                    shown |= {label: figure(row[name])} if name in row else {}
                 bar.set_postfix(shown, refresh=False)
-                self._mention_long_episodes()
                 is_stopped = self._callback and self._callback(row)
                 if is_stopped or self._reaches_target(scores):
                     if config.eval_every and "eval_return" not in row:
                         self._selection.evaluate(is_last=True)  # The last weights may be the best.
                     break
+                if steps < config.steps and self._needs_burn_in():
+                    raise BurnInNeeded
                 if next_save <= steps < config.steps:
                     self.saver.save()
 
@@ -131,19 +140,12 @@ class TrainingLoop:
             return False
         return bool(np.mean(scores.returns) >= self._config.target_return) and not scores.excess(self._limits)
 
-    def _mention_long_episodes(self) -> None:
-        """Random play may die early, and so hide that a memory with a span will need a burn-in."""
-        config, length = self._config, self._config.sequence_length or self._config.t_max
-        lacks_burn_in = config.memory_span and config.replay != "none" and not config.burn_in
-        if not lacks_burn_in or self._has_warned_of_length:
-            return
-        if (longest := self._trainer.learner.longest_episode()) > length:
-            self._has_warned_of_length = True
-            notice(
-                f"an episode took {longest:,} steps, but sequences hold {length:,} and have no burn-in. "
-                "Beyond that, training sees less of the past than acting does. Train again with "
-                f"--burn-in {config.memory_span}, or with a longer --sequence-length and --memory-span."
-            )
+    def _needs_burn_in(self) -> bool:
+        """Random play may end all its episodes early, and so hide that a memory with a span will need one."""
+        config = self._config
+        lacks_one = config.memory_span and config.replay != "none" and not config.burn_in
+        is_open = lacks_one and self._run.sources.get("burn_in", "default") == "default"
+        return bool(is_open) and self._trainer.learner.longest_episode() > (config.sequence_length or 0)
 
     def _warm_up(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
         config = self._config
@@ -179,14 +181,8 @@ class TrainingLoop:
             train_seconds=self.saver.train_seconds,
             compile_seconds=self._compiler.seconds,
             steps_per_second=steps / self.saver.train_seconds,
-            return_mean=float(np.mean(scores.returns)),
-            return_std=float(np.std(scores.returns)),
             simulator_steps=steps + self._budget.spent + self.saver.final_steps + sum(scores.lengths),
-            info=scores.info_means(),
-            returns=scores.returns,
-            returns_by_agent=dict(scores.by_agent),
-            within_limits=are_met(self._limits, scores.info_means()),
-            notes=broken(self._limits, scores.info_means()),
+            **scores.figures(config),
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import tensorflow as tf
 
 from ..agents import Agent
 from ..envs.loading.controllers import find_controller
@@ -51,7 +52,8 @@ class AgentPlayer:
 
     def begin(self, seeds: Sequence[int]) -> None:
         self._act.refresh()
-        self.belief = self._blank
+        self.belief, self._steps = self._blank, 0
+        self._has_level = bool(self.agent.scaler.level.amount())
         size = self.agent.spec.team_size * self.agent.noise_size
         self._noise = NoiseStreams([action_seed(seed) for seed in seeds], size)
 
@@ -63,6 +65,9 @@ class AgentPlayer:
         memory = self._blank.memory if self.wipes_memory else self.belief.memory
         before = self.belief._replace(memory=memory, reward=reward)
         decision, self.belief = self._act(step.observation, step.first, step.mask, before, self.next_noise())
+        if self._has_level:
+            decision = self.agent.with_level(decision, tf.constant([self._steps]))
+        self._steps += 1
         thoughts = {
             self.agent.scores_name: decision.scores,
             "beliefs": self.agent.stored_memory(self.belief.memory),

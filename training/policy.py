@@ -12,7 +12,6 @@ from ..envs.spaces.codec import Codec
 from ..envs.spaces.table_codec import observation_of, own_action
 from ..errors import UsageError
 from ..settings import Config
-from ..system.console import notice
 from .assemble import make_agent
 from .backend.device import Compiler, choose_device
 from .players import action_seed
@@ -59,7 +58,12 @@ class Policy:
         members = agent.spec.team.members if agent.spec.team else [agent.spec]
         self._codec = Codec(agent.spec.maskable())  # It obeys a mask, even if it was trained with none.
         self._expects_mask = any(x.action.masked and not x.action.mask_parts for x in members)
-        self._act = Compiler(agent)(agent.act)
+
+        def act(steps: tf.Tensor, *arguments: Any) -> tuple[Decision, Belief]:
+            decision, belief = agent.act(*arguments)
+            return agent.with_level(decision, steps[None]), belief
+
+        self._act = Compiler(agent)(act)
         self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(agent.spec.team_size))
 
     def initial_belief(self, seed: int | None = None) -> EpisodeBelief:
@@ -140,9 +144,8 @@ class Policy:
             # The same numbers that evaluation draws for this seed and step.
             stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
             noise[:] = np.random.Generator(stream).random(noise.shape)
-        return self._act(
-            parts, first, legal, Belief(belief.memory, belief.action, rewards, belief.frames), noise
-        )
+        carried = Belief(belief.memory, belief.action, rewards, belief.frames)
+        return self._act(np.int64(belief.steps), parts, first, legal, carried, noise)
 
     def _check_inputs(self, is_a_belief: bool, reward: Any, mask: Any) -> None:
         if not is_a_belief:
@@ -150,9 +153,9 @@ class Policy:
         if reward is None and self.config.previous_reward:
             raise UsageError("This agent uses its previous reward. Pass reward=, with 0.0 on the first step.")
         if mask is None and self._expects_mask:
-            self._expects_mask = False
-            notice(
-                "this agent was trained with action masks. Without mask=, it takes every action for legal."
+            raise UsageError(
+                "This agent was trained with action masks, and never learned to avoid illegal actions. "
+                "Pass mask=, with all flags true if every action is legal."
             )
 
     def _require_qvalues(self) -> None:

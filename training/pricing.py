@@ -13,8 +13,8 @@ _LOWEST, _START, _HIGHEST = 0.01, 0.2, 1000.0  # Of a multiplier. The lowest sta
 _FIRST_GAIN = 0.3  # The share by which a usual error moves it, at each row of metrics.
 _TURNS_TO_HALVE = 3  # The gain falls each time that the error changes its sign (Kesten, 1958), and recovers.
 _PROPORTIONAL = 0.5  # In steps of the integral.
-# It aims this many of the episodes' deviations inside a limit: the standard error of a mean of 100.
-_MARGIN = 0.1
+# It aims this many of the episodes' deviations inside a limit: two standard errors of a mean of 100.
+_MARGIN = 0.2
 
 
 class PriceController:

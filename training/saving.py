@@ -1,15 +1,16 @@
 """A run's latest checkpoint: the trainer's variables, its replay, and what has been spent so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..settings import Config
 from .scoring import Scoring
 from .storage import checkpoints
 from .storage.metrics import read_metrics
-from .storage.migrations import is_made_anew
 from .storage.rundir import Run
 from .trainers.local import Trainer
+
+_OF_A_TASK = ("experience/", "reward_level/")
 
 
 class Saver:
@@ -29,7 +30,7 @@ class Saver:
             "train_seconds": self.train_seconds,
             "pieces": pieces,
             "labels": self._labels,
-            "narrow_loss": self._scoring.selection.narrow_loss,
+            "worst_return": self._scoring.selection.worst_return(),
             "evaluation_steps": self._scoring.budget.spent,
             "final_steps": self.final_steps,
             "env": _env_of(self._run.config),
@@ -47,33 +48,40 @@ class Saver:
             log.prune()
 
     def restore(self, before: Config) -> None:
-        """In another environment, episodes restart and the best checkpoint has to earn its score again.
+        """In another task, old steps would teach the old one, so training starts anew from the weights.
 
         The checkpoint says which environment it is from, so that it fits config.json before and after that
         is rewritten.
         """
         latest, budget = self._run.checkpoint("latest"), self._scoring.budget
-        record, saved = checkpoints.read_record(latest), checkpoints.read_names(latest)
-        env_changed = record.get("env", _env_of(before)) != _env_of(self._run.config)
-        wanted = (self._trainer.learner if env_changed else self._trainer).variables()
-        variables = {name: variable for name, variable in wanted.items() if not is_made_anew(name, saved)}
+        record, learner = checkpoints.read_record(latest), self._trainer.learner
+        is_other = is_other_task(record["env"] or _env_of(before), _env_of(self._run.config))
+        variables = self._trainer.variables()
+        if is_other:
+            variables = {
+                name: x for name, x in learner.variables().items() if not name.startswith(_OF_A_TASK)
+            }
         checkpoints.restore(latest, variables)
         checkpoints.require_same_order(latest, self._agent)
-        for name, target in self._agent.target_networks().items():
-            if f"{name}/moved_at" not in saved:
-                target.move(1.0, self._agent.steps)
         self.train_seconds = record["train_seconds"]
-        budget.spent, self.final_steps = record.get("evaluation_steps", 0), record.get("final_steps", 0)
+        budget.spent, self.final_steps = record["evaluation_steps"], record["final_steps"]
         if (result := self._run.result()) and "simulator_steps" in result:
             self.final_steps = result["simulator_steps"] - result["steps"] - budget.spent
-        for name, log in self._ring_logs.items():
+        for name, log in {} if is_other else self._ring_logs.items():
             log.restore(record["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.
-        self._scoring.selection.restore(record.get("narrow_loss"), score_again=env_changed)
-        if env_changed:
+        self._scoring.selection.restore(record["worst_return"], score_again=is_other)
+        if is_other:
             checkpoints.restore(latest, variables)
+            self._agent.schedule_start.assign(self._agent.steps)
             self.save()
 
 
 def _env_of(config: Config) -> list[Any]:
     return [config.env, config.env_kwargs]
+
+
+def is_other_task(before: Sequence[Any], after: Sequence[Any]) -> bool:
+    """Each is an environment's name and its keywords. One that keeps its last name has only moved."""
+    names = {name.rpartition(":")[2] for name, _ in (before, after)}
+    return len(names) > 1 or before[1] != after[1]

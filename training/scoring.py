@@ -16,10 +16,10 @@ class Scoring:
     def __init__(self, run: Run, trainer: Trainer, source: EnvSource, spent: int) -> None:
         """`spent` are the steps that were played before training."""
         self._config: Config = run.config
-        self._trainer, self._source = trainer, source
+        self._trainer, self._source, self._seen_seeds = trainer, source, run.seen_seeds
         self._evaluator: Evaluator | None = None
         self.budget = Budget(run.config, source.time_limit, spent)
-        self.selection = Selection(run, trainer.learner.agent, self._play, self.budget)
+        self.selection = Selection(run, trainer.learner, self._play, self.budget)
 
     def _play(self, seeds: list[int], cap: int | None = None) -> Scores:
         return self.open().play(seeds, cap=cap)
@@ -35,13 +35,12 @@ class Scoring:
             episodes = max(config.eval_episodes, config.final_episodes)
             pool = pool or open_evaluation_pool(config, source, compiler, episodes)
             player = AgentPlayer(self._trainer.learner.agent, compiler, pool.size)
-            self._evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info)
+            cap = step_cap(config, source.time_limit)
+            self._evaluator = Evaluator(player, pool, cap, config.info, config.at_most)
         return self._evaluator
 
     def final_scores(self) -> Scores:
         """Of the best weights. Every run gets the same episodes, so that agents and seeds compare fairly."""
         self.selection.finish()
         seed_global_generators(0)
-        scores = self._play(fresh_seeds(0, self._config.final_episodes))
-        scores.mention_gaps(self._config.info)
-        return scores
+        return self._play(fresh_seeds(0, self._config.final_episodes, self._seen_seeds))

@@ -39,7 +39,8 @@ class Progress(NamedTuple):
     first: Any
     rewards: Any
     valid: Any
-    ended: Any
+    terminated: Any
+    truncated: Any
 
 
 class Session(NamedTuple):
@@ -53,7 +54,7 @@ class Session(NamedTuple):
         if self.whole:
             return self.whole[0]
         data = self.transitions
-        return Progress(data.first[:-1], data.rewards, data.valid, data.terminated | data.truncated)
+        return Progress(data.first[:-1], data.rewards, data.valid, data.terminated, data.truncated)
 
 
 def checked(agent: Agent, transitions: Transitions, time_major: bool = True) -> Transitions:

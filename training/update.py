@@ -14,7 +14,7 @@ from ..agents.parts.teams import Mixer
 from ..networks.memory import Memory
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
-from .experience.teams import teammates
+from .experience.teams import all_teammates, teammates
 from .transitions import Transitions, checked, pad_episodes
 
 __all__ = ["Transitions", "UpdateResult", "compute_returns", "pad_episodes", "update"]
@@ -108,11 +108,13 @@ def update(
     )
     inputs = inputs._replace(state=data.states, present=data.present)
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
-    window = Window(inputs, data.actions, data.valid & (data.terminated | ~data.first[1:]), data.costs)
+    is_whole = data.terminated | ~all_teammates(data.first[1:], agent.spec.team_size)
+    window = Window(inputs, data.actions, data.valid & is_whole, data.costs)
     counted = window.valid
     if trained_steps is not None:
         counted &= trained_steps if time_major else tf.transpose(trained_steps)
     rewards = tf.clip_by_value(data.rewards, -1.0, 1.0) if clip_rewards else data.rewards
+    rewards = agent.trained_rewards(rewards, data.terminated, data.valid)
     rewards *= 1.0 if reward_norm is None else reward_norm
     terminated = data.terminated
     for mixer in agent.parts_of(Mixer):
@@ -193,6 +195,8 @@ def _targets(
     """The rewards as the shapers leave them, and the targets."""
     goes_on = tf.concat([window.valid[1:], tf.zeros_like(window.valid[:1])], axis=0) & ~truncated
     lambdas = tf.where(goes_on, agent.td_lambda, 0.0)
+    for shaper in agent.parts_of(Shaper):
+        lambdas = shaper.lambdas(lambdas, window, estimates)
 
     def returns(rewards: tf.Tensor) -> tf.Tensor:
         return compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)

@@ -14,13 +14,17 @@ from .learner import Learner
 from .storage import checkpoints
 
 _UPDATES_PER_CALL = 10
+# They start with the schedules and the optimizers, or tell of episodes in an environment that may differ.
 _ANEW = (
     "steps",
+    "schedule_start",
     "updates",
     "log2_loss_scale",
     "limits/",
     "curiosity/",
-)  # They start with the schedules and the optimizers.
+    "reward_level/overruns",
+    "reward_level/lengths",
+)
 
 
 def take_over(agent: Agent, checkpoint: Path) -> None:

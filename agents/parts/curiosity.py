@@ -126,4 +126,4 @@ class Curiosity(Shaper):
         novelty = self.novelty(window.inputs.observation, window.inputs.first)[1:]
         mean, deviation = mean_and_deviation(novelty, tf.cast(window.valid, tf.float32))
         bonus = (novelty - mean if self._is_centred else novelty) / tf.maximum(deviation, _LEAST_SPREAD)
-        return rewards + self._weight(self.agent.steps) * self.unit() * bonus
+        return rewards + self._weight(self.agent.clock()) * self.unit() * bonus

@@ -48,6 +48,10 @@ class Shaper(AgentPart):
         """The `[T, B]` rewards to make returns of."""
         return rewards
 
+    def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
+        """`[T, B]`: how far each step's return goes on through the next step, and does not bootstrap."""
+        return lambdas
+
     def targets(self, targets: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
         """The `[T, B]` targets to train on."""
         return targets

@@ -53,7 +53,7 @@ class LoggedSupport(Loss, Restriction):
     def _strength(self) -> tf.Tensor:
         if self._fade is None:
             return tf.constant(1.0)
-        return tf.square(tf.maximum(self._fade(self.agent.steps), 1e-3))
+        return tf.square(tf.maximum(self._fade(self.agent.clock()), 1e-3))
 
     def _least_log_share(self) -> tf.Tensor:
         return (self._log_share - 1e-3) / self._strength()

@@ -5,7 +5,6 @@ import tensorflow as tf
 from ...networks import RewardNet
 from ...networks.tensors import merge_time, split_time
 from ..batches import Minibatch, Outputs
-from ..losses import reward_loss
 from .interface import Loss
 
 
@@ -27,4 +26,4 @@ class RewardPrediction(Loss):
         else:
             flat = self._head(outputs.hidden, merge_time(batch.actions), training=outputs.training)
             predicted = split_time(flat, batch.actions.shape[0])
-        return {"reward": reward_loss((batch.rewards - predicted) / self.agent.scale.reward_unit())}
+        return {"reward": tf.square((batch.rewards - predicted) / self.agent.scale.reward_unit())}

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from ...networks.mixing import MixingNet
 from ...networks.tensors import merge_time, nest_map, split_time, where
-from ..batches import Inputs, Window
+from ..batches import Estimates, Inputs, Minibatch, Window
 from .interface import CriticInput, Shaper
 from .privileged_state import PrivilegedState
 
@@ -60,9 +60,14 @@ class Mixer(Shaper):
         """The team's return ends only when no one is left."""
         return self._team_sums(tf.cast(window.inputs.present[0][1:], tf.float32)) == 0
 
-    def values(self, taken: tf.Tensor, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
-        """`[T, B]`, from the Q-values of the actions taken."""
-        return self._mixed(self._network, taken, hidden, inputs)
+    def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
+        """The team's return bootstraps where any member's does, as when a time limit cuts one off."""
+        of_members = tf.reshape(tf.where(window.valid, lambdas, 1.0), [-1, self._agents])
+        return tf.reshape(tf.repeat(tf.reduce_min(of_members, axis=1), self._agents), lambdas.shape)
+
+    def values(self, taken: tf.Tensor, hidden: tf.Tensor, batch: Minibatch) -> tf.Tensor:
+        """`[T, B]`, from the Q-values of the actions taken. One that was just cut off has taken none."""
+        return self._mixed(self._network, tf.where(batch.weights > 0, taken, 0.0), hidden, batch.inputs)
 
     def next_values(self, best: tf.Tensor, target_hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
         """The same by the target networks, where `target_hidden` and `inputs` have `T + 1` steps."""

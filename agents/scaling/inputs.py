@@ -8,7 +8,8 @@ import tensorflow as tf
 from ...networks.tensors import one_hot, where
 from ...specs import EnvSpec, Part
 from ..batches import Parts
-from .moments import CLIP, Moments
+from .level import RewardLevel
+from .moments import Moments, compressed
 from .outliers import OutlierLimit, RobustMoments
 from .pixels import Background
 
@@ -33,20 +34,24 @@ class InputScaler:
             for part in spec.parts
             if standardise and part.kind != "category" and not part.brightest
         }
-        self._rewards = Moments()
+        self._rewards, self.level = Moments(), RewardLevel()
         # In a team, which agents have each part, where some do not. The zeros of the others are no readings.
         places = spec.team.part_places if spec.team else ()
         owners = {part.name: [at in own for own in places] for at, part in enumerate(spec.parts)}
-        self._owners = {name: np.array(owners[name]) for name in self.moments if not all(owners[name])}
+        self._owners = {
+            name: np.array(owners[name]) for name in self.moments if 0 < sum(owners[name]) < len(places)
+        }
 
     def variables(self) -> dict[str, tf.Variable]:
         sums = {name: each.sums for name, each in {**self.moments, "reward": self._rewards}.items()}
         robust = {name: each for name, each in self.moments.items() if isinstance(each, RobustMoments)}
         for name, each in self._backgrounds.items():
             sums |= {f"pixels/{name}": each.pixels, f"frames/{name}": each.frames}
+            sums[f"contrast/{name}"] = each.contrast
         return sums | {f"histogram/{name}": each.histogram for name, each in robust.items()}
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
+        """`rewards` are without their level."""
         for part, values in zip(self._parts, observations, strict=True):
             if part.name in self.moments:
                 counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
@@ -90,8 +95,8 @@ class InputScaler:
         return self.moments[part.name].standardised(values, frames)
 
     def reward_size(self) -> tf.Tensor:
-        """The root mean square of the environment's nonzero rewards."""
+        """The root mean square of the environment's nonzero rewards, without their level."""
         return self._rewards.rms()
 
     def reward(self, rewards: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(rewards / tf.maximum(self.reward_size(), 1e-30), -CLIP, CLIP)
+        return compressed((rewards - self.level.amount()) / tf.maximum(self.reward_size(), 1e-30))

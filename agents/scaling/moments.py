@@ -4,7 +4,14 @@ import tensorflow as tf
 
 from ...networks.tensors import where
 
-CLIP = 10.0  # Of scaled inputs.
+_USUAL_REACH = 10.0  # Of scaled inputs.
+
+
+def compressed(values: tf.Tensor) -> tf.Tensor:
+    """Beyond ±10, values grow with their logarithm: too slowly to upset a network, yet all stay apart."""
+    sizes = tf.minimum(tf.abs(values), 1e38)
+    beyond = tf.math.log(tf.maximum(sizes, _USUAL_REACH) / _USUAL_REACH)
+    return tf.sign(values) * (tf.minimum(sizes, _USUAL_REACH) + beyond / 4)
 
 
 class Moments:
@@ -38,7 +45,7 @@ class Moments:
     def standardised(self, values: tf.Tensor, frames: int) -> tf.Tensor:
         """`values` holds the channels of `frames` stacked frames."""
         mean, std = (tf.tile(x, [frames]) for x in self.mean_and_std())
-        return tf.clip_by_value((values - mean) / std, -CLIP, CLIP)
+        return compressed((values - mean) / std)
 
     def rms(self) -> tf.Tensor:
         """Of the first channel; 0 until something is counted."""

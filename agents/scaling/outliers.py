@@ -1,4 +1,4 @@
-"""Keeping outliers out of the statistics. They are never kept out of training."""
+"""Keeping outliers out of the statistics, and one-off faults in the rewards out of training."""
 
 import numpy as np
 import tensorflow as tf
@@ -73,10 +73,9 @@ def _usual_bins(histogram: tf.Tensor) -> tf.Tensor:
 
 
 class OutlierLimit:
-    """The size at which a reward is cut off before it enters a statistic.
+    """A rare large reward and a one-off fault look alike in a batch, but only the reward comes again.
 
-    A rare large reward and a one-off fault look alike in a batch, but only the reward comes again. So the
-    limit is 8 times the size that rewards have reached in 4 different sessions.
+    So limits are multiples of the *usual* size, which rewards have reached in 3 different sessions.
     """
 
     def __init__(self) -> None:
@@ -88,9 +87,17 @@ class OutlierLimit:
         largest = tf.reduce_max(tf.where(valid, tf.abs(rewards), 0.0))
         self.sessions.assign_add(tf.cast(largest >= self._sizes, tf.float64))
 
+    def _usual(self) -> tf.Tensor:
+        return tf.reduce_max(tf.where(self.sessions >= 3, self._sizes, 0.0))
+
+    def capped(self, rewards: tf.Tensor) -> tf.Tensor:
+        """For training. A gain gets more room: the agent tries it again, and so finds out if it was false."""
+        usual = self._usual()
+        return tf.where(usual > 0, tf.clip_by_value(rewards, -32 * usual, 256 * usual), rewards)
+
     def limit(self, rewards: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
-        """Until 4 sessions have had rewards, it is 10 times the geometric mean of these ones."""
-        usual = tf.reduce_max(tf.where(self.sessions >= 4, self._sizes, 0.0))
+        """For statistics. Until there is a usual size, it is 10 times the geometric mean of these rewards."""
+        usual = self._usual()
         counted = valid & (rewards != 0)
         logs = tf.math.log(tf.where(counted, tf.abs(rewards), 1.0))
         mean_log = tf.math.divide_no_nan(tf.reduce_sum(logs), tf.reduce_sum(tf.cast(counted, tf.float32)))

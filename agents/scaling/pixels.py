@@ -5,12 +5,12 @@ import tensorflow as tf
 from ...networks.tensors import where
 from ...specs import Part
 
-_LEAST_SPREAD = 1 / 8  # Of the brightest value. A few small sprites would otherwise become huge inputs.
+_LEAST_SPREAD = 1 / 4  # Of the contrast. A few small sprites would otherwise become huge inputs.
 _EVERY = 4  # Neighbouring steps look alike, so only some are counted.
 
 
 def _is_lit(pictures: tf.Tensor) -> tf.Tensor:
-    """For each channel. A wholly black one is a frame that was lost, and says nothing of the background."""
+    """For each channel. A wholly black one may be a lost frame, and says nothing of the background."""
     rows = tf.reshape(pictures, [-1, pictures.shape[1] * pictures.shape[2], pictures.shape[3]])
     return tf.cast(tf.reduce_max(tf.cast(rows, tf.float32), axis=1) > 0, tf.float32)[:, None, None]
 
@@ -23,6 +23,8 @@ class Background:
         self.pixels = tf.Variable(tf.zeros(part.shape, tf.float64), trainable=False)
         # For each channel: the frames counted, and the sum of their mean squared distances from the mean.
         self.frames = tf.Variable(tf.zeros([2, part.shape[-1]], tf.float64), trainable=False)
+        # The sums of those distances to the powers 0, 2 and 4, which tell how much stands out where any does.
+        self.contrast = tf.Variable(tf.zeros([3], tf.float64), trainable=False)
 
     def _mean(self) -> tf.Tensor:
         return tf.cast(self.pixels / tf.maximum(self.frames[0], 1), tf.float32)
@@ -34,13 +36,22 @@ class Background:
         values, count = tf.cast(pictures, tf.float32), tf.cast(tf.reduce_sum(weights, [0, 1, 2]), tf.float64)
         total = self.pixels.assign_add(tf.cast(tf.reduce_sum(weights * values, axis=0), tf.float64))
         mean = tf.cast(total / tf.maximum(self.frames[0] + count, 1), tf.float32)
-        squares = tf.reduce_mean(tf.reduce_sum(weights * tf.square(values - mean), axis=0), axis=[0, 1])
-        self.frames.assign_add(tf.stack([count, tf.cast(squares, tf.float64)]))
+        squares = weights * tf.square(values - mean)
+        by_channel = tf.reduce_mean(tf.reduce_sum(squares, axis=0), axis=[0, 1])
+        self.frames.assign_add(tf.stack([count, tf.cast(by_channel, tf.float64)]))
+        powers = [tf.reduce_sum(weights), tf.reduce_sum(squares), tf.reduce_sum(tf.square(squares))]
+        self.contrast.assign_add(tf.cast(tf.stack(powers), tf.float64))
 
     def removed(self, pictures: tf.Tensor, frames: int) -> tf.Tensor:
-        """`[N, ...]` with the channels of `frames` stacked frames. A lost frame stays at zero."""
+        """`[N, ...]` with the channels of `frames` stacked frames.
+
+        A black channel shows as a faint negative of the background. As zeros, it would equal the background.
+        """
         count, squares = tf.unstack(tf.cast(tf.reduce_sum(self.frames, axis=1), tf.float32))
-        spread = tf.maximum(tf.sqrt(squares / tf.maximum(count, 1)), _LEAST_SPREAD * self._brightest)
+        counted, second, fourth = tf.unstack(tf.cast(self.contrast, tf.float32))
+        contrast = tf.where(second > 0, tf.sqrt(fourth / tf.maximum(second, 1e-30)), self._brightest / 2)
+        spread = tf.maximum(tf.sqrt(squares / tf.maximum(count, 1)), _LEAST_SPREAD * contrast)
         spread = tf.where(count > 0, spread, float(self._brightest))
         mean = tf.tile(self._mean(), [1, 1, frames])
-        return (tf.cast(pictures, tf.float32) - mean) * (_is_lit(pictures) / spread)
+        faint = tf.sign(counted) / tf.maximum(tf.reduce_max(mean), 1.0)
+        return (tf.cast(pictures, tf.float32) - mean) * tf.where(_is_lit(pictures) > 0, 1 / spread, faint)

@@ -19,7 +19,7 @@ from ..results import (
     ExplainResult,
     ExportResult,
     TuneResult,
-    details_text,
+    score_text,
 )
 from ..settings.presets import PRESETS
 from ..settings.registry import AGENTS, MEMORIES
@@ -75,13 +75,8 @@ def _markdown(rows: list[list[Any]]) -> list[str]:
 def _as_text(result: Any) -> list[str]:
     if isinstance(result, EvalResult):
         mean_length = sum(result.lengths) / len(result.lengths)
-        return [
-            *result.recordings,
-            f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} "
-            f"episode{'s' if len(result.returns) > 1 else ''} "
-            f"(from {min(result.returns):.4g} to {max(result.returns):.4g}; mean length {mean_length:.4g})."
-            f"{details_text(result)}",
-        ]
+        episodes = f"episode{'s' * (len(result.returns) > 1)} of mean length {mean_length:,.5g}"
+        return [*result.recordings, score_text(result, episodes)]
     if isinstance(result, DescribeResult):
         parts, settings = (_markdown(rows) for rows in result.tables())
         title = f"{result.agent} ({result.paper})" if result.paper else result.agent
@@ -116,7 +111,7 @@ def _as_text(result: Any) -> list[str]:
     if isinstance(result, ExplainResult):
         return [
             f"Return by observations remembered: {cell_text(result.return_by_span)}",
-            f"Return without the reward as an input: {result.return_without_reward:.4g}",
+            f"Return without the reward as an input: {cell_text(result.return_without_reward)}",
             *(f"R² of {key} from the {cell_text(fits)}" for key, fits in result.probes.items()),
             f"Report: {result.report}",
         ]

@@ -19,7 +19,7 @@ from ..system.console import command, notice
 from ..training.storage.rundir import Run
 from .arms import Arm, NamedArms, combinations, env_label, grouped, notes_on_inputs, unasked_differences
 from .run_env import as_evaluated, check_env, choose_with_parent
-from .scores import OF_A_BASELINE, OF_A_SCORE, baseline_words, record, run_words, score
+from .scores import OF_A_BASELINE, OF_A_SCORE, baseline_scoring, own_score, record, run_scoring, score
 from .study import claim, folder_name, train_missing, train_words
 
 _LONGEST_LABEL = 40
@@ -79,9 +79,11 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
         if not set(arm.varied) & set(OF_A_BASELINE) or arm.name:
             envs[arm.env] = judged[run.path]
 
-    scores = {path: own for path, run in runs.items() if judged[path] == run.config and (own := run.result())}
+    scores = {
+        path: own for path, run in runs.items() if judged[path] == run.config and (own := own_score(run))
+    }
     commands = {
-        path: run_words(run, judged[path], judged[path].final_episodes)
+        path: run_scoring(run, judged[path], judged[path].final_episodes)
         for path, run in runs.items()
         if path not in scores
     }
@@ -89,16 +91,16 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
         for name, controller in grid.controllers.items():
             key = Path(folder_name(f"{env} {name}"))
             arms.append(Arm(env, controller, paths=[key], name=name, is_baseline=True))
-            commands[key] = baseline_words(controller, config)
+            commands[key] = baseline_scoring(controller, config)
     scores |= score(commands, out, jobs, failures)
 
     results, answers = [], []
     for env in dict.fromkeys(arm.env for arm in arms):
         rivals = [arm for arm in arms if arm.env == env]
         reference = next((place for place, arm in enumerate(rivals) if arm.is_baseline), 0)
-        episodes = [[scores[path].get("returns") for path in arm.paths if path in scores] for arm in rivals]
+        played = [[scores[path] for path in arm.paths if path in scores] for arm in rivals]
         summaries = with_differences(
-            [_summary(arm, runs, scores, failures) for arm in rivals], episodes, reference
+            [_summary(arm, runs, scores, failures) for arm in rivals], played, reference
         )
         results += summaries
         answers.append(answer(summaries, reference, read_limits(envs[env].at_most if env in envs else ())))
@@ -108,7 +110,10 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
     )
     labels = [arm.label if len(answers) == 1 else f"{arm.label} on {arm.env}" for arm, _ in firsts]
     recordings = record(
-        {label: run_words(run, judged[run.path], 1) for label, (_, run) in zip(labels, firsts, strict=True)},
+        {
+            label: run_scoring(run, judged[run.path], 1)
+            for label, (_, run) in zip(labels, firsts, strict=True)
+        },
         out,
         jobs,
     )

@@ -3,16 +3,18 @@
 import contextlib
 import dataclasses
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from ..display import cell_text
 from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
-from ..limits import are_met, broken, read_limits
+from ..errors import UsageError
 from ..reports.recording import Recorder
 from ..results import EvalResult
 from ..settings import Config
@@ -21,17 +23,20 @@ from ..system.interrupts import interruptible
 from ..system.seeding import seed_global_generators
 from ..training.assemble import open_evaluation_pool
 from ..training.backend.device import Compiler
-from ..training.evaluation import Evaluator, fresh_seeds, step_cap
+from ..training.evaluation import Evaluator, Scores, fresh_seeds, step_cap
 from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
 from ..training.storage.rundir import Run
-from .notices import mention_env
+from .fitness import require_fair_scores
 
 
 @dataclasses.dataclass(frozen=True)
 class Episodes:
     count: int
+    seen_seeds: Sequence[int]
     record: Path | None
+    pick: str
+    recorded: int
     video: str
 
 
@@ -41,10 +46,9 @@ def _rendering(source: EnvSource) -> EnvSource:
         os.environ.setdefault(driver, "dummy")
     offered = source.metadata.get("render_modes") or source.metadata.get("render.modes") or ()
     modes = [mode for mode in ("rgb_array", "rgb_array_list", "ansi") if mode in offered]
-    if not modes:
-        return source
     source.close()
-    return EnvSource(dataclasses.replace(source.recipe, render_mode=modes[0]), source.spec, source.restarts)
+    recipe = dataclasses.replace(source.recipe, render_mode=next(iter(modes), None))
+    return EnvSource(recipe, source.spec, source.restarts)
 
 
 def evaluate_run(
@@ -67,51 +71,80 @@ def evaluate_run(
             notice("training never wiped the memory, so this can be worse than having none. See explain.")
         compiler = Compiler(agent)
         stack.enter_context(compiler.scope())
-        if episodes.record is None:
-            pool = open_evaluation_pool(config, source, compiler, episodes.count)
-        else:
-            source = stack.enter_context(_rendering(source))
-            pool = source.open_pool(1, compiler, info=InfoFilter(everything=True))
-        player = AgentPlayer(agent, compiler, pool.size)
-        player.wipes_memory = wipe_memory
-        if deterministic is not None:
-            player.deterministic = deterministic
-        return _play(player, pool, source, config, episodes)
+
+        def player_in(source: EnvSource, is_recorded: bool) -> tuple[Player, Pool]:
+            if is_recorded:
+                pool = source.open_pool(1, compiler, info=InfoFilter(everything=True))
+            else:
+                pool = open_evaluation_pool(config, source, compiler, episodes.count)
+            player = AgentPlayer(agent, compiler, pool.size)
+            player.wipes_memory = wipe_memory
+            if deterministic is not None:
+                player.deterministic = deterministic
+            return player, pool
+
+        return _play(player_in, source, config, episodes)
 
 
 def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: Episodes) -> EvalResult:
-    with contextlib.ExitStack() as stack:
-        seed_global_generators(config.seed)
-        source = stack.enter_context(EnvSource(recipe, None, Restarts(config.restarts)))
-        if episodes.record is not None:
-            source = stack.enter_context(_rendering(source))
-        pool = source.open_raw(InfoFilter(config.info, everything=episodes.record is not None))
-        return _play(ControllerPlayer(name, pool), pool, source, config, episodes)
+    def player_in(source: EnvSource, is_recorded: bool) -> tuple[Player, Pool]:
+        pool = source.open_raw(InfoFilter(config.info, everything=is_recorded))
+        return ControllerPlayer(name, pool), pool
+
+    seed_global_generators(config.seed)
+    with EnvSource(recipe, None, Restarts(config.restarts)) as source:
+        return _play(player_in, source, config, episodes)
 
 
-def _play(player: Player, pool: Pool, source: EnvSource, config: Config, episodes: Episodes) -> EvalResult:
-    mention_env(source)
-    evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info)
-    with interruptible(), contextlib.ExitStack() as stack:
-        recorder = None
-        if episodes.record is not None:
-            fps = source.metadata.get("render_fps") or source.metadata.get("video.frames_per_second") or 30
-            recorder = stack.enter_context(
-                contextlib.closing(Recorder(pool, episodes.record, episodes.video, fps))
-            )
+def _play(
+    player_in: Callable[[EnvSource, bool], tuple[Player, Pool]],
+    source: EnvSource,
+    config: Config,
+    episodes: Episodes,
+) -> EvalResult:
+    """Where only some episodes are recorded, all are played first, and those again from their seeds."""
+    require_fair_scores(source)
+    seeds, recordings = fresh_seeds(config.seed, episodes.count, episodes.seen_seeds), list[Path]()
+
+    def play(source: EnvSource, seeds: list[int], folder: Path | None) -> Scores:
+        player, pool = player_in(source, folder is not None)
+        evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info, config.at_most)
         seed_global_generators(config.seed)
-        scores = evaluator.play(
-            fresh_seeds(config.seed, episodes.count),
-            watcher=recorder,
-            singly=bool(recorder) or isinstance(player, ControllerPlayer),
-        )
-    scores.mention_gaps(config.info)
-    recordings = [str(path) for path in recorder.recordings] if recorder else []
-    if recordings and recordings[0].endswith(".npz"):
+        if folder is None:
+            return evaluator.play(seeds, singly=isinstance(player, ControllerPlayer))
+        fps = source.metadata.get("render_fps") or source.metadata.get("video.frames_per_second") or 30
+        with contextlib.closing(Recorder(pool, folder, episodes.video, fps)) as recorder:
+            scores = evaluator.play(seeds, watcher=recorder, singly=True)
+        recordings.extend(recorder.recordings)
+        return scores
+
+    scores, picked = None, list(range(episodes.count))
+    with interruptible():
+        if episodes.record is None or episodes.pick != "first" or episodes.recorded < episodes.count:
+            scores = play(source, seeds, None)
+            order = {"first": 0, "worst": 1, "best": -1}[episodes.pick] * np.array(scores.returns)
+            picked = np.argsort(order, kind="stable")[: episodes.recorded].tolist()
+        if episodes.record is not None:
+            with _rendering(source) as drawing:
+                recorded = play(drawing, [seeds[at] for at in picked], episodes.record)
+            scores = scores or recorded
+            _require_same(recorded, scores, picked, episodes)
+    assert scores
+    if recordings and recordings[0].suffix == ".npz":
         notice(f"{config.env} draws no pictures, so there are trajectories but no videos.")
-    mean, std = float(np.mean(scores.returns)), float(np.std(scores.returns))
-    limits, info = read_limits(config.at_most), scores.info_means()
-    for sentence in broken(limits, info):
-        notice(sentence)
-    within, by_agent = are_met(limits, info), dict(scores.by_agent)
-    return EvalResult(scores.returns, scores.lengths, mean, std, recordings, info, within, by_agent)
+    result = EvalResult(
+        lengths=scores.lengths, recordings=list(map(str, recordings)), **scores.figures(config)
+    )
+    for note in result.notes:
+        notice(note)
+    return result
+
+
+def _require_same(recorded: Scores, scores: Scores, picked: list[int], episodes: Episodes) -> None:
+    before = [scores.returns[at] for at in picked]
+    if episodes.pick != "first" and not np.allclose(recorded.returns, before, rtol=0.01, atol=1e-6):
+        raise UsageError(
+            f"The episodes in {episodes.record} are not the {episodes.pick} ones: played again from the same "
+            f"seeds, they earned {cell_text(recorded.returns)} in place of {cell_text(before)}. Make the "
+            "environment follow the seed of its reset, or leave out --pick and record every episode."
+        )

@@ -136,7 +136,8 @@ def explain_run(
 
         player, study = AgentPlayer(agent, compiler, pool.size), _Study(agent)
         whole = blind = play(player, "playing", study)
-        whole.mention_gaps(())
+        for note in whole.gaps():
+            notice(note)
         longest = max(whole.lengths)
         if config.previous_reward:
             player.sees_rewards = False

@@ -83,20 +83,20 @@ def _acting_function(agent: Agent, spec: EnvSpec) -> Any:
     names, takes_mask = list(_observation_paths(spec)), spec.action.masked and not spec.action.mask_parts
 
     def act(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        started, *pieces = tf.split(inputs["belief"], sizes, axis=1)
+        steps, *pieces = tf.split(inputs["belief"], sizes, axis=1)
         pieces = [_like(piece, x) for piece, x in zip(pieces, carried, strict=True)]
         belief = tf.nest.pack_sequence_as(blank, pieces)._replace(reward=inputs["reward"])
         observation = tensor_codec.encode_observation(spec, [inputs[name] for name in names])
         observation = tuple(_like(part, part) for part in observation)
-        mask = inputs["mask"] if takes_mask else started >= 0
+        mask = inputs["mask"] if takes_mask else steps >= 0
         if spec.action.mask_parts:
             mask = tensor_codec.mask_in(spec, observation)
         if agent.spec.team:
             observation = team_codec.shared_observation(agent.spec, spec, observation, inputs["agent"])
             mask = team_codec.shared_mask(agent.spec, spec, mask)
-        decision, belief = agent.act(observation, started[:, 0] == 0, mask, belief, inputs["noise"])
-        decision = _own_decision(agent, spec, decision)
-        after = zip([tf.ones_like(started), *tf.nest.flatten(belief)], sizes, strict=True)
+        decision, belief = agent.act(observation, steps[:, 0] == 0, mask, belief, inputs["noise"])
+        decision = _own_decision(agent, spec, agent.with_level(decision, steps[:, 0]))
+        after = zip([steps + 1, *tf.nest.flatten(belief)], sizes, strict=True)
         actions = (_in_own_type(*pair) for pair in tensor_codec.decode_leaves(spec.action, decision.action))
         return {
             **dict(zip(_action_paths(spec), (_as_logged(spec, x) for x in actions), strict=True)),

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..agents import Agent
+from ..display import cell_text
 from ..envs.logs.episodes import Episode
 from ..envs.source import EnvSource
 from ..reports.curves import draw_learning_curve
 from ..results import TrainResult
-from ..settings import Config
 from ..system.console import command, notice, say
 from ..system.files import write_json
 from ..system.seeding import seed_global_generators
@@ -58,6 +57,8 @@ def train_offline(
             if not quiet:
                 say(offline_summary(run, agent, logs, len(loop.held_out.episodes)))
             loop.run(progress=not quiet)
+            scored = _score(agent, loop.compiler, run, evaluated)
+            judged = verdict(agent, logs, loop.held_out, loop.imitates)
             result = TrainResult(
                 run=str(run.path),
                 agent=config.agent,
@@ -69,8 +70,7 @@ def train_offline(
                 train_seconds=loop.train_seconds,
                 compile_seconds=loop.compiler.seconds,
                 steps_per_second=loop.steps / loop.train_seconds,
-                **_score(agent, loop.compiler, config, evaluated),
-                **verdict(agent, logs, loop.held_out, loop.imitates),
+                **scored | judged | {"notes": judged["notes"] + scored.get("notes", [])},
             )
             draw_learning_curve(run)
             write_json(run.path / "result.json", dataclasses.asdict(result))
@@ -81,7 +81,8 @@ def train_offline(
     return result
 
 
-def _score(agent: Agent, compiler: Compiler, config: Config, source: EnvSource | None) -> dict[str, Any]:
+def _score(agent: Agent, compiler: Compiler, run: Run, source: EnvSource | None) -> dict[str, Any]:
+    config = run.config
     if source is None:
         return {"return_mean": None, "return_std": None}
     pool = assemble.open_evaluation_pool(config, source, compiler, config.final_episodes)
@@ -89,24 +90,17 @@ def _score(agent: Agent, compiler: Compiler, config: Config, source: EnvSource |
         AgentPlayer(agent, compiler, pool.size), pool, step_cap(config, source.time_limit), config.info
     )
     seed_global_generators(0)
-    scores = evaluator.play(fresh_seeds(0, config.final_episodes))
-    scores.mention_gaps(config.info)
-    return {
-        "return_mean": float(np.mean(scores.returns)),
-        "return_std": float(np.std(scores.returns)),
-        "returns": scores.returns,
-        "simulator_steps": sum(scores.lengths),
-        "info": scores.info_means(),
-    }
+    scores = evaluator.play(fresh_seeds(0, config.final_episodes, run.seen_seeds))
+    return scores.figures(config) | {"simulator_steps": sum(scores.lengths)}
 
 
 def _say_result(result: TrainResult) -> None:
-    say(f"The logged episodes have a mean return of {result.logged_return:.4g}.")
+    say(f"The logged episodes have a mean return of {cell_text(result.logged_return)}.")
     if result.agreement is not None:
         say(f"On {result.agreement:.0%} of the held-out steps, the policy acts as the log did.")
     if result.estimate_interval:
-        low, high = result.estimate_interval
-        say(f"Its estimated return is {result.estimated_return:.4g} (interval {low:.4g} to {high:.4g}).")
+        low, high = map(cell_text, result.estimate_interval)
+        say(f"Its estimated return is {cell_text(result.estimated_return)} (interval {low} to {high}).")
     if result.returns:
         say_score(result)
     say(f"Export it with: {command('export', Path(result.run), '--out', f'{result.run}-model')}")

@@ -1,13 +1,14 @@
 """From a command's settings to a run that has not started: its environment is opened and measured."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import settings
 from ..envs.logs.episodes import Episode
-from ..envs.logs.reading import read_logs
+from ..envs.logs.reading import read_logs, recorded_seeds
 from ..envs.pools.info import reductions
 from ..envs.source import EnvSource
 from ..specs import EnvSpec, EpisodeLengths
@@ -15,6 +16,7 @@ from ..system.console import notice
 from ..system.seeding import seed_global_generators
 from ..system.startup import import_tensorflow
 from ..training.storage.rundir import Run
+from .inputs import checksums
 from .run_env import EnvLike, choose_with_parent, name_of, open_source
 
 
@@ -49,6 +51,12 @@ def reopened(run: Run, env: EnvLike | None) -> Iterator[Opened]:
             yield Opened(run, source)
 
 
+def with_burn_in(run: Run) -> Run:
+    span = run.config.memory_span
+    notice(f"episodes have outgrown the sequences, so the run goes on with --burn-in {span}.")
+    return run.with_settings(burn_in=span)
+
+
 class Plan:
     """`given` are all the user's settings, of which `from_file` came from a config file."""
 
@@ -73,7 +81,10 @@ class Plan:
         with (
             self._opened_offline(path) if self.chosen.get("offline") else self._opened_online(path) as opened
         ):
-            yield opened
+            config, parent = opened.run.config, self._parent
+            seen = {*(parent.seen_seeds if parent else ()), *recorded_seeds(config.demos)}
+            run = dataclasses.replace(opened.run, inputs=checksums(vars(config)), seen_seeds=sorted(seen))
+            yield opened._replace(run=run)
 
     @contextlib.contextmanager
     def _opened_offline(self, path: Path) -> Iterator[Opened]:
@@ -99,6 +110,7 @@ class Plan:
             cap = settings.probe_cap(chosen, kind)
             seed_global_generators(0)  # So that all the seeds of a study measure the same episodes.
             if not self._parent:
+                source.find_texts(config.subprocesses)
                 source.find_state(config.subprocesses)
             if cap:
                 source.measure_episodes(cap, config.subprocesses)

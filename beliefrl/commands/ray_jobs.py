@@ -15,6 +15,7 @@ from ..system.interrupts import interruptible
 from ..system.usercode import import_object
 from ..training.storage.rundir import Run
 from ..training.trainers.ray_cluster import LongWait, connected, on_worker
+from .inputs import checksums
 from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 
@@ -35,7 +36,8 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
         run = Run.open(draft)
         # The worker knew the user's files, and the run, by other paths.
         names = {name: choices[name] for name in ("env", "wrapper", *CODE_SETTINGS) if name in choices}
-        dataclasses.replace(run, config=dataclasses.replace(run.config, **names)).save_config()
+        config = dataclasses.replace(run.config, **names)
+        dataclasses.replace(run, config=config, inputs=checksums(vars(config))).save_config()
         if "result.json" in files:
             result = json.loads(files["result.json"]) | {"run": str(path), "env": choices["env"]}
             write_json(draft / "result.json", result)

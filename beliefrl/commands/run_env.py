@@ -137,4 +137,19 @@ def choose_with_parent(given: Mapping[str, Any]) -> tuple[dict[str, Any], Run | 
         return choose(given), None
     parent = with_env(Run.open(given["init"]), given.get("env") or None, None)
     mention_imports(parent.config, given.get("env") or None)
-    return choose(given, parent.config), parent
+    return choose(given, parent.resolved()), parent
+
+
+def for_another_task(run: Run, before: Config) -> Run:
+    """If it is resumed in one, its schedules start again and run over the steps that are left."""
+    from ..training.saving import is_other_task
+    from ..training.storage.checkpoints import read_steps
+
+    config, left = run.config, run.config.steps - read_steps(run.checkpoint("latest"))
+    if left <= 0 or not is_other_task([before.env, before.env_kwargs], [config.env, config.env_kwargs]):
+        return run
+    notice(
+        "the task has changed, so replay starts empty, and exploration and the learning rates start again."
+    )
+    share = (config.epsilon_steps or 1) / (config.schedule_steps or config.steps)
+    return run.with_settings(schedule_steps=left, epsilon_steps=max(1, round(share * left)))

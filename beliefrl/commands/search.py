@@ -16,6 +16,7 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from .. import settings
+from ..display import figure
 from ..limits import excess, read_limits
 from ..settings.search_space import Space, in_effect
 from ..system.console import say
@@ -157,11 +158,11 @@ class Search:
             return f"{path} failed: {error}"
         if error:
             self._study.tell(trial, state=TrialState.PRUNED)
-            return f"{path}: pruned at {scores()[-1]:.4g}"
+            return f"{path}: pruned at {figure(scores()[-1])}"
         is_hopeless()  # Reports the last evaluations.
         score = statistics.fmean(scores()[len(scores()) // 2 :])
         if self._limits:  # Keeping to them costs return, so such trials are not pruned either.
             trial.set_user_attr("excess", broken := excess(self._limits, _later_figures(path)))
             trial.set_constraint("limits", broken)
         self._study.tell(trial, score)
-        return f"{path}: score {score:.4g} with {' '.join(settings.as_words(self.settings_of(trial)))}"
+        return f"{path}: score {figure(score)} with {' '.join(settings.as_words(self.settings_of(trial)))}"

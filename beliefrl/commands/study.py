@@ -1,17 +1,20 @@
 """What `compare` and `tune` share: a folder that one command can come back to, and the runs in it."""
 
 import contextlib
+import itertools
 import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..display import cell_text
 from ..errors import UsageError
-from ..settings import as_words
+from ..settings import as_words, flag
 from ..system.console import say
 from ..system.files import locked, make_folder, read_json, write_json
 from ..training.storage.rundir import Run, require_unused, slug
+from .inputs import checksums
 from .jobs import run_jobs
 
 Plan = Mapping[Path, dict[str, Any]]  # The choices of each run.
@@ -58,10 +61,26 @@ def wait_for_orphans(paths: Iterable[Path]) -> None:
                 pass  # If one stays locked, its job says so.
 
 
+def set_aside_outdated(paths: Iterable[Path]) -> list[Path]:
+    """Moves away, and gives, the runs whose environment, logs or other files were edited since."""
+    outdated = []
+    for run in [Run.open(path) for path in paths if (path / "config.json").exists()]:
+        now = checksums(vars(run.config))
+        if changed := [name for name in {*now, *run.inputs} if now.get(name) != run.inputs.get(name)]:
+            names = (f"{run.path.name}-{number}" for number in itertools.count(1))
+            aside = next(x for name in names if not (x := run.path.parent / "outdated" / name).exists())
+            make_folder(aside.parent)
+            run.path.rename(aside)
+            say(f"The files of {flag(min(changed))} have changed, so {run.path} is set aside as {aside}.")
+            outdated.append(run.path)
+    return outdated
+
+
 def train_missing(planned: Plan, ray: str | None, jobs: int | None) -> dict[Path, str]:
     """Returns the errors of the runs that failed."""
+    wait_for_orphans(planned)
+    set_aside_outdated(planned)
     missing = [path for path in planned if not (path / "result.json").exists()]
-    wait_for_orphans(missing)
     remote = {path: planned[path] for path in missing if ray and not path.exists()}
     local = {path: start_or_resume(planned[path], path) for path in missing if path not in remote}
     batches = [
@@ -82,7 +101,7 @@ def train_missing(planned: Plan, ray: str | None, jobs: int | None) -> dict[Path
                 failures[path] = outcome.error
                 say(f"{path} failed: {outcome.error}")
             else:
-                say(f"{path}: return {json.loads(outcome.output)['return_mean']:.4g}")
+                say(f"{path}: return {cell_text(json.loads(outcome.output)['return_mean'])}")
     return failures
 
 

@@ -13,7 +13,7 @@ from ..specs import ActionSpec, EnvSpec
 from ..training.assemble import episode_cap
 from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
-from ..training.offline.held_out import FEWEST_EPISODES
+from ..training.offline.split import FEWEST_EPISODES
 from ..training.storage.rundir import Run
 from ..training.trainers.local import Trainer
 from .describe import describe_parts
@@ -28,6 +28,7 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
     lines += [
         ("networks", _networks(config, agent)),
         ("parts", _parts(run, agent)),
+        ("discount", _discount(config.gamma)),
         ("device", f"{trainer.compiler.device.device_type.lower()}, {config.precision}"),
         ("path", trainer.path),
         ("pool", f"{config.workers * config.n_envs} environments, for {config.t_max} steps a session"),
@@ -58,6 +59,7 @@ def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
     for kind, names in spec.team.kinds().items() if spec.team else [(spec, [])]:
         lines += [("agents", ", ".join(names))] if names else []
         lines += [("observes", str(part)) for part in kind.parts]
+        lines += [("leaves out", f"the constant text {'.'.join(map(str, x))}") for x in kind.fixed_texts]
         if any(len(part.raw_shape) > 1 for part in kind.parts):
             lines.append(("", "(--observation-kind and --channels override these guesses)"))
         lines.append(("actions", _actions(kind.action)))
@@ -89,8 +91,15 @@ def offline_summary(run: Run, agent: Agent, logs: Sequence[Episode], held_out: i
             ("actions", actions),
             ("networks", _networks(config, agent)),
             ("parts", _parts(run, agent)),
+            ("discount", _discount(config.gamma)),
         ]
     )
+
+
+def _discount(gamma: float) -> str:
+    if not 0 < gamma < 1:
+        return f"{gamma:g}"
+    return f"{gamma:g}, so a reward counts half after {math.log(0.5, gamma):,.0f} steps (--gamma)"
 
 
 def _parts(run: Run, agent: Agent) -> str:

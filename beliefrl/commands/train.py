@@ -10,7 +10,7 @@ from ..agents import Agent
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult, details_text
+from ..results import TrainResult, score_text
 from ..settings import Config
 from ..system import process
 from ..system.console import command, notice, say
@@ -25,7 +25,7 @@ from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, OverlappedTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
 from ..training.warm_start import take_over
-from .notices import mention_limits, require_limited_numbers, try_env
+from .fitness import mention_limits, require_fair_scores, require_limited_numbers, try_env
 from .run_env import evaluation_source
 from .summary import summary
 
@@ -61,7 +61,9 @@ def train_run(
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
         evaluated = evaluation_source(run.config, source)
         require_limited_numbers(run.config, source)
-        doubts = try_env(run.config, source) if is_new else []
+        require_fair_scores(source)
+        if is_new:
+            try_env(run.config, source)
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:
             take_over(agent, Run.open(run.config.init).checkpoint("best"))
@@ -79,8 +81,6 @@ def train_run(
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:
             say(summary(run, trainer, source, evaluated))
-        for doubt in doubts:
-            notice(doubt)
         mention_limits(run.config, source)
         try:
             result = loop.run(progress=not quiet)
@@ -102,9 +102,9 @@ def train_run(
 
 def say_score(result: TrainResult) -> None:
     say(
-        f"Return {result.return_mean:.4g} ± {result.return_std:.3g} on {len(result.returns)} fresh episodes, "
-        f"after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s."
-        f"{details_text(result)}"
+        score_text(
+            result, f"fresh episodes, after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s"
+        )
     )
 
 

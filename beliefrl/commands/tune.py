@@ -24,7 +24,7 @@ from ..system.files import atomic_write, locked
 from ..training.storage.rundir import Run
 from .run_env import check_env, choose_with_parent
 from .search import STATES, Search, excess_of, run_number, using_database
-from .study import claim, final_scores, folder_name, train_missing
+from .study import claim, final_scores, folder_name, set_aside_outdated, train_missing
 
 
 def tune_agent(
@@ -59,6 +59,8 @@ def tune_agent(
     fixed = {**given, "agent": config.agent, "env": config.env, "steps": config.steps, **kwargs}
     out = claim(out, "tune", f"{config.agent}-{config.env}", {**fixed, "space": space})
     with locked(out):
+        if set_aside_outdated(sorted(out.glob("trials/[0-9]*"))):
+            (out / "optuna.db").unlink(missing_ok=True)  # Its scores are of those runs.
         with using_database(out):
             search = Search(out, fixed, chosen, space)
             search.run(trials, jobs)

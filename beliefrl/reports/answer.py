@@ -1,53 +1,53 @@
 """The answer of a comparison: which arm is best, by how much, and whether it keeps to the limits."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..limits import Limit, are_met
+from ..display import figure
+from ..intervals import interval, noise_of_mean
+from ..limits import Limit
 from ..results import AgentSummary
-from .statistics import interquartile_mean, label_of
+from .statistics import episode_means, has_few_runs, interquartile_mean, label_of, noise_of_runs
 
-Episodes = Sequence[Sequence[float] | None]  # The returns of each run; None where a run has not kept them.
-_RESAMPLES = 2000
+Scores = Sequence[Mapping[str, Any]]  # The result of each run.
 
 
-def paired_difference(arm: Episodes, reference: Episodes) -> tuple[float, tuple[float, float]]:
-    """Of the interquartile means over runs, on the episodes that all played, with a 95% bootstrap interval.
-
-    Each resample draws episodes once for both sides, so that their luck cancels, and runs for each side.
-    """
-    count, random = min(len(run or ()) for run in (*arm, *reference)), np.random.default_rng(0)
-    sides = [np.array([list(run or ())[:count] for run in side]) for side in (arm, reference)]
-
-    def difference(episodes: np.ndarray, runs: Sequence[np.ndarray]) -> float:
-        ours, theirs = (
-            side[drawn][:, episodes].mean(axis=1) for side, drawn in zip(sides, runs, strict=True)
-        )
-        return float(interquartile_mean(ours) - interquartile_mean(theirs))
-
-    resampled = [
-        difference(random.integers(count, size=count), [random.integers(len(x), size=len(x)) for x in sides])
-        for _ in range(_RESAMPLES)
+def paired_difference(
+    arm: Scores, reference: Scores, level: float = 0.95
+) -> tuple[float, tuple[float, float] | None]:
+    """Of the interquartile means over runs. Where both played the same episodes, their luck cancels."""
+    ours, theirs = episode_means(arm), episode_means(reference)
+    shared = sorted(ours.keys() & theirs.keys())
+    if is_paired := len(shared) > max(1, min(len(ours), len(theirs)) / 2):
+        luck = [noise_of_mean([ours[seed] - theirs[seed] for seed in shared])]
+    else:
+        luck = [noise_of_mean(list(side.values())) for side in (ours, theirs)]
+    sides: list[list[Any]] = [
+        [
+            np.mean([*map(episode_means([run]).get, shared)]) if is_paired else run["return_mean"]
+            for run in side
+        ]
+        for side in (arm, reference)
     ]
-    low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-    return difference(np.arange(count), [np.arange(len(side)) for side in sides]), (low, high)
+    difference = float(interquartile_mean(np.array(sides[0])) - interquartile_mean(np.array(sides[1])))
+    if min(len(ours), len(theirs)) < 2:
+        return difference, None
+    return difference, interval(difference, *map(noise_of_runs, sides), *luck, level=level)
 
 
 def with_differences(
-    summaries: Sequence[AgentSummary], episodes: Sequence[Episodes], reference: int
+    summaries: Sequence[AgentSummary], scores: Sequence[Scores], reference: int
 ) -> list[AgentSummary]:
-    filled, base = list(summaries), summaries[reference]
+    """The intervals all hold together at 95% (Bonferroni), or the best of many arms would win by chance."""
+    filled, level = list(summaries), 1 - 0.05 / max(1, sum(map(bool, scores)) - 1)
     for place, summary in enumerate(summaries):
-        if summary.return_iqm is None or base.return_iqm is None:
-            continue
-        difference, interval = summary.return_iqm - base.return_iqm, None
-        if place != reference and all(
-            run and len(run) > 1 for run in (*episodes[place], *episodes[reference])
-        ):
-            difference, interval = paired_difference(episodes[place], episodes[reference])
-        filled[place] = dataclasses.replace(summary, difference=difference, difference_interval=interval)
+        if scores[place] and scores[reference]:
+            difference, ends = paired_difference(scores[place], scores[reference], level)
+            ends = None if place == reference else ends
+            filled[place] = dataclasses.replace(summary, difference=difference, difference_interval=ends)
     return filled
 
 
@@ -56,24 +56,31 @@ def answer(summaries: Sequence[AgentSummary], reference: int, limits: Sequence[L
     ranked = sorted((each for each in summaries if each.returns), key=lambda each: -(each.return_iqm or 0))
     if not ranked:
         return f"On {summaries[0].env}, no arm has a score."
-    allowed = [each for each in ranked if each.within_limits or (each.within_limits is None and not limits)]
+    shown = [each for each in ranked if each.within_limits]
+    allowed = shown or [each for each in ranked if each.within_limits is None]
     best, base = (allowed or ranked)[0], summaries[reference]
-    role = "is best" if len(ranked) > 1 else "is the only arm with a score"
+    role = "has the highest return" if len(ranked) > 1 else "is the only arm with a score"
     if len(allowed) < len(ranked):
-        role = "is the best within the limits" if allowed else "earns most, but NO arm is within the limits"
-    sentences = [f"On {best.env}, {label_of(best)} {role}, with a return of {best.return_iqm:.4g}."]
+        role = (
+            "is the best within the limits" if shown else "earns most of those that may be within the limits"
+        )
+        role = role if allowed else "earns most, but NO arm is within the limits"
+    middle = figure(best.return_iqm or 0, best.return_std or 0)
+    sentences = [f"On {best.env}, {label_of(best)} {role}, at {middle}."]
     if best is not base:
         sentences += _against(best, base, "That")
     elif rival := next((each for each in allowed or ranked if each is not base), None):
         sentences += _against(rival, base, f"The next, {label_of(rival)},")
-    if best.within_limits is not None and limits:
-        verdict = "within" if best.within_limits else "NOT within"
-        figures = "; ".join(limit.report(best.info) for limit in limits)
+    if limits:
+        verdict = {True: "within", False: "NOT within", None: "not shown to be within"}[best.within_limits]
+        figures = "; ".join(limit.report(best.info, best.limit_intervals) for limit in limits)
         sentences.append(f"{label_of(best)} is {verdict} the limits: {figures}.")
-        if not best.within_limits and are_met(limits, best.info):
+        if best.within_limits is False and all(limit.holds_in(best.info) for limit in limits):
             sentences.append("That is the mean of its runs, of which at least one breaks a limit.")
     if allowed and (richer := ranked[: ranked.index(best)]):
-        sentences.append(f"Earning more, but breaking a limit: {', '.join(map(label_of, richer))}.")
+        sentences.append(
+            f"Earning more, but not shown to be within the limits: {', '.join(map(label_of, richer))}."
+        )
     if best.unfinished:
         sentences.append("Its training is unfinished.")
     return " ".join(sentences)
@@ -88,4 +95,7 @@ def _against(arm: AgentSummary, base: AgentSummary, subject: str) -> list[str]:
         return [f"{gap}; without single episodes' returns, there is no interval."]
     low, high = arm.difference_interval
     verdict = "so it may be chance" if low <= 0 <= high else "so it is unlikely to be chance"
-    return [f"{gap} (95% interval, paired by episode: {low:+.3g} to {high:+.3g}), {verdict}."]
+    if has_few_runs(arm) or has_few_runs(base):
+        verdict = "so it may be chance" if low <= 0 <= high else "so these saved agents differ"
+        verdict += "; the seeds are too few to say whether their settings do"
+    return [f"{gap} (95% interval: {low:+.3g} to {high:+.3g}), {verdict}."]

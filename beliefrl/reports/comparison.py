@@ -16,7 +16,7 @@ from ..system.files import atomic_write
 from ..training.storage.metrics import read_metrics
 from .curves import as_text, curve
 from .pages import write_page, write_picture
-from .statistics import FEWEST_FOR_AN_INTERVAL, by_env, interquartile_mean, label_of, table
+from .statistics import by_env, interquartile_mean, label_of, table
 
 
 def _wrapped(label: str, width: int) -> str:
@@ -103,16 +103,13 @@ def write_curves(path: Path, summaries: Sequence[AgentSummary]) -> Path | None:
 def write_csv(path: Path, summaries: Sequence[AgentSummary]) -> None:
     rows = []
     for arm in summaries:
-        low, high = (
-            arm.return_interval
-            if arm.return_interval and len(arm.returns) >= FEWEST_FOR_AN_INTERVAL
-            else (None, None)
-        )
+        low, high = arm.return_interval or (None, None)
         settings = {
             name: value if isinstance(value, str) else json.dumps(value)
             for name, value in arm.settings.items()
         }
         figures = {"return_iqm": arm.return_iqm, "return_low": low, "return_high": high}
+        figures |= {"return_std": arm.return_std, "return_worst_tenth": arm.return_worst_tenth}
         low, high = arm.difference_interval or (None, None)
         figures |= {"difference": arm.difference, "difference_low": low, "difference_high": high}
         counts = {

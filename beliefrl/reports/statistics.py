@@ -1,16 +1,22 @@
-"""The statistics of a comparison, after Agarwal et al. (2021)."""
+"""The statistics of a comparison: interquartile means (Agarwal et al., 2021), with t intervals.
+
+A bootstrap over a few runs would give intervals that are far too narrow.
+"""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..results import AgentSummary
+from ..display import figure
+from ..intervals import Noise, interval, noise_of_mean
+from ..results import AgentSummary, worst_tenth
 from ..settings import as_words
 
-FEWEST_FOR_AN_INTERVAL = 3
-_ENOUGH_RUNS = 5
+FEWEST_FOR_A_VERDICT = 3  # Two runs that both happen to solve a task, or to fail it, show no spread.
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
@@ -19,12 +25,26 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
     return np.sort(values, axis=-1)[..., trim : values.shape[-1] - trim].mean(axis=-1)
 
 
-def bootstrap_interval(*groups: Sequence[float]) -> tuple[float, float]:
-    """The 95% percentile interval of the interquartile mean, from resampling whole runs within each group."""
-    random = np.random.default_rng(0)
-    resamples = np.hstack([random.choice(values, (10_000, len(values))) for values in groups])
-    low, high = np.percentile(interquartile_mean(resamples), [2.5, 97.5])
-    return float(low), float(high)
+def noise_of_runs(*groups: Sequence[float]) -> Noise:
+    """Of the interquartile mean of all their values, from the winsorised spread in each (Yuen, 1974)."""
+    ordered = np.sort(np.concatenate(groups))
+    trim = len(ordered) // 4
+    kept, winsorised = (
+        len(ordered) - 2 * trim,
+        [np.clip(x, ordered[trim], ordered[-1 - trim]) for x in groups],
+    )
+    freedom = max(1, kept - len(groups))
+    return Noise(float(sum(len(x) * np.var(x) for x in winsorised)) / kept / freedom, freedom)
+
+
+def episode_means(scores: Sequence[Mapping[str, Any]]) -> dict[int, float]:
+    """By seed, the mean over the runs of each episode that all of them played."""
+    runs = [
+        dict(zip(x.get("seeds") or itertools.count(), x.get("returns", ()), strict=False)) for x in scores
+    ]
+    return {
+        seed: float(np.mean([run[seed] for run in runs])) for seed in runs[0] if all(seed in x for x in runs)
+    }
 
 
 def summarise(blank: AgentSummary, scores: Sequence[Mapping[str, Any]]) -> AgentSummary:
@@ -32,18 +52,26 @@ def summarise(blank: AgentSummary, scores: Sequence[Mapping[str, Any]]) -> Agent
     if not scores:
         return blank
     returns = [score["return_mean"] for score in scores]
+    episodes = [value for score in scores for value in score.get("returns", ())]
     speeds = [score["steps_per_second"] for score in scores if "steps_per_second" in score]
-    verdicts = [score["within_limits"] for score in scores if score.get("within_limits") is not None]
-    infos = [score.get("info", {}) for score in scores]
+    verdicts = {score.get("within_limits") for score in scores}
+    infos, limited = ([score.get(name, {}) for score in scores] for name in ("info", "limit_intervals"))
     keys = dict.fromkeys(key for info in infos for key in info)
+    ends = {name: [x for each in limited for x in each.get(name, ())] for name in limited[0]}
+    middle = float(interquartile_mean(np.array(returns)))
+    # All runs play the same episodes, so the luck of those does not show in the spread of the runs.
+    luck = noise_of_mean(list(episode_means(scores).values()))
     return dataclasses.replace(
         blank,
         returns=returns,
-        return_iqm=float(interquartile_mean(np.array(returns))),
-        return_interval=bootstrap_interval(returns),
+        return_iqm=middle,
+        return_interval=interval(middle, noise_of_runs(returns), luck),
+        return_std=float(np.std(episodes)) if episodes else None,
+        return_worst_tenth=worst_tenth(episodes) if episodes else None,
         steps_per_second=float(np.median(speeds)) if speeds else None,
         info={key: float(np.mean([info[key] for info in infos if key in info])) for key in keys},
-        within_limits=all(verdicts) if verdicts else None,
+        within_limits=False if False in verdicts else None if None in verdicts else True,
+        limit_intervals={name: (min(values), max(values)) for name, values in ends.items()},
     )
 
 
@@ -74,28 +102,30 @@ def aggregate(summaries: Sequence[AgentSummary]) -> list[AgentSummary]:
     for label, arm in {label_of(summary): summary for summary in summaries}.items():
         if 1 < len(envs) == len(groups := normalised.get(label, [])):
             scores = [value for group in groups for value in group]
-            interval = (
-                bootstrap_interval(*groups) if min(map(len, groups)) >= FEWEST_FOR_AN_INTERVAL else None
-            )
             middle = float(interquartile_mean(np.array(scores)))
+            ends = interval(middle, noise_of_runs(*groups)) if min(map(len, groups)) > 1 else None
             totals.append(
-                AgentSummary(
-                    arm.agent, [], scores, middle, interval, None, [], "all", arm.settings, name=label
-                )
+                AgentSummary(arm.agent, [], scores, middle, ends, None, [], "all", arm.settings, name=label)
             )
     return totals
 
 
+def has_few_runs(summary: AgentSummary) -> bool:
+    """A controller has no runs, and needs none."""
+    return bool(summary.runs) and 0 < len(summary.returns) < FEWEST_FOR_A_VERDICT
+
+
 def note_on_seeds(summaries: Sequence[AgentSummary]) -> list[str]:
-    fewest = min((len(s.returns) for s in summaries if s.runs and s.returns), default=_ENOUGH_RUNS)
-    if fewest >= _ENOUGH_RUNS:
+    if not any(map(has_few_runs, summaries)):
         return []
-    if fewest < FEWEST_FOR_AN_INTERVAL:
-        return [
-            f"Too few seeds ({fewest}) to say what training again would give: a difference holds for these "
-            "saved agents, not for their settings."
-        ]
-    return [f"With only {fewest} seeds, the intervals are too narrow. Use --seeds {_ENOUGH_RUNS} or more."]
+    return [
+        "Too few seeds to say what training again would give: a difference holds for these saved agents, "
+        f"not for their settings. Use --seeds {FEWEST_FOR_A_VERDICT} or more."
+    ]
+
+
+def _shown(value: float | None, spread: float = 0.0) -> str:
+    return "-" if value is None else figure(value, spread)
 
 
 def table(summaries: Sequence[AgentSummary], measure: str = "return") -> list[list[str]]:
@@ -103,22 +133,24 @@ def table(summaries: Sequence[AgentSummary], measure: str = "return") -> list[li
     keys = list(dict.fromkeys(key for summary in summaries for key in summary.info))
     several = len(by_env(summaries)) > 1
     rows = [["environment", "arm", f"{measure} (IQM)", "95% interval", "difference", "its interval"]]
-    rows[0] += [*keys, "within limits", "steps/s", "runs"]
+    rows[0] += ["spread", "worst tenth", *keys, "within limits", "steps/s", "runs"]
     for summary in summaries:
-        interval = summary.return_interval if len(summary.returns) >= FEWEST_FOR_AN_INTERVAL else None
         failed = f" ({len(summary.failures)} failed)" if summary.failures else ""
         failed += f" ({len(summary.unfinished)} unfinished)" if summary.unfinished else ""
-        paired = summary.difference_interval
+        paired, shown = summary.difference_interval, functools.partial(_shown, spread=summary.return_std or 0)
+        undecided = "not shown" if summary.limit_intervals else "-"
         rows.append(
             [
                 summary.env if several else "-",
                 label_of(summary),
-                "-" if summary.return_iqm is None else f"{summary.return_iqm:.4g}",
-                "-" if interval is None else "{:.4g} to {:.4g}".format(*interval),
+                shown(summary.return_iqm),
+                " to ".join(map(shown, summary.return_interval or [None])),
                 f"{summary.difference:+.3g}" if summary.difference or paired else "-",
                 "-" if paired is None else "{:+.3g} to {:+.3g}".format(*paired),
-                *(f"{summary.info[key]:.4g}" if key in summary.info else "-" for key in keys),
-                {True: "yes", False: "NO", None: "-"}[summary.within_limits],
+                "-" if summary.return_std is None else f"± {summary.return_std:.3g}",
+                shown(summary.return_worst_tenth),
+                *(_shown(summary.info.get(key)) for key in keys),
+                {True: "yes", False: "NO", None: undecided}[summary.within_limits],
                 "-" if summary.steps_per_second is None else f"{summary.steps_per_second:,.0f}",
                 f"{len(summary.returns)}{failed}",
             ]

@@ -49,7 +49,7 @@ class TeamTrajectories:
             own.begin(seeds, self._own_step(agent, step))
 
     def follow(self, move: Move, step: TimeStep) -> None:
-        self._acted.append(step.is_real)
+        self._acted.append(step.members[0].acted)
         for agent, own in enumerate(self._agents):
             own.follow(self._own_move(agent, move), self._own_step(agent, step))
 

@@ -23,7 +23,7 @@ _FIXED = (
 # The weights were trained under these, so they stay unless the user changes them.
 _KEPT = (
     "agent_kwargs",
-    "gamma",
+    "centre_rewards",
     "reward_norm",
     "clip_rewards",
     "gap_boost",

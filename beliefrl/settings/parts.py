@@ -169,9 +169,28 @@ PARTS = (
     Part(
         "robust-rewards",
         OURS,
-        "outlying rewards stay out of the scales of values and rewards",
+        "a reward far larger than all others is capped until it recurs",
         {"robust_scaling": False},
-        applies=lambda config, spec: config.reward_norm is None or config.previous_reward,
+    ),
+    Part(
+        "reward-centring",
+        "Naik et al., 2024",
+        "a large constant in the rewards is taken out",
+        {"centre_rewards": False},
+        applies=lambda config, spec: not config.clip_rewards,
+    ),
+    Part(
+        "squared-error",
+        OURS,
+        "values learn the mean, where the Huber loss would underrate rare large rewards",
+        {"loss": "huber"},
+    ),
+    Part(
+        "trace-cut",
+        "Watkins, 1989",
+        "late in a run, returns stop before actions that the agent would not take",
+        {"cut_traces": False},
+        applies=lambda config, spec: config.td_lambda and config.n_step != 1,
     ),
     Part(
         "value-rescaling",
@@ -295,8 +314,14 @@ PARTS = (
     Part(
         "standardised-advantages",
         "Engstrom et al., 2020",
-        "in each minibatch",
+        "by their deviation in recent minibatches",
         {"standardise_advantages": False},
+    ),
+    Part(
+        "kl-penalty",
+        "Schulman et al., 2017",
+        "beside the clip, so that the policy moves in proportion to its advantages",
+        {"kl_penalty": 0.0},
     ),
     Part(
         "entropy-bonus",

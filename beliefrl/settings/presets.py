@@ -34,6 +34,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
             "dueling": False,
             "gap_boost": 0.0,
             "loss": "huber",
+            "cut_traces": False,
             "clip_rewards": True,
             "reward_norm": 1.0,
             "optimizer": "adam",

@@ -64,7 +64,6 @@ _ON_POLICY = {"activation": "tanh", "replay": "none", "max_grad_norm": 0.5}
 _Q_IMAGES = {
     "head_hidden": (128,),
     "replay_size": 200_000,
-    "gamma": 0.98,
     "gap_boost": 0.9,
     "epsilon_end": 0.01,
     "lr": 5e-4,
@@ -81,6 +80,7 @@ _POLICY_IMAGES = {"n_envs": 8, "activation": "relu", "lr": 5e-4}
 
 _DQN = {
     "overlap": True,
+    "cut_traces": True,
     "hidden": (128, 128),
     "t_max": 16,
     "batch_size": 128,
@@ -97,6 +97,7 @@ _DRQN = {
     "reward_head": True,
     "gap_boost": 0.9,
     "overlap": True,
+    "cut_traces": True,
 }
 _A3C = {"lr": 3e-3}
 _PPO = {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}
@@ -114,6 +115,7 @@ _SAC = {
     "lr": 1e-3,
     "lr_end": 0.2,
     "overlap": True,
+    "cut_traces": True,
 }
 _SAC_MEMORY = {
     "n_envs": 8,
@@ -124,7 +126,6 @@ _SAC_MEMORY = {
     "batch_size": 256,
     "sequence_length": 16,
     "n_step": None,
-    "gamma": 0.98,
     "td_lambda": 0.7,
     "replay_ratio": 32.0,
     "target_tau": 0.05,
@@ -142,7 +143,6 @@ _REINFORCE = {"lr": 3e-3, "entropy": 0.02}
 OFFLINE = {
     "": {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0},
     "replay": {"support": 0.1, "td_lambda": 0.0, "n_step": 1},
-    "q": {"gamma": 0.95},  # At 0.99, what the best of many noisy values overrates outgrows the discount.
     "sac": {"pessimism": 1.0},  # No new step ever corrects an overrated action.
     "sac recurrent": {"lr": 2e-3, "memory_pace": 1.0},  # The robots' slow rates need a longer run than this.
 }
@@ -159,10 +159,10 @@ MIXING_DRQN = {
     "epsilon_end": 0.05,
     "replay_size": 300_000,
 }
-# For short episodes with frequent rewards, which have no rare success to keep, and no far one to wait for.
+# For short episodes with frequent rewards, which have no rare success to keep.
 # Old steps show teammates as they no longer behave (Foerster et al., 2017), so a long replay only misleads.
 LONGEST_SHORT_EPISODE = 50
-MIXING_DRQN_DENSE = {"replay_size": 20_000, "gamma": 0.95, "lr": 4e-4, "previous_action": False}
+MIXING_DRQN_DENSE = {"replay_size": 20_000, "lr": 4e-4, "previous_action": False}
 WITH_LIMITS = {"eval_episodes": 128}  # A limited figure is usually noisier than the return.
 # A bonus leads to rare places, but not to the actions untried there. And a reward that was found once must be
 # replayed often, or it leaves replay unlearned.

@@ -50,10 +50,12 @@ class Resolved(NamedTuple):
     sources: dict[str, str]
 
 
-def choose(settings: Mapping[str, Any], parent: Config | None = None) -> dict[str, Any]:
-    """The user's choices that apply to their agent. `parent` is the config of --init."""
+def choose(settings: Mapping[str, Any], parent: Resolved | None = None) -> dict[str, Any]:
+    """The user's choices that apply to their agent. `parent` is the run of --init."""
     typed = check(settings)
-    given = typed | (inherited(parent, typed) if parent else {})
+    given = typed | (inherited(parent.config, typed) if parent else {})
+    if parent and parent.sources["gamma"] in ("preset", *CHOSEN_SOURCES):
+        given.setdefault("gamma", parent.config.gamma)
     if given.get("offline") and not given.get("demos"):
         raise UsageError("--offline learns from logs. Name them with --demos.")
     if not given.get("env") and not given.get("offline"):
@@ -149,8 +151,6 @@ def resolve_with_sources(
         defaults["align_sequences"] = True  # Only then does a sequence show what is new in its episode.
     if config.curiosity and "q" in entry.traits:
         defaults |= CURIOUS_Q
-        if "recurrent" not in entry.traits:
-            defaults["n_step"] = 1  # Longer returns would count all that exploring against the values.
     if (
         (config.state or config.team == "central")
         and "q" not in entry.traits

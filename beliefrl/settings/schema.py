@@ -85,10 +85,10 @@ class RunSettings:
         None, "where evaluation cuts off an episode (default: the time limit, or 5000)"
     )
     info: tuple[str, ...] = _setting(
-        (), "numbers from info to log, each as KEY[:last|sum|mean] over an episode"
+        (), "numbers from info to log, each as KEY[:last|sum|mean|max] over an episode"
     )
     at_most: tuple[str, ...] = _setting(
-        (), "limits on the means of such numbers over episodes, each as KEY[:last|sum|mean]=X"
+        (), "limits on the means of such numbers over episodes, each as KEY[:last|sum|mean|max]=X"
     )
     checkpoint_every: int | None = _count(
         None, "steps between checkpoints; 0 for none (default: 1/10 run)", low=0
@@ -108,7 +108,7 @@ class EnvSettings:
     resize: tuple[int, ...] = _count((), "resize pictures to HEIGHT [WIDTH]", high=4096)
     grayscale: bool = _setting(False, "turn colour pictures grey")
     observation_kind: tuple[str, ...] = _setting(
-        (), "what to take the observation or a part for, as [KEY=]vector|grid|image"
+        (), "what to take the observation or a part for, as [KEY=]vector|grid|image|text"
     )
     channels: str | None = _setting(
         None, "where pictures have their channels (default: a guess)", choices=("first", "last")
@@ -186,7 +186,15 @@ class UpdateSettings:
     td_lambda: float = _fraction(1.0, "lambda of Q(lambda) or GAE; 1 if only --n-step is set", "value")
     n_step: int | None = _count(None, "steps after which returns bootstrap", high=1024, needs="value")
     reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
-    robust_scaling: bool = _setting(True, "keep outlying rewards out of the statistics that scale the others")
+    robust_scaling: bool = _setting(
+        True, "cap a reward far larger than all others, until it has come three times"
+    )
+    centre_rewards: bool = _setting(
+        True, "take a constant out of the rewards, where no action changes its worth"
+    )
+    cut_traces: bool = _setting(
+        False, "stop returns before actions that the agent would not take, more and more", needs="q sac"
+    )
     clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
     curiosity: float = _setting(0.0, "weight of a bonus for what is new; 1 suits most tasks", low=0)
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
@@ -272,7 +280,9 @@ class QSettings:
 
     double: bool = _setting(True, "the online network picks the action that the target scores", needs="q")
     dueling: bool = _setting(True, "split Q into a value and mean-centred advantages", needs="q")
-    loss: str = _setting("huber", "on TD errors", choices=("huber", "mse"), needs="q")
+    loss: str = _setting(
+        "mse", "on TD errors; huber underrates rare large rewards", choices=("mse", "huber"), needs="q"
+    )
     value_rescaling: bool = _setting(False, "learn about the square root of Q, as R2D2 does", needs="q")
     gap_boost: float = _setting(
         0.0, "alpha of advantage learning, which keeps close actions apart", low=0, high=0.99, needs="q"
@@ -295,7 +305,10 @@ class PolicySettings:
     episode_cap: int = _count(2000, "where training cuts off an episode", high=100_000, needs="episodes")
     epochs: int = _count(1, "passes over each session", high=1000, needs="ppo")
     clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
-    standardise_advantages: bool = _setting(True, "in each minibatch", needs="ppo")
+    kl_penalty: float = _setting(
+        1.0, "weight of the divergence from the policy that acted", low=0, needs="ppo"
+    )
+    standardise_advantages: bool = _setting(True, "by their deviation in recent minibatches", needs="ppo")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Importing what the user names as `module:name` or `path/to/file.py:name`."""
 
+import ast
 import contextlib
 import importlib
 import importlib.util
 import inspect
 import os
 import sys
+import sysconfig
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -79,6 +81,39 @@ def import_object(reference: str) -> Any:
     if not callable(found := getattr(module, name)):
         raise UsageError(f"{reference} must be a class or a function, not a {type(found).__name__}.")
     return found
+
+
+def local_files(source: str) -> set[Path]:
+    """The file of a module, and those of the user's own that it imports in turn. It runs none of them."""
+    start = Path(source).expanduser().resolve()
+    roots = [Path.cwd(), *map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
+    roots += [start.parent] if source.endswith(".py") else []
+    roots += [Path(entry) for entry in sys.path if entry and not _is_installed(Path(entry))]
+    waiting, found = [start] if source.endswith(".py") else _module_files(source, roots), set()
+    while waiting:
+        if (file := waiting.pop().resolve()) in found or not file.is_file():
+            continue
+        found.add(file)
+        with contextlib.suppress(SyntaxError, ValueError):  # Importing it explains that better.
+            for node in ast.walk(ast.parse(file.read_bytes())):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    level, package = getattr(node, "level", 0), getattr(node, "module", None)
+                    places = list(file.parents[level - 1 : level]) if level else roots
+                    for alias in node.names:
+                        waiting += _module_files(f"{package}.{alias.name}" if package else alias.name, places)
+    return found
+
+
+def _is_installed(folder: Path) -> bool:
+    return any(folder.is_relative_to(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _module_files(name: str, roots: list[Path]) -> list[Path]:
+    """Those that importing a dotted name would run."""
+    words = name.split(".")
+    stems = [root.joinpath(*words[:end]) for root in roots for end in range(1, len(words) + 1)]
+    files = [file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py")]
+    return [] if words[0] == "beliefrl" else [file for file in files if file.is_file()]
 
 
 def mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:

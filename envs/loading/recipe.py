@@ -17,7 +17,7 @@ from ...errors import UsageError, missing_extra, suggest
 from ...specs import EnvSpec
 from ...system.startup import import_tensorflow
 from ...system.usercode import import_module, import_object, mismatch
-from ..spaces.reading import read_spaces, same_spaces
+from ..spaces.reading import read_spaces, same_spaces, text_entries
 from ..spaces.table_codec import AsTable
 from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingzoo
 from .atari import AtariGames, is_atari, make_game, vector_options
@@ -62,10 +62,11 @@ class EnvRecipe:
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
+        texts = text_entries(part.path for part in saved.parts if part.words) if saved else []
         spec = read_spaces(
             *spaces_of(env),
             masked=masked,
-            observation_kind=self.observation_kind,
+            observation_kind=[*self.observation_kind, *texts],
             channels="last" if self.resize or self.grayscale else self.channels,  # `Repaint` puts them there.
             find_mask=saved is None or bool(saved.action.mask_parts),
             state=[key.name for key in saved.state if not key.in_info] if saved else self.state,

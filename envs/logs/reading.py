@@ -1,5 +1,6 @@
 """Finding and reading demonstrations: tables, the trajectories of `eval --record`, or a Minari dataset."""
 
+import contextlib
 import glob
 import importlib.util
 import zipfile
@@ -49,6 +50,16 @@ def read_logs(
     if columns:
         notice(f"--columns: not used, because {source} holds no table.")
     return _read_arrays(source, path, spec), spec
+
+
+def recorded_seeds(source: str | None) -> list[int]:
+    """Of the episodes that `eval --record` wrote there."""
+    path, seeds = Path(source or "").expanduser(), []
+    for file in ([path] if path.is_file() else _visible_files(path)) if source else ():
+        if file.suffix.lower() == ".npz" and zipfile.is_zipfile(file):
+            with contextlib.suppress(KeyError, ValueError, TypeError), np.load(file) as archive:
+                seeds.append(int(archive["seed"]))
+    return seeds
 
 
 def _holds_tables(path: Path) -> bool:

@@ -15,6 +15,7 @@ from ..loading.inspection import progress_method
 from ..loading.masks import mask_reader
 from ..loading.recipe import OLD_API
 from ..spaces.codec import Codec
+from ..spaces.text import TextGuard
 from .info import InfoFilter
 from .state import read_state
 
@@ -56,7 +57,7 @@ class StepEncoder:
     """From an observation and its info to arrays: its parts, then any state, then any mask."""
 
     def __init__(self, spec: EnvSpec, read_mask: Callable[[Any], Any]) -> None:
-        self.codec, self._read_mask = Codec(spec), read_mask
+        self.codec, self._read_mask, self._texts = Codec(spec), read_mask, TextGuard(spec)
         self.arrays: list[tuple[Any, Any]] = [(part.shape, part.dtype) for part in spec.parts]
         if spec.state:
             self.arrays.append(((spec.state_size,), "float32"))
@@ -67,6 +68,7 @@ class StepEncoder:
 
     def __call__(self, observation: Any, info: Mapping[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
         parts, action = self.codec.encode_observation(observation), self.codec.spec.action
+        self._texts.check(observation)
         if self.codec.spec.state:
             parts += (read_state(self.codec.spec.state, observation, info),)
         if not action.masked:

@@ -61,10 +61,13 @@ class InfoFilter:
 class InfoTally:
     """Follows the episodes of a pool."""
 
-    def __init__(self, entries: Sequence[str]) -> None:
-        self.columns = reductions(entries)
+    def __init__(self, entries: Sequence[str], limits: Sequence[Limit] = ()) -> None:
+        self.columns, self._limits = reductions(entries), limits
         self._asked = {key_and_reduction(entry)[0] for entry in entries}
         self._running: dict[int, dict[str, tuple[float, int]]] = collections.defaultdict(dict)
+        self._steps = collections.Counter[int]()
+        self.seen: set[str] = set()  # The columns that some step has given.
+        self._flags: set[str] = set()  # Those of them that are true or false.
 
     def add(self, step: TimeStep) -> dict[int, dict[str, float]]:
         """Gives the figures of the episodes that this step ended, by their place in the pool."""
@@ -72,8 +75,10 @@ class InfoTally:
         if self._running:
             for index in np.flatnonzero(~step.is_real).tolist():  # A restart may have broken it off.
                 self._running.pop(index, None)
+                self._steps.pop(index, None)
         for index, numbers in step.infos.items():
             running = self._running[index]
+            self._steps[index] += 1
             for column, (key, how) in self.columns.items():
                 if key not in numbers or (numbers[key].size != 1 and key not in self._asked):
                     continue
@@ -81,17 +86,35 @@ class InfoTally:
                     raise UsageError(
                         f"--info {key} needs one number, but it has the shape {numbers[key].shape}."
                     )
-                total, count = (0.0, 0) if how == "last" else running.get(column, (0.0, 0))
-                running[column] = (total + float(numbers[key].item()), count + 1)
+                self.seen.add(column)
+                if numbers[key].dtype == bool or key == SUCCESS:
+                    self._flags.add(column)
+                value, (total, count) = float(numbers[key].item()), running.get(column, (0.0, 0))
+                if how in ("sum", "mean"):
+                    running[column] = (total + value, count + 1)
+                else:
+                    running[column] = (max(total, value) if how == "max" and count else value, 1)
             if step.terminated[index] or step.truncated[index]:
                 finished[index] = self.finish(index)
+                continue
+            for limit in self._limits:
+                limit.require_clear(numbers[limit.key].item() if limit.key in numbers else 0)
         return finished
 
     def finish(self, index: int) -> dict[str, float]:
-        sums = self._running.pop(index, {})
+        figures, steps = {}, self._steps.pop(index, 0)
+        for column, (total, count) in self._running.pop(index, {}).items():
+            counted = steps if column in self._flags else count  # A flag that is left out is false.
+            figures[column] = total / counted if self.columns[column][1] == "mean" else total
+        return figures
+
+    def filled(self, figures: Mapping[str, float]) -> dict[str, float]:
+        """Many environments give a cost or a success only when it happens. Where it is missing, it is 0."""
+        limited = {(limit.key, limit.how) for limit in self._limits if limit.how != "mean"}
         return {
-            column: total if self.columns[column][1] == "sum" else total / count
-            for column, (total, count) in sums.items()
+            column: figures.get(column, 0.0)
+            for column, (key, how) in self.columns.items()
+            if column in figures or column in self._flags or how == "sum" or (key, how) in limited
         }
 
 
@@ -102,7 +125,7 @@ def step_costs(
     costs = np.zeros((len(step.first), len(limits)), np.float32)
     for place, limit in enumerate(limits):
         for index, numbers in step.infos.items():
-            if limit.how == "last":
+            if limit.how in ("last", "max"):
                 costs[index, place] = limit.value_in(finished.get(index, {})) or 0
             elif limit.key in numbers:
                 # Measured from the limit, a mean cannot be lowered by ending an episode sooner.

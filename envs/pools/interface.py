@@ -6,6 +6,13 @@ from typing import Any, NamedTuple, Protocol
 from ...specs import EnvSpec
 
 
+class Members(NamedTuple):
+    """Flags `[B]` for the columns of teams."""
+
+    stepped: Any  # Whether it acted or waited in the step that led here.
+    acted: Any
+
+
 class TimeStep(NamedTuple):
     """What a pool shows after a step, as arrays or tensors of `[B, ...]`.
 
@@ -25,6 +32,7 @@ class TimeStep(NamedTuple):
     # and one time step whose rewards and flags are those of the environments.
     present: tuple[Any, ...] = ()
     whole: tuple[Any, ...] = ()
+    members: tuple[Members, ...] = ()
 
     @property
     def of_envs(self) -> "TimeStep":
@@ -33,6 +41,8 @@ class TimeStep(NamedTuple):
     @property
     def is_real(self) -> Any:
         """Whether an action led here, and not a reset or a restart. `vector_resets.py` may merge the two."""
+        if self.members:
+            return self.members[0].stepped
         return ~self.first | self.terminated | self.truncated
 
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .vector import VectorPool
 _EPISODES = 5
 _PATIENCE = 512  # Steps of one episode. Fewer say too little about how rare its rewards are.
 _STEPS_COMPARED, _STEPS_FOR_ROUNDING = 16, 32
+_EPISODES_FOR_TEXT, _STEPS_FOR_TEXT = 12, 8
 _JITTER = 5e-7  # Smaller changes are a solver's own noise, as in a body at rest.
 
 
@@ -64,6 +65,15 @@ class Probe:
             if step.terminated[0] or step.truncated[0]:
                 break
         return keys
+
+    def varying_texts(self, pool: GymPool | VectorPool, paths: Sequence[Any]) -> list[Any]:
+        """Those of the `paths` whose text differs in the first steps of a few episodes."""
+        texts: dict[Any, set[str]] = {path: set() for path in paths}
+        for seed in range(_EPISODES_FOR_TEXT):
+            for _ in itertools.islice(self._play(pool, seed), _STEPS_FOR_TEXT):
+                for path in paths:
+                    texts[path].add(pick(pool.raw_observation(0), path))
+        return [path for path in paths if len(texts[path]) > 1]
 
     def share_state(self, pool: Pool, neighbour: Pool) -> bool:
         """Whether the same seed and actions play out in another way while `neighbour` is stepped too."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...errors import UsageError
 from ...specs import EnvSpec
-from ...system.console import notice
 from ..loading.inspection import layers_of
 from ..loading.masks import mask_in_info
 from ..spaces.codec import Codec
+from ..spaces.text import TextGuard
 from .encoded import StepEncoder
 from .state import read_states
 from .vector_reading import VectorInfo, last_info, resets_singly, seeds_singly, split_info, vector_mask_reader
@@ -47,7 +47,7 @@ class EncodedVectorEnv:
     def __init__(self, env: Any, spec: EnvSpec) -> None:
         self.raw_env, self.size, self.resets_singly = env, env.num_envs, resets_singly(env)
         self._action, self._codec, self._read_masks = spec.action, Codec(spec), vector_mask_reader(env)
-        self._encode_last = StepEncoder(spec, mask_in_info)
+        self._encode_last, self._texts = StepEncoder(spec, mask_in_info), TextGuard(spec)
         self._random, self._is_trusted = np.random.default_rng(0), seeds_singly(env)
 
     def reset(self, seeds: Sequence[int | None]) -> list[np.ndarray]:
@@ -70,6 +70,7 @@ class EncodedVectorEnv:
 
     def _encode(self, info: VectorInfo, ended: np.ndarray) -> list[np.ndarray]:
         arrays = list(self._codec.encode_batch(self._raw, self.size))
+        self._texts.check(self._raw)
         if keys := self._codec.spec.state:
             arrays.append(read_states(keys, self._raw, lambda index: split_info(info, index), self.size))
         if not self._action.masked:
@@ -92,12 +93,11 @@ class EncodedVectorEnv:
     def reset_into(self, arrays: Sequence[np.ndarray], which: np.ndarray) -> None:
         """Reset some, and write their first observations into `arrays`."""
         fresh = self.reset_some(which)
-        # Only a notice, since an observation may also change by its noise.
         if not self._is_trusted and (fresh[0][~which] != arrays[0][~which]).any():
-            self._is_trusted = True
-            notice(
-                "resetting some of the vector environment's episodes changed the observations of others. "
-                'Its `reset` must follow options["reset_mask"], or returns will be wrong.'
+            raise UsageError(
+                "Resetting some of the vector environment's episodes changed the observations of others, so "
+                'returns would be wrong. Its `reset` must follow options["reset_mask"], and give the others '
+                "their last observations again."
             )
         for array, new in zip(arrays, fresh, strict=True):
             array[which] = new[which]

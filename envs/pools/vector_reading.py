@@ -37,8 +37,15 @@ def resets_singly(env: VectorEnv) -> bool:
     return seeds_singly(env) or autoreset_mode(env) == AutoresetMode.DISABLED
 
 
-def limits_of(env: VectorEnv, kwargs: Mapping[str, Any]) -> list[str]:
-    """What this vector environment cannot do, for a notice. `kwargs` are those that it was made with."""
+def clips_rewards(env: VectorEnv, kwargs: Mapping[str, Any]) -> bool:
+    """ALE does not tell afterwards, so only the `kwargs` that it was made with can show that it does not."""
+    inner = env.unwrapped
+    is_ale = "AtariVectorEnv" in [kind.__name__ for kind in type(inner).__mro__]
+    return is_ale and {**getattr(inner.spec, "kwargs", {}), **kwargs}.get("reward_clipping", True)
+
+
+def limits_of(env: VectorEnv) -> list[str]:
+    """What this vector environment cannot do, for a notice."""
     mode, inner, limits = autoreset_mode(env), env.unwrapped, []
     if not seeds_singly(env):
         limits.append("it takes one seed for all, so an episode depends on its place in the pool too")
@@ -53,15 +60,6 @@ def limits_of(env: VectorEnv, kwargs: Mapping[str, Any]) -> list[str]:
         limits.append(
             "a last step's observation is wrong if `reset` writes into the same array, and its mask if that "
             "comes from a method"
-        )
-    # ALE does not tell afterwards whether it clips.
-    kwargs = {**getattr(inner.spec, "kwargs", {}), **kwargs}
-    if "AtariVectorEnv" in [kind.__name__ for kind in type(inner).__mro__] and kwargs.get(
-        "reward_clipping", True
-    ):
-        limits.append(
-            "unless it was made with reward_clipping=False, ALE clips each reward to ±1, and returns are not "
-            "the game's score. --clip-rewards clips them for training alone"
         )
     if not _declared_mode(env):
         limits.append('it sets no metadata["autoreset_mode"], so it is taken to reset one step after an end')

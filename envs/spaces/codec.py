@@ -7,6 +7,7 @@ import numpy as np
 from ...errors import UsageError
 from ...specs import EnvSpec, Part
 from .actions import ActionCodec, pick
+from .text import as_counts
 
 
 class Codec:
@@ -52,7 +53,8 @@ def _encode_part(
 ) -> np.ndarray:
     raw_shape, shape = batch + part.raw_shape, batch + part.shape
     try:
-        array = np.array(pick(observation, path) if path else observation)
+        value = pick(observation, path) if path else observation
+        array = np.array(as_counts(value) if part.words else value)
         if array.shape != raw_shape and array.squeeze().shape != tuple(
             side for side in raw_shape if side != 1
         ):

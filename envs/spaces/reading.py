@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from ...errors import UsageError, suggest
 from ...specs import ActionSpec, EnvSpec, Part, StateKey, is_named
+from .text import WORD_SLOTS
 
 MAX_CATEGORIES = 100_000  # Each category has weights of its own.
 MAX_ONE_HOT = 1024
@@ -18,7 +19,7 @@ MAX_PART_SIZE = 2**24
 SMALLEST_IMAGE = 36  # The side below which the strided convolutions have nothing left.
 SMALLEST_GRID = 5
 MASK_KEYS = ("action_mask", "action_masks")
-KINDS = ("vector", "grid", "image")
+KINDS = ("vector", "grid", "image", "text")
 
 Path = tuple[str | int, ...]
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -48,16 +49,24 @@ def read_spaces(
     find_mask: bool = True,
     state: Sequence[str] = (),
 ) -> EnvSpec:
-    """Describe a pair of spaces. Text fields are left out: `text_fields` names them.
+    """Describe a pair of spaces. Beside numbers, a text is left out unless `observation_kind` names it.
 
     Args:
         masked: the environment gives action masks beside its observations.
-        observation_kind: entries `[KEY=]vector|grid|image`, which override what parts are taken for.
+        observation_kind: entries `[KEY=]vector|grid|image|text`, which override what parts are taken for.
         channels: "first" or "last", which overrides the guess of where a picture has its channels.
         find_mask: unless `masked`, take a part called `action_mask` for the mask.
         state: keys of parts that only training may use. Other keys are passed over.
     """
-    leaves = [leaf for leaf in _leaves(_Leaf(observations), in_key_order=True) if not _is_text(leaf.space)]
+    leaves = list(_leaves(_Leaf(observations), in_key_order=True))
+    texts = [leaf for leaf in leaves if _is_text(leaf.space)]
+    read = [entry.removesuffix("text").removesuffix("=") for entry in observation_kind if _is_for_text(entry)]
+    for key in filter(None, read):
+        if not any(is_named(leaf.key, [key]) for leaf in texts):
+            raise UsageError(f"The observation has no text {key!r}.{suggest(key, (x.key for x in texts))}")
+    fixed = [] if "" in read or texts == leaves else [leaf for leaf in texts if not is_named(leaf.key, read)]
+    leaves = [leaf for leaf in leaves if leaf not in fixed]
+    observation_kind = [entry for entry in observation_kind if not _is_for_text(entry)]
     hidden = tuple(_state_key(leaf) for leaf in leaves if is_named(leaf.key, state))
     leaves = [leaf for leaf in leaves if not is_named(leaf.key, state)]
     if not leaves:
@@ -68,7 +77,17 @@ def read_spaces(
     kinds = _chosen_kinds(leaves, observation_kind) | dict.fromkeys(mask_parts, "vector")
     parts = tuple(_part(leaf, kinds.get(index), channels) for index, leaf in enumerate(leaves))
     masked = bool(action.sizes) and (masked or bool(mask_parts))
-    return EnvSpec(parts, dataclasses.replace(action, masked=masked, mask_parts=mask_parts), state=hidden)
+    action = dataclasses.replace(action, masked=masked, mask_parts=mask_parts)
+    return EnvSpec(parts, action, state=hidden, fixed_texts=tuple(leaf.path for leaf in fixed))
+
+
+def _is_for_text(entry: str) -> bool:
+    return entry.rpartition("=")[2] == "text"
+
+
+def text_entries(paths: Iterable[Path]) -> list[str]:
+    """Those of `observation_kind` that have these texts read."""
+    return [f"{'.'.join(map(str, path))}=text" for path in paths]
 
 
 def _state_key(leaf: _Leaf) -> StateKey:
@@ -77,14 +96,10 @@ def _state_key(leaf: _Leaf) -> StateKey:
     return StateKey(leaf.path, int(math.prod(leaf.space.shape or ())), in_info=False)
 
 
-def text_fields(observations: spaces.Space) -> list[str]:
-    return [leaf.key for leaf in _leaves(_Leaf(observations), in_key_order=True) if _is_text(leaf.space)]
-
-
 def wide_parts(observations: spaces.Space, spec: EnvSpec) -> list[Part]:
     """Those whose type holds more digits than the float32 in which agents get them."""
     types = {leaf.path: leaf.space.dtype for leaf in _leaves(_Leaf(observations), in_key_order=True)}
-    floats = [part for part in spec.parts if part.dtype == "float32"]
+    floats = [part for part in spec.parts if part.dtype == "float32" and not part.words]
     return [part for part in floats if not np.can_cast(types[part.path], np.float32)]
 
 
@@ -209,6 +224,8 @@ def _guess(space: Any, board: tuple[int, int]) -> str:
 
 def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
     space, path = leaf.space, leaf.path
+    if _is_text(space):
+        return Part(path, "vector", (WORD_SLOTS,), "float32", (WORD_SLOTS,), words=True)
     if not isinstance(space, _ARRAYS):
         raise UsageError(f"The observation space {space} is not supported. {_SUPPORTED}")
     raw = tuple(map(int, space.shape or ()))

@@ -12,10 +12,11 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     """Its spec; or `saved`, if that fits it."""
     turn = team.reset(seed=0)
     has_masks = any(mask is not None for mask in turn.masks.values())
-    members = []
+    reads_text = saved is None or any(part.words for part in saved.parts)  # It is often a message.
+    members, kinds = [], [*recipe.observation_kind, *["text"] * reads_text]
     for name, pair in zip(team.names, team.spaces, strict=True):
         try:
-            member = read_spaces(*pair, observation_kind=recipe.observation_kind, channels=recipe.channels)
+            member = read_spaces(*pair, observation_kind=kinds, channels=recipe.channels)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from error
         members.append(member.maskable() if has_masks else member)

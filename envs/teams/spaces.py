@@ -1,7 +1,8 @@
 """The spaces that all agents of a team share, so that one network serves them.
 
-An observation has every kind of part that any agent has, with zeros for those of others, and lastly the
-agent's number. An action has room for any agent's choices and values; masks rule out the surplus choices.
+An observation has every kind of part that any agent has, with zeros for those of others; then the last action
+of an agent that waits; and lastly the agent's number. An action has room for any agent's choices and values;
+masks rule out the surplus choices.
 """
 
 import dataclasses
@@ -16,6 +17,7 @@ from ...specs import ActionSpec, EnvSpec, Part, StateKey, TeamSpec
 from ..spaces.codec import Codec
 
 MOST_STATE_NUMBERS = 4096  # A larger `state()` is a picture, which dense layers could not read.
+WAITING = ("waiting",)  # The path of that part.
 
 
 def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool, state_size: int) -> EnvSpec:
@@ -28,7 +30,11 @@ def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool,
     number = Part(("agent",), "category", (1,), "int64", (), (len(names),), (0,))
     state = (StateKey(("state",), state_size, in_info=True),) if 0 < state_size <= MOST_STATE_NUMBERS else ()
     team = TeamSpec(tuple(names), tuple(members), places, is_tuple)
-    return EnvSpec((*parts, number), _joint_action([x.action for x in members]), state=state, team=team)
+    action = _joint_action([member.action for member in members])
+    shape = (1 + sum(action.sizes) + len(action.low),)
+    return EnvSpec(
+        (*parts, Part(WAITING, "vector", shape, "float32", shape), number), action, state=state, team=team
+    )
 
 
 def _joint_action(actions: Sequence[ActionSpec]) -> ActionSpec:
@@ -74,11 +80,24 @@ class TeamCodec:
         self._flag_places = [flag_places(member.action, spec.action) for member in members]
         self._blank = [np.zeros((len(members), *part.shape), part.dtype) for part in spec.parts]
         self._blank[-1][:, 0] = range(len(members))
+        self._waiting_places = [place for place, part in enumerate(spec.parts) if part.path == WAITING]
         self._widest = np.array([widest_mask(member.action, spec.action) for member in members])
 
-    def encode(self, observations: dict[int, Any], masks: dict[int, Any]) -> tuple[list[np.ndarray], Any]:
-        """The parts, and the flags of legal choices. `masks` has one, or None, for each that must act."""
+    def encode(
+        self, observations: dict[int, Any], masks: dict[int, Any], waiting: Mapping[int, np.ndarray] = {}
+    ) -> tuple[list[np.ndarray], Any]:
+        """The parts, and the flags of legal choices. `masks` has one, or None, for each that must act.
+
+        Those that are `waiting` may only repeat the encoded actions that it has for them.
+        """
         parts, legal = [blank.copy() for blank in self._blank], self._widest.copy()
+        for agent, action in waiting.items():
+            sizes = self._action.sizes
+            chosen = [np.arange(size) == choice for size, choice in zip(sizes, action, strict=False)]
+            if sizes:
+                legal[agent] = np.concatenate(chosen)
+            for place in self._waiting_places:
+                parts[place][agent] = np.concatenate([[1], *chosen, action[len(sizes) :]])
         for agent, observation in observations.items():
             codec = self._codecs[agent]
             try:

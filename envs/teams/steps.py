@@ -1,10 +1,12 @@
 """A team's steps as columns of a pool, with teammates side by side.
 
-An absent agent's column has one reset row after another, so it is never trained on. An agent that joins
-starts an episode of its own there, and one that leaves ends it.
+Until an agent first joins, its column has one reset row after another, so it is not trained on. One that
+leaves or waits may still be paid, so its return goes on until the team's episode ends. Meanwhile its column
+repeats its last observation and action, and these steps carry what it is paid back to that action. When it
+returns, its memory starts anew, so they never affect what it does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,28 +15,29 @@ from ...errors import UsageError
 from ...specs import EnvSpec, tightest
 from ..pools.encoded import Row, render
 from ..pools.info import InfoFilter
-from ..pools.interface import TimeStep
+from ..pools.interface import Members, TimeStep
 from ..pools.time_steps import TimeSteps
 from .adapters import Team, Turn
 from .spaces import TeamCodec
 
 
 class EncodedTeam:
-    """An `EncodedEnv` whose arrays are `[agents, ...]`. The last two say who is `present`, and who acts."""
+    """An `EncodedEnv` whose arrays are `[agents, ...]`. The last three: who is `present`, acts, waits."""
 
     def __init__(self, team: Team, spec: EnvSpec, cap: int | None, info: InfoFilter | None = None) -> None:
         self._team, self._spec, self._info = team, spec, info or InfoFilter()
         self._codec, self._cap = TeamCodec(spec), tightest(cap, team.time_limit)
         self._agents = range(spec.team_size)
         self._acting: set[int] = set()
-        self._seen: dict[int, Any] = {}  # The latest observation of each that acts, or has just left.
+        self._waiting: dict[int, np.ndarray] = {}  # The last action of each.
+        self._seen: dict[int, Any] = {}  # The latest observation of each.
         self._once, self._steps = False, 0
         self._failure: Exception | None = None
 
     def reset(self, seed: int | None, once: bool) -> Row:
         if self._failure:
             raise self._failure
-        self._once, self._steps, self._acting, self._seen = once, 0, set(), {}
+        self._once, self._steps, self._acting, self._waiting, self._seen = once, 0, set(), {}, {}
         if once and seed is None:
             return self._row(Turn({}, {}, {}, set()), is_resting=True)
         turn = self._team.reset(seed)
@@ -49,27 +52,34 @@ class EncodedTeam:
         self._steps += 1
         if self._steps == self._cap:
             turn = turn._replace(truncated=turn.truncated | turn.staying)
+        self._waiting |= {agent: np.array(actions[agent]) for agent in self._acting}
         return self._row(turn)
 
     def _row(self, turn: Turn, is_resting: bool = False) -> Any:
         acted, acting = self._acting, turn.staying - turn.terminated - turn.truncated
-        truncated = (acted & turn.truncated) - turn.terminated
-        terminated = acted - acting - truncated  # Also those that were dropped without a flag.
         if blind := acting - turn.observations.keys():
             raise UsageError(f"{self._team.names[min(blind)]} must act, but was given no observation.")
-        self._acting, seen = acting, self._seen | turn.observations
-        self._seen = {agent: seen[agent] for agent in acted | acting}
-        arrays, legal = self._codec.encode(self._seen, {agent: turn.masks.get(agent) for agent in acting})
+        away = self._waiting.keys() - acting
+        truncated = (acted & turn.truncated) - turn.terminated
+        if not acting and turn.truncated - turn.terminated:  # Time ran out, also for those that wait.
+            truncated = away - turn.terminated
+        terminated = set() if acting else away - truncated
+        still_away = {agent: self._waiting[agent] for agent in away - (acted & truncated)}
+        self._acting, self._waiting = acting, still_away if acting else {}
+        told = turn.observations.keys() & (acting | (acted & (truncated | terminated)))
+        self._seen |= {agent: turn.observations[agent] for agent in told}
+        masks = {agent: turn.masks.get(agent) for agent in acting}
+        arrays, legal = self._codec.encode({x: self._seen[x] for x in acting | away}, masks, still_away)
         if self._spec.state:
             arrays.append(self._state(is_resting))
         if self._spec.action.masked:
             arrays.append(legal)
-        # When time runs out for all, the team's value goes on from those that were cut off.
-        arrays += [np.array(self._flags(acting or truncated)), np.array(self._flags(acting))]
+        present = acting | truncated | self._waiting.keys()  # The team's value goes on from those cut off.
+        arrays += [np.array(self._flags(agents)) for agents in (present, acting, self._waiting)]
         numbers = self._info(turn.info) if acted and (not acting or self._info.every_step) else None
         return tuple(arrays), self._rewards(turn), self._flags(terminated), self._flags(truncated), numbers
 
-    def _flags(self, agents: set[int]) -> list[bool]:
+    def _flags(self, agents: Container[int]) -> list[bool]:
         return [agent in agents for agent in self._agents]
 
     def _rewards(self, turn: Turn) -> list[float]:
@@ -111,7 +121,7 @@ class TeamSteps:
 
     def __init__(self, spec: EnvSpec, size: int) -> None:
         self._agents, self._columns = spec.team_size, TimeSteps(spec, size * spec.team_size)
-        self._acted = np.zeros(size * spec.team_size, bool)
+        self._acted = self._waited = np.zeros(size * spec.team_size, bool)
         self.starting = np.zeros(size, bool)  # Of the environments.
 
     def first(self, arrays: Sequence[np.ndarray]) -> TimeStep:
@@ -122,15 +132,18 @@ class TeamSteps:
     def next(
         self, arrays: Sequence[np.ndarray], reward: Any, terminated: Any, truncated: Any, infos: Sequence[Any]
     ) -> TimeStep:
-        *flat, present, acting = (values.reshape(-1, *values.shape[2:]) for values in arrays)
-        self._columns.starting = self.starting.repeat(self._agents) | ~self._acted
+        *flat, present, acting, waiting = (values.reshape(-1, *values.shape[2:]) for values in arrays)
+        restarts = self.starting.repeat(self._agents)
+        has_stepped = (self._acted | self._waited) & ~restarts
+        self._columns.starting = ~has_stepped | (self._waited & acting)
         step = self._columns.next(flat, reward.ravel(), terminated.ravel(), truncated.ravel(), infos)
-        has_ended, is_cut_off = (terminated | truncated).any(1) & ~arrays[-1].any(1), arrays[-2].any(1)
+        has_ended, is_cut_off = (terminated | truncated).any(1) & ~arrays[-2].any(1), arrays[-3].any(1)
         whole = step._replace(
             first=self.starting,
             reward=reward.sum(axis=1),
             terminated=has_ended & ~is_cut_off,
             truncated=has_ended & is_cut_off,
         )
-        self.starting, self._acted = has_ended, acting
-        return step._replace(present=(present,), whole=(whole,))
+        members = Members(has_stepped, self._acted & ~restarts)
+        self.starting, self._acted, self._waited = has_ended, acting, waiting
+        return step._replace(present=(present,), whole=(whole,), members=(members,))

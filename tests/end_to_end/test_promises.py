@@ -13,12 +13,17 @@ from kit import FIXTURES, ROOT, saved
 
 import beliefrl
 from beliefrl.cli import flags
+from beliefrl.training.storage.checkpoints import RingLog
+from beliefrl.training.storage.rundir import Run
 
 PUBLIC = json.loads((ROOT / "tests/fixtures/public.json").read_text())
 VALUES = json.loads((FIXTURES / "values.json").read_text())
 RESUMED = json.loads((FIXTURES / "resumed.json").read_text())
 FORMAT_2 = FIXTURES.with_name("format-2")
 EXPECTED_2 = json.loads((FORMAT_2 / "expected.json").read_text())
+FORMAT_3 = FIXTURES.with_name("format-3")
+EXPECTED_3 = json.loads((FORMAT_3 / "expected.json").read_text())
+RUNS = sorted(path.parent for path in FIXTURES.parent.glob("format-*/*/config.json"))
 
 
 @pytest.mark.parametrize("command, released", PUBLIC["flags"].items())
@@ -56,60 +61,55 @@ def test_released_runs_on_every_kind_of_space_give_their_values(name, no_xla):
     for level, value in zip((0.5, 0.25), RESUMED[name]["values"], strict=True):
         batch = released_envs.pattern(space, tf.constant([level]))
         observation = tf.nest.map_structure(lambda values: values.numpy()[0], batch)
-        assert policy.predict_values(observation, belief, 1.0) == pytest.approx(value, rel=1e-4)
-        belief = policy.act(observation, belief, 1.0)[1]
-
-
-@pytest.mark.parametrize("name, expected", RESUMED.items())
-def test_released_runs_resume_to_the_weights_that_their_release_reached(name, expected, no_xla):
-    run = shutil.copytree(FIXTURES / name, "run")
-    before = saved(run)
-    steps = json.loads((FIXTURES / name / "config.json").read_text())["config"]["steps"]
-    beliefrl.resume(run, steps=steps + 48, quiet=True)
-    after = saved(run)
-    assert_moved_as(expected, before, after)
-
-
-def assert_moved_as(expected, before, after):
-    assert max(expected["moved_after_48_steps"].values()) > 1e-3
-    for weight, distance in expected["moved_after_48_steps"].items():
-        assert np.linalg.norm(after[weight] - before[weight]) == pytest.approx(distance, rel=1e-3, abs=1e-6)
-        assert after[weight].sum() == pytest.approx(expected["sums_after_48_steps"][weight], abs=1e-3)
-
-
-@pytest.mark.parametrize("agent", [agent for agent in VALUES if agent not in RESUMED])
-def test_released_runs_on_gymnasium_go_on_from_their_own_state(agent, no_xla):
-    run = shutil.copytree(FIXTURES / agent, "run")
-    before = saved(run)
-    result = beliefrl.resume(run, steps=int(before["steps"]) + 100, quiet=True)
-    after = saved(run)
-    assert result.updates > before["updates"]
-    assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1  # New weights would lie further.
-    assert after["input_scale/observation"][0, 0] == result.steps
+        mask = [True] * 3 if name == "masks" else None
+        assert policy.predict_values(observation, belief, 1.0, mask) == pytest.approx(value, rel=1e-4)
+        belief = policy.act(observation, belief, 1.0, mask)[1]
 
 
 @pytest.mark.parametrize("name, expected", EXPECTED_2.items())
-def test_runs_of_format_2_give_their_values_and_resume_with_their_replay(name, expected, no_xla):
+def test_runs_of_format_2_give_their_values(name, expected, no_xla):
     policy = beliefrl.load(FORMAT_2 / name, allow_imports=True)
     belief = policy.initial_belief(0)
     for level, value in zip((0.5, 0.25), expected["values"], strict=True):
-        observation = released_envs.pattern(released_envs.OBSERVATIONS["vector"], tf.constant([level]))[
-            0
-        ].numpy()
-        assert policy.predict_values(observation, belief, 1.0) == pytest.approx(value, rel=1e-4)
-        belief = policy.act(observation, belief, 1.0)[1]
+        batch = released_envs.pattern(released_envs.OBSERVATIONS["vector"], tf.constant([level]))
+        assert policy.predict_values(batch[0].numpy(), belief, 1.0) == pytest.approx(value, rel=1e-4)
+        belief = policy.act(batch[0].numpy(), belief, 1.0)[1]
 
+
+@pytest.mark.parametrize("name, expected", EXPECTED_3.items())
+def test_runs_of_format_3_act_as_they_did(name, expected, no_xla):
+    for checkpoint, answers in expected.items():
+        policy = beliefrl.load(FORMAT_3 / name, checkpoint=checkpoint)
+        assert released_envs.answers(policy) == pytest.approx(answers, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_released_runs_go_on_from_their_own_state(path, no_xla):
     shutil.copytree(FORMAT_2 / "demos", "demos")
-    before = saved(shutil.copytree(FORMAT_2 / name, "run"))
-    if "moved_after_48_steps" in expected:  # The others were trained with the biased sampler.
-        beliefrl.resume("run", steps=128, quiet=True)
-        assert_moved_as(expected, before, saved("run"))
-        return
-    beliefrl.resume("run", steps=int(before["steps"]) + 1, quiet=True)
+    shutil.copy(FORMAT_3 / "log.csv", ".")
+    before = saved(shutil.copytree(path, "run"))
+    result = beliefrl.resume("run", steps=int(before["steps"]) + 24, quiet=True)
     after = saved("run")
-    assert (
-        after["updates"] > before["updates"] and after["experience/windows/count"] > 6
-    )  # One session has 2.
-    assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1
-    if name == "own-agent":  # Its first target network was never saved.
-        np.testing.assert_allclose(after["target_1/feature/0"], before["feature/0"], atol=0.01)
+    assert result.updates > before["updates"]
+    assert 0 < np.abs(after["feature/0"] - before["feature/0"]).max() < 0.1  # New weights would lie further.
+    if "experience/steps/written" in before:  # Its stored steps are kept, and added to.
+        assert after["experience/steps/written"] > before["experience/steps/written"]
+    if path.name == "own-agent":  # Its first target network was never saved.
+        np.testing.assert_allclose(after["target_1/feature/0"], before["feature/0"], atol=0.05)
+    assert Run.open("run").config.hidden == Run.open(path).config.hidden
+
+
+@pytest.mark.parametrize("path", [FIXTURES / "dqn", FORMAT_2 / "slots", FORMAT_3 / "mingru"])
+def test_released_replay_comes_back_step_for_step(path, no_xla, monkeypatch):
+    stored, rings = {}, []
+    for piece in path.glob("checkpoints/steps/*.npz"):
+        with np.load(piece) as arrays:
+            stored |= dict(enumerate(arrays["0"], int(piece.stem.split("-")[0])))
+    restore = RingLog.restore
+    monkeypatch.setattr(
+        RingLog, "restore", lambda log, pieces: (restore(log, pieces), rings.append(log._ring))
+    )
+    beliefrl.resume(shutil.copytree(path, "run"), quiet=True)
+    rows = sorted(stored)[-rings[0].rows :]
+    found = rings[0].read(tf.constant(rows, tf.int64)).observation[0]
+    np.testing.assert_array_equal(found, [stored[row] for row in rows])

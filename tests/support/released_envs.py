@@ -77,7 +77,7 @@ class Gauge(gym.Env):
 class Pair:
     """Two gauges, as a PettingZoo team."""
 
-    possible_agents, metadata = ("a", "b"), {}  # noqa: RUF012
+    possible_agents, metadata = ("a", "b"), {}
 
     def __init__(self):
         self.gauges = {name: Gauge() for name in self.possible_agents}
@@ -103,7 +103,7 @@ class Pair:
 
 
 def answers(policy):
-    """What a policy does and thinks on three steps: its actions, its memory and, if it has any, its values."""
+    """What a policy does and thinks on three steps: its actions, its memory and any values."""
     spec = policy.agent.spec
     own = spec.team.members[0] if spec.team else spec
     space = OBSERVATIONS["image" if own.parts[0].kind == "image" else "vector"]

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ...agents import Agent
 from ...agents.schedule import Schedule
+from ...display import figure
 from ...envs.logs.episodes import Episode
 from ...errors import UsageError
 from ...networks.tensors import nest_map, repeat
@@ -20,7 +21,7 @@ from .rows import Row
 _BATCH_SIZE = 256
 _WINDOW_WITHOUT_MEMORY = 8  # For policy agents, whose returns look ahead within a window.
 _LAST_WEIGHT = 0.01
-_CHUNKS = 8  # The statistics take the demonstrations for this many sessions.
+_CHUNKS = 32  # The statistics take the demonstrations for this many sessions.
 
 
 def _rows(episode: Episode) -> Row:
@@ -45,6 +46,7 @@ class Demonstrations(Replay):
         longest = max(len(episode.rewards) for episode in episodes)
         burn_in = length if agent.state_sizes and longest > length else 0
         self._rows = nest_map(lambda *pieces: np.concatenate(pieces)[:, None], *map(_rows, episodes))
+        self._endings = [len(each.rewards) for each in episodes], [each.terminated for each in episodes]
         if agent.spec.state:  # It was not recorded.
             unknown = np.full((*self._rows.valid.shape, agent.spec.state_size), np.nan, np.float32)
             self._rows = self._rows._replace(state=(unknown,))
@@ -74,9 +76,8 @@ class Demonstrations(Replay):
         horizon = max(config.schedule_steps or config.steps, 2 * len(self._rows.first))
         self._log_weight = Schedule(0.0, math.log(_LAST_WEIGHT), horizon)
         self.batch_steps = self._batch_windows * length
-        self.summary = (
-            f"{len(episodes):,} episodes, of mean return {np.mean([e.rewards.sum() for e in episodes]):.4g}"
-        )
+        mean_return = float(np.mean([episode.rewards.sum() for episode in episodes]))
+        self.summary = f"{len(episodes):,} episodes, of mean return {figure(mean_return)}"
 
     def _fill(self, rows: Row, size: int) -> None:
         count = len(rows.first)
@@ -88,7 +89,9 @@ class Demonstrations(Replay):
 
     def start_statistics(self) -> None:
         """Scale inputs by the demonstrations, without counting them as steps."""
-        rows = self._rows
+        rows, level = self._rows, self._agent.scaler.level
+        level.observe_endings(*map(tf.constant, self._endings))
+        level.observe_rewards(*map(tf.constant, (rows.reward, rows.terminated, rows.valid)))
         for chunk in filter(len, np.array_split(np.arange(len(rows.valid)), _CHUNKS)):
             seen = nest_map(lambda x: tf.constant(x[chunk]), (rows.observation, rows.reward, rows.valid))  # noqa: B023
             self._agent.observe(*seen)

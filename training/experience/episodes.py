@@ -11,14 +11,15 @@ from ..transitions import Session
 from .latest import Experience, Learn
 from .ring import Ring, size_in_bytes
 from .rows import Row
+from .teams import TeamFlags, teammates
 
 
 class WholeEpisodes(Experience):
     """Learns whenever as many episodes have ended as there are environments. None may outlast `cap` steps."""
 
     def __init__(self, agent: Agent, columns: int, t_max: int, cap: int, limits: int = 0) -> None:
-        self._batch, self._cap = columns, cap
-        self._columns = columns = columns * agent.spec.team_size
+        self._batch, self._cap, self._agents = columns, cap, agent.spec.team_size
+        self._columns = columns = columns * self._agents
         # An ended episode waits at most until every environment has ended another.
         rows = 2 * (cap + t_max + 1)
         needed = size_in_bytes(Row.spec(agent.spec, limits), rows * columns)
@@ -29,6 +30,7 @@ class WholeEpisodes(Experience):
             on_gpu=agent.is_on_gpu,
         )
         self._steps = Ring(Row.spec(agent.spec, limits), rows, columns)
+        self._flags = TeamFlags(self._steps, self._agents) if agent.spec.team else self._steps
         self.rings = {"steps": self._steps}
         # A queue of the places (row * columns + column) where episodes ended; the last entry is a dump.
         self._room = columns * (t_max + 1)
@@ -42,8 +44,8 @@ class WholeEpisodes(Experience):
 
     def feed(self, session: Session, learn: Learn) -> None:
         data = session.transitions
-        ends = tf.reshape(data.terminated | data.truncated, [-1])
-        places = self._steps.written * self._columns + tf.range(ends.shape[0], dtype=tf.int64)
+        ends = tf.reshape(session.progress.terminated | session.progress.truncated, [-1])
+        places = self._steps.written * self._columns + self._agents * tf.range(ends.shape[0], dtype=tf.int64)
         numbers = self._ended + tf.cumsum(tf.cast(ends, tf.int64))
         slots = tf.where(ends, (numbers - 1) % self._room, self._room)
         tf.raw_ops.ResourceScatterUpdate(
@@ -63,13 +65,15 @@ class WholeEpisodes(Experience):
     def _learn_once(self, learn: Learn) -> None:
         places = self._ends.sparse_read((self._used + tf.range(self._batch, dtype=tf.int64)) % self._room)
         self._used.assign_add(self._batch)
-        last_rows, columns = places // self._columns, places % self._columns
+        last_rows, envs = places // self._columns, places % self._columns // self._agents
         backwards = last_rows - tf.range(self._cap, dtype=tf.int64)[:, None]
         oldest = self._steps.written + 1 - self._steps.rows
-        starts = self._steps.read(backwards, columns, Row.flags).first & (backwards >= oldest)
+        starts = self._flags.read(backwards, envs, Row.flags).first & (backwards >= oldest)
         lengths = 1 + tf.argmax(tf.cast(starts, tf.float32), axis=0)
         # Resuming restarts episodes, so one may wait in the queue until its start is overwritten.
         is_whole = tf.reduce_any(starts, axis=0)
+        last_rows, lengths, is_whole = (tf.repeat(x, self._agents) for x in (last_rows, lengths, is_whole))
+        columns = teammates(envs, self._agents)
 
         def learn_padded(width: int) -> tf.Tensor:
             time = tf.range(width + 1, dtype=tf.int64)[:, None]
@@ -77,7 +81,7 @@ class WholeEpisodes(Experience):
             data = self._steps.read(last_rows + tf.minimum(time + 1 - lengths, 1), columns).transitions()
             # Where the next episode's start took its place, there is nothing to bootstrap from.
             terminated = data.terminated | (data.truncated & data.first[1:])
-            learn(data._replace(terminated=terminated, valid=(time[:-1] < lengths) & is_whole))
+            learn(data._replace(terminated=terminated, valid=data.valid & (time[:-1] < lengths) & is_whole))
             return tf.constant(True)
 
         too_narrow = tf.reduce_sum(tf.cast(tf.reduce_max(lengths) > self._widths, tf.int32))

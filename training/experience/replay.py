@@ -81,7 +81,7 @@ class Replay(Experience):
 
     def feed(self, session: Session, learn: Learn) -> None:
         self.add(session)
-        taken = self._agent.steps + self._agent.count_steps(session.transitions.valid)
+        taken = self._agent.clock() + self._agent.count_steps(session.transitions.valid)
         ready = (self.windows.count() > 0) & (taken >= self._config.learning_starts)
         repeat(self._updates_due() * tf.cast(ready, tf.int64), lambda: self._learn_once(learn))
 
@@ -152,7 +152,7 @@ class PrioritizedReplay(Replay):
     def draw_weighted(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Leaves, and importance weights."""
         leaves, priorities = self._tree.draw(self._batch_windows, self._agent.random)
-        beta = self._beta(self._agent.steps)
+        beta = self._beta(self._agent.clock())
         if self._config.priority_norm == "batch":  # Biased where a minibatch has few windows.
             weights = priorities**-beta
             return leaves, weights / tf.reduce_mean(weights)

@@ -50,7 +50,8 @@ class Row(NamedTuple):
         """Of `[T + 1, B]` consecutive rows."""
         steps = (x[:-1] for x in (self.action, self.reward, self.terminated, self.truncated, self.valid))
         action, reward, terminated, truncated, valid = steps
-        valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off here.
+        if not self.present:  # A team's member starts anew when it returns, and `update` tells those apart.
+            valid &= ~self.first[1:] | terminated | truncated  # A resume may have broken the episode off.
         outcome, costs = (reward, terminated, truncated, valid), tuple(x[:-1] for x in self.costs)
         return Transitions(
             self.observation, self.first, action, *outcome, self.mask, None, costs, self.state, self.present

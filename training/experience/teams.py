@@ -16,6 +16,14 @@ def teammates(teams: tf.Tensor, agents: int) -> tf.Tensor:
     return tf.reshape(teams[:, None] * agents + tf.range(agents, dtype=teams.dtype), [-1])
 
 
+def all_teammates(flags: tf.Tensor, agents: int) -> tf.Tensor:
+    """`[T, B]`: whether a flag holds for the whole team of each column."""
+    if agents == 1:
+        return flags
+    of_teams = tf.reduce_all(tf.reshape(flags, [flags.shape[0], -1, agents]), axis=-1)
+    return tf.repeat(of_teams, agents, axis=1)
+
+
 class TeamFlags:
     """Has one column for each team, so that teammates are always replayed together."""
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...envs.logs.episodes import Episode
-from .held_out import FEWEST_EPISODES, Judged
+from .held_out import Judged
+from .split import FEWEST_EPISODES
 
 _SCORES, _SIZES = 4, (4, 16)  # How many main directions of the scores, and of the hidden vector, a fit gets.
 _KNOTS = 6  # Of the value's course over time.

@@ -13,37 +13,7 @@ from ...envs.logs.episodes import Episode
 from ...networks.tensors import nest_map
 from ..backend.device import Compiler
 
-FEWEST_EPISODES = 10  # With fewer, the ends of the episodes are held out instead.
-_SHARE, _MOST_STEPS, _LONGEST_END = 0.2, 100_000, 2000
 _NEAR = 0.1  # Continuous actions agree within this, with their bounds at ±1.
-
-
-def _piece(episode: Episode, start: int, stop: int) -> Episode:
-    seen, is_end = slice(start, stop + 1), stop == len(episode.rewards)
-    return Episode(
-        tuple(part[seen] for part in episode.observations),
-        episode.masks[seen],
-        episode.actions[start:stop],
-        episode.rewards[start:stop],
-        episode.terminated and is_end,
-        episode.has_last_observation or not is_end,
-    )
-
-
-def split(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
-    """Those to train on, and those to hold out. Every run on the same logs holds out the same."""
-    lengths = np.array([len(episode.rewards) for episode in episodes])
-    if len(episodes) < FEWEST_EPISODES:
-        cuts = (lengths - np.minimum(_SHARE * lengths, _LONGEST_END).astype(int)).tolist()
-        pieces = list(zip(episodes, cuts, lengths.tolist(), strict=True))
-        ends = [_piece(episode, cut, length) for episode, cut, length in pieces if cut < length]
-        return [_piece(episode, 0, cut) for episode, cut, _ in pieces], ends
-    order = np.random.default_rng(0).permutation(len(episodes))
-    count = min(
-        round(_SHARE * len(episodes)),
-        max(FEWEST_EPISODES, 1 + np.searchsorted(np.cumsum(lengths[order]), _MOST_STEPS)),
-    )
-    return [episodes[at] for at in np.sort(order[count:])], [episodes[at] for at in np.sort(order[:count])]
 
 
 class Judged(NamedTuple):

@@ -22,10 +22,21 @@ from ..loop import LOG_ROWS, Callback, next_multiple, progress_bar
 from ..storage import checkpoints
 from ..storage.metrics_log import MetricsLog
 from ..storage.rundir import Run
-from .held_out import HeldOut, split
+from .held_out import HeldOut
+from .split import Side, split
 from .verdict import held_out_metrics
 
 _UPDATES_PER_CALL = 20
+
+
+def _earlier_sides(run: Run) -> list[Side]:
+    """Those of the run itself if it is resumed, or else of the run that it starts from."""
+    latest = run.checkpoint("latest")
+    if not latest.exists() and run.config.init:
+        latest = Run.open(run.config.init).checkpoint("latest")
+    return (
+        [Side(*side) for side in checkpoints.read_record(latest).get("sides", ())] if latest.exists() else []
+    )
 
 
 class OfflineLoop:
@@ -33,7 +44,7 @@ class OfflineLoop:
 
     def __init__(self, run: Run, agent: Agent, logs: Sequence[Episode], callback: Callback | None) -> None:
         self._run, self._config, self._agent, self._callback = run, run.config, agent, callback
-        self.compiler, (trained, held_out) = Compiler(agent), split(logs)
+        self.compiler, (trained, held_out, self._sides) = Compiler(agent), split(logs, _earlier_sides(run))
         self.held_out = HeldOut(agent, self.compiler, held_out)
         self._logs = Demonstrations(agent, run.config, trained)
         self._learner = Learner(agent, Experience(None, None), run.config, 1, self._logs)
@@ -59,6 +70,7 @@ class OfflineLoop:
 
     def _save(self, run: Run) -> None:
         record = {"train_seconds": self.train_seconds, "labels": checkpoints.labels_of(self._agent)}
+        record |= {"sides": self._sides}
         checkpoints.save(run.checkpoint("latest"), self._learner.variables(), record)
 
     def run(self, progress: bool) -> None:

@@ -9,7 +9,8 @@ from ...agents import Agent
 from ...agents.parts.logged_support import LoggedSupport
 from ...envs.logs.episodes import Episode
 from .estimate import Estimate, NoEstimateError, estimate_return
-from .held_out import FEWEST_EPISODES, HeldOut, Judged
+from .held_out import HeldOut, Judged
+from .split import FEWEST_EPISODES
 
 _FEW_ALTERNATIVES = 0.15  # A model of one fixed rule still hesitates on some steps.
 _POOR_COPY = 0.8

@@ -16,7 +16,7 @@ from ...errors import NonFiniteError, UsageError
 from ...system.files import atomic_write, writing
 from ..backend.device import Compiler
 from ..experience.ring import Ring, size_in_bytes
-from ..experience.rows import Row
+from .migrations import FORMAT, upgraded_arrays, upgraded_piece, upgraded_record
 
 _PIECE_BYTES = 32 * 2**20
 _PIECE_CELLS = 2**15
@@ -51,12 +51,12 @@ def save(path: Path, variables: Mapping[str, tf.Variable], record: Mapping[str, 
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise NonFiniteError(name, int(arrays["steps"]))
-    _write(path, {**arrays, "notes": np.array(json.dumps(record))})
+    _write(path, {**arrays, "notes": np.array(json.dumps({**record, "format": FORMAT}))})
 
 
 def read_record(path: Path) -> dict[str, Any]:
     """What the checkpoint holds besides arrays, as JSON under the name `notes`."""
-    return json.loads(_read(path, ["notes"])["notes"].item())
+    return upgraded_record(json.loads(_read(path, ["notes"])["notes"].item()))
 
 
 def read_steps(path: Path) -> int:
@@ -64,8 +64,11 @@ def read_steps(path: Path) -> int:
 
 
 def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
-    for name, array in _read(path, list(variables)).items():
-        variable = variables[name]
+    record = read_record(path)
+    with _opened(path) as archive:
+        arrays = upgraded_arrays(record, dict(archive), variables)
+        pairs = [(name, variable, arrays[name]) for name, variable in variables.items()]
+    for name, variable, array in pairs:
         if array.shape != variable.shape or array.dtype != variable.dtype.as_numpy_dtype:
             raise UsageError(
                 f"{path} does not fit its config: {name} is {array.dtype} {list(array.shape)}, not "
@@ -81,7 +84,7 @@ def labels_of(agent: Agent) -> dict[str, list[str]]:
 
 def require_same_order(path: Path, agent: Agent) -> None:
     """Weights are saved by position, so two of one shape would swap if a class made them in another order."""
-    saved = read_record(path).get("labels", {})
+    saved = read_record(path)["labels"]
     for name, labels in labels_of(agent).items():
         before = saved.get(name, labels)
         if before != labels and sorted(before) == sorted(labels):
@@ -134,15 +137,8 @@ class RingLog:
 
     def restore(self, pieces: list[list[int]]) -> None:
         for piece in pieces:
-            path, cell = self._path(piece), self._ring.cell
-            if isinstance(cell, Row) and self._names[-1] not in read_names(path):
-                # Format 2 did not store `valid`. `Row.transitions` finds its reset rows as it did then.
-                arrays = [
-                    *_read(path, self._names[:-1]).values(),
-                    np.ones([piece[1] - piece[0], self._ring.columns], bool),
-                ]
-            else:
-                arrays = list(_read(path, self._names).values())
+            with _opened(self._path(piece)) as archive:
+                arrays = upgraded_piece([archive[str(at)] for at in range(len(archive))], len(self._names))
             offsets = self._offsets(piece[1] - piece[0])
             self._write(piece[0] + offsets, [array[offsets] for array in arrays])
         self._pieces = pieces

@@ -1,13 +1,24 @@
-"""Reading a run of an older format. Whatever a release added is set to what such a run did."""
+"""Reading what older formats saved. No other module knows that there are any.
 
-from collections.abc import Collection
+An old run opens whole and acts as it did. If it is resumed, it trains by the present rules.
+"""
+
+import re
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
+
+FORMAT = 4
+# What older checkpoints lack, and a new agent's own values stand for. Replay cuts its windows again.
+_ADDED = ("experience/windows/", "reward_level/", "input_scale/contrast/", "schedule_start", "advantages")
 
 
 def upgraded(data: dict[str, Any]) -> dict[str, Any]:
-    for number, upgrade in ((1, _from_format_1), (2, _from_format_2)):
+    """The content of config.json."""
+    for number, upgrade in enumerate((_from_format_1, _from_format_2, _from_format_3), start=1):
         if data["format"] == number:
-            data = upgrade(data)
+            data = upgrade(data) | {"format": number + 1}
     return data
 
 
@@ -16,18 +27,48 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
     if config["eval_max_steps"] == 5000:  # It was the default, and gave way to a time limit.
         config["eval_max_steps"] = None
     parts = [part | {"cropped": True} for part in data["spec"]["parts"]]
-    return data | {"format": 2, "config": config, "spec": data["spec"] | {"parts": parts}}
+    return data | {"config": config, "spec": data["spec"] | {"parts": parts}}
 
 
 def _from_format_2(data: dict[str, Any]) -> dict[str, Any]:
     config = data["config"] | {"robust_inputs": False, "priority_norm": "batch"}
-    # It kept no sources. Its defaults are not today's, so every value counts as the run's own.
-    return data | {"format": 3, "config": config, "sources": dict.fromkeys(config, "run")}
+    # It kept no sources, so every value counts as the run's own; but for the loss, which was the default.
+    return data | {"config": config, "sources": {name: "run" for name in config if name != "loss"}}
 
 
-def is_made_anew(name: str, saved: Collection[str]) -> bool:
-    """Whether a checkpoint of format 2 lacks this variable, and training can go on without.
+def _from_format_3(data: dict[str, Any]) -> dict[str, Any]:
+    config = data["config"] | {"centre_rewards": False}  # Its networks have learned the level.
+    if "loss" not in data["sources"] and config.get("preset") not in ("textbook", "nature-dqn"):
+        config |= {"loss": "mse", "cut_traces": config["replay"] != "none"}
+    config["at_most"] = [re.sub(r"^([^:]*)=([^=]*)$", r"\1:last=\2", x) for x in config.get("at_most", ())]
+    return data | {"config": config, "inputs": {}, "seen_seeds": []}
 
-    Replay cuts its windows again from the stored steps, and earlier target networks start as copies.
+
+def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
+    """What a checkpoint holds besides arrays."""
+    if "format" in record:
+        return record
+    added = {"labels": {}, "evaluation_steps": 0, "final_steps": 0, "env": None, "worst_return": None}
+    added |= {"returns": [record.get("eval_return")], "excess": 0.0}
+    return added | record | {"format": 3}
+
+
+def upgraded_arrays(
+    record: Mapping[str, Any], saved: dict[str, np.ndarray], wanted: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """With the `wanted` variables that the checkpoint's format did not have."""
+    added = {}
+    for name in wanted.keys() - saved.keys() if record["format"] < FORMAT else ():
+        if name.startswith(_ADDED):
+            added[name] = wanted[name].numpy()
+        elif copy := re.fullmatch(r"target_\d+/(.*)", name):  # Format 2 saved only the last target network.
+            added[name] = saved["steps" if copy[1] == "moved_at" else copy[1]]
+    return saved | added
+
+
+def upgraded_piece(arrays: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """Stored steps, which should have `count` arrays.
+
+    Formats 1 and 2 lack the last, `valid`. `Row.transitions` finds their reset rows without it.
     """
-    return name.startswith(("experience/windows/", "target_")) and name not in saved
+    return [*arrays, np.ones(arrays[-1].shape, bool)] if len(arrays) == count - 1 else arrays

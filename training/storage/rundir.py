@@ -11,7 +11,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,8 @@ from ...errors import UsageError
 from ...settings import FIELDS, Config, Resolved, check
 from ...specs import EnvSpec
 from ...system.files import locked, read_json, write_json
-from .migrations import upgraded
+from .migrations import FORMAT, upgraded
 
-FORMAT = 3
 _PACKAGES = ("tensorflow", "tf-keras", "gymnasium", "numpy")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"  # Machines may share a folder.
 
@@ -66,6 +65,8 @@ class Run:
     spec: EnvSpec
     env_is_importable: bool = True  # False for a function that only the training process had.
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the settings; see `resolved`.
+    inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Checksums of the user's files.
+    seen_seeds: Sequence[int] = ()  # Of recorded episodes that it learned from, and is never scored on.
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -80,7 +81,8 @@ class Run:
                     raise _NewerError(f"{path} has the setting {min(unknown)}, which this release lacks")
                 config = Config(**check(data["config"]))
                 spec, sources = EnvSpec.from_json(data["spec"]), dict(data["sources"])
-                return cls(path, config, spec, data["env_is_importable"], sources)
+                importable, inputs, seeds = data["env_is_importable"], data["inputs"], data["seen_seeds"]
+                return cls(path, config, spec, importable, sources, dict(inputs), list(seeds))
         except _NewerError as error:
             raise UsageError(f"{error}. Upgrade beliefrl.") from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -120,6 +122,8 @@ class Run:
             "config": dataclasses.asdict(self.config),
             "sources": {name: source for name, source in self.sources.items() if source != "default"},
             "env_is_importable": self.env_is_importable,
+            "inputs": self.inputs,
+            "seen_seeds": self.seen_seeds,
             "spec": dataclasses.asdict(self.spec),
         }
         write_json(self.path / "config.json", data)

@@ -1,4 +1,4 @@
-"""What a user should know about an environment, because a run on it could mislead."""
+"""Refusing environments on which a run would give wrong results, and saying what else is worth knowing."""
 
 from ..envs.source import EnvSource
 from ..errors import UsageError, suggest
@@ -10,23 +10,22 @@ from ..training.assemble import episode_cap
 _MOST_NAMED = 5
 
 
-def try_env(config: Config, source: EnvSource) -> list[str]:
-    """Play a few steps, to find faults that would only show as poor learning. Gives their notices."""
-    doubts = []
+def try_env(config: Config, source: EnvSource) -> None:
+    """Play a few steps, to find faults that would only show as poor learning."""
     if lost := source.numbers_lost_in_float32(config.subprocesses):
         names = ", ".join(lost[:_MOST_NAMED]) + (" and more" if len(lost) > _MOST_NAMED else "")
-        doubts.append(
+        raise UsageError(
             f"{names}: the agent cannot see most changes here, because it gets float32, which keeps 7 "
-            "digits. Subtract a level in the environment, such as the start time from a clock."
+            "digits. Subtract a level in the environment, such as the start time from a clock; or declare "
+            "the space as float32, if those changes do not matter."
         )
     has_several = config.n_envs > 1 or (not config.ray and (config.workers > 1 or config.eval_every))
     if has_several and (source.is_vector or not config.subprocesses) and source.instances_share_state():
         remedy = "Use an AsyncVectorEnv" if source.is_vector else "Add --subprocesses"
-        doubts.append(
-            "instances of this environment share state: stepping one changes what another does, so the agent "
-            f"will learn from mixed-up episodes. {remedy}, which gives each a process of its own."
+        raise UsageError(
+            "Instances of this environment share state: stepping one changes what another does, so the agent "
+            f"would learn from mixed-up episodes. {remedy}, which gives each a process of its own."
         )
-    return doubts
 
 
 def require_limited_numbers(config: Config, source: EnvSource) -> None:
@@ -40,29 +39,31 @@ def require_limited_numbers(config: Config, source: EnvSource) -> None:
         if limit.key not in keys:  # Only a notice, since it may come with a rare event.
             notice(
                 f"--at-most {limit.name}: an episode of random play had no such number in its info, only: "
-                f"{', '.join(keys) or 'none'}.{suggest(limit.key, keys)} "
-                "A limit that is never measured is not met."
+                f"{', '.join(keys) or 'none'}.{suggest(limit.key, keys)}"
             )
 
 
 def mention_limits(config: Config, source: EnvSource) -> None:
-    if source.text_fields:
-        notice(f"text in the observation is left out: {', '.join(source.text_fields)}.")
     if config.subprocesses and (source.compiled is not None or source.is_vector):
         notice("--subprocesses: not used by a compiled or a vector environment.")
-    mention_env(source)
     cap = episode_cap(config, source)
     if cap and cap != source.time_limit:
         fate = "cuts them at" if source.can_cut else "drops those over"
         notice(f"{config.agent} needs whole episodes, and {fate} a cap of {cap:,} steps (--episode-cap).")
 
 
-def mention_env(source: EnvSource) -> None:
-    if source.limits:
-        notice(f"this is a vector environment: {'; '.join(source.limits)}.")
+def require_fair_scores(source: EnvSource) -> None:
     if source.normalizers:
-        notice(
-            f"the environment is wrapped in {' and '.join(source.normalizers)}, whose running statistics "
-            "are not saved and differ between instances, so scores will not agree. Remove it: "
+        raise UsageError(
+            f"The environment is wrapped in {' and '.join(source.normalizers)}, whose running statistics "
+            "are not saved and differ between instances, so scores would be wrong. Remove it: "
             "beliefrl scales observations and rewards by itself."
         )
+    if source.clips_rewards:
+        raise UsageError(
+            "ALE's vector environment clips each reward to ±1 unless told not to, and returns would not "
+            """be the game's score. Name the game as --env ALE/Pong-v5, or pass --env-kwargs """
+            """'{"reward_clipping": false}' on to it. --clip-rewards clips them for training alone."""
+        )
+    if source.limits:
+        notice(f"this is a vector environment: {'; '.join(source.limits)}.")

@@ -1,0 +1,25 @@
+"""Keeping what exploration costs out of multi-step returns (Watkins, 1989)."""
+
+import tensorflow as tf
+
+from ..batches import Estimates, Window
+from ..schedule import Schedule
+from .interface import Shaper
+
+
+class TraceCut(Shaper):
+    """A return stops, and bootstraps, before a replayed action that the agent would not take now.
+
+    Otherwise a path beside a cliff would be valued as if the agent kept stepping off it. Uncut returns learn
+    faster while most actions are random (Kozuno et al., 2021), so the cut comes in over `fade_steps`.
+    """
+
+    is_shipped = True
+
+    def __init__(self, fade_steps: int) -> None:
+        self._uncut = Schedule(1.0, 0.0, fade_steps)
+
+    def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
+        """No continuous action is ever taken again, so there every return is cut."""
+        is_greedy = estimates.extras.get("next_is_greedy", False)
+        return tf.where(is_greedy, lambdas, lambdas * self._uncut(self.agent.clock()))
