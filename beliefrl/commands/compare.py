@@ -104,7 +104,8 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
         )
         results += summaries
         answers.append(answer(summaries, reference, read_limits(envs[env].at_most if env in envs else ())))
-    notes, differences = _notes(results, firsts, grid)
+    of_all = set.intersection(*[{*each.get("notes", ())} for each in scores.values()] or [set()])
+    notes, differences = _notes(results, firsts, grid, sorted(of_all))
     result = CompareResult(
         str(out / "report.html"), results, str(out / "results.csv"), aggregate(results), notes, answers
     )
@@ -248,10 +249,13 @@ def _summary(
 
 
 def _notes(
-    results: Sequence[AgentSummary], firsts: Sequence[tuple[Arm, Run]], grid: Grid
+    results: Sequence[AgentSummary], firsts: Sequence[tuple[Arm, Run]], grid: Grid, of_all: list[str]
 ) -> tuple[list[str], dict[str, Any]]:
-    """They are said too. Also gives, for each environment, a table of the settings that nobody varied."""
-    notes, differences = note_on_seeds(results), {}
+    """They are said too, and begin with those `of_all` scores, such as of a key that may be misspelt.
+
+    Also gives, for each environment, a table of the settings that nobody varied.
+    """
+    notes, differences = of_all + note_on_seeds(results), {}
     varied = [*grid.variations, *(name for own in grid.named.trained.values() for name in own)]
     for path in (path for summary in results for path in summary.unfinished):
         notes.append(

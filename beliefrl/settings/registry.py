@@ -137,7 +137,8 @@ _SAC_MEMORY = {
     "target_entropy": -0.3,
 }
 _SAC_IMAGES = {"replay_size": 100_000, "batch_size": 64, "replay_ratio": 8.0, "lr": 5e-4}
-_REINFORCE = {"lr": 3e-3, "entropy": 0.02}
+# Its batches are small, so a tight limit would shrink just those that hold a rare large reward.
+_REINFORCE = {"lr": 3e-3, "entropy": 0.02, "max_grad_norm": 10.0}
 
 # Returns look no further than one step, because later logged actions need not be the agent's own.
 OFFLINE = {

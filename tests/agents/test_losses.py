@@ -12,6 +12,7 @@ from gymnasium import spaces
 from kit import SPEC, agent_for, random_transitions, scramble, sent_gradients
 
 from beliefrl.agents.batches import Minibatch
+from beliefrl.agents.losses import kl_estimate
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.update import pad_episodes, update
 
@@ -140,7 +141,7 @@ def test_reinforce_never_bootstraps_and_padding_reaches_no_loss(baseline):
 
 
 def test_ppo_clips_only_what_has_moved_far_enough():
-    agent, _ = policy_agent("ppo", clip_range=0.2)
+    agent, _ = policy_agent("ppo", clip_range=0.2, kl_penalty=0)
     ratios, advantages = np.array([[1.5, 1.5, 0.5, 0.5]], np.float32), tf.constant([[1.0, -1, 1, -1]])
     logits = tf.Variable(tf.zeros([1, 4, 2]))
     zeros = tf.zeros([1, 4])
@@ -169,3 +170,8 @@ def test_a_late_reward_sends_gradient_to_the_memory(name):
     sent = sent_gradients(agent)
     update(agent, random_transitions(11, 2, valid=np.arange(11)[:, None].repeat(2, 1) == 10))
     assert all(np.abs(gradient).max() > 0 for gradient in sent[0]["memory"])
+
+
+def test_the_kl_estimate_has_the_divergence_as_its_mean():
+    old, new = np.float32([0.2, 0.8]), np.float32([0.6, 0.4])
+    assert np.dot(old, kl_estimate(np.log(new), np.log(old))) == pytest.approx(new @ np.log(new / old), rel=1e-5)

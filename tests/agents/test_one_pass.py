@@ -104,7 +104,7 @@ class Worst(Explorer):
 
 def with_parts(*parts, **options):
     config = config_for("drqn", **SMALL, **options)
-    return DRQN(**DRQN.arguments(config, SPEC), parts=parts)
+    return DRQN(**DRQN.arguments(config, SPEC) | {"parts": parts})
 
 
 def test_a_users_loss_costs_no_second_pass_and_moves_only_its_networks(rows_run):

@@ -23,11 +23,12 @@ def court(ball):
     return picture
 
 
-def test_the_background_goes_and_a_blank_frame_is_neither_a_signal_nor_counted():
+def test_the_background_goes_and_a_black_frame_is_not_counted_nor_taken_for_it():
     stack = np.stack([court(0), np.zeros((40, 40))], axis=-1)[None]
     found = shown(stack, [court(0), np.zeros((40, 40)), court(1)], frame_stack=2)[0]
-    np.testing.assert_allclose(found[0, :2, 0], [50 * 8 / 255, -50 * 8 / 255], rtol=1e-5)
-    assert np.count_nonzero(found) == 2
+    np.testing.assert_allclose(found[0, :2, 0], [4, -4], rtol=1e-5)  # In quarters of the contrast of 50.
+    assert np.count_nonzero(found[..., 0]) == 2
+    np.testing.assert_allclose(found[0, :3, 1], [-1, -1, -100 / 150], rtol=1e-5)
 
 
 def test_pictures_that_change_everywhere_get_a_deviation_of_one():

@@ -62,15 +62,13 @@ def test_losses_and_gradients():
         return 0.5 * log_prob - (action + 2)
 
     expected = {
-        "q": errors[0] ** 2 / 2 + abs(errors[1]) - 0.5,
+        "q": np.sum(errors**2) / 2,
         "policy": policy_loss(0.3),
         "temperature": np.log(0.5) * (1 - log_prob),
     }
     assert {name: float(value) for name, value in result.losses.items()} == pytest.approx(expected, rel=1e-4)
     gradients = sent[0]
-    np.testing.assert_allclose(
-        [gradients["qvalue"][3], gradients["qvalue"][7]], [[-errors[0]], [1]], rtol=1e-4
-    )
+    np.testing.assert_allclose([gradients["qvalue"][3], gradients["qvalue"][7]], -errors[:, None], rtol=1e-4)
     slope = (policy_loss(0.3001) - policy_loss(0.2999)) / 0.0002
     assert gradients["policy"][-1][0] == pytest.approx(slope, rel=1e-3)
     assert gradients["temperature"][0] == pytest.approx(1 - log_prob, rel=1e-4)

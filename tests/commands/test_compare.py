@@ -30,16 +30,15 @@ from beliefrl.commands.arms import grouped, notes_on_inputs, read_variations, un
 from beliefrl.limits import read_limits
 from beliefrl.reports.answer import answer, paired_difference, with_differences
 from beliefrl.reports.comparison import draw_curves
-from beliefrl.reports.statistics import aggregate, bootstrap_interval, interquartile_mean
+from beliefrl.reports.statistics import aggregate, interquartile_mean, noise_of_runs
 from beliefrl.results import AgentSummary
 from beliefrl.training.storage.rundir import Run
 
 
 def test_statistics():
     assert interquartile_mean(np.array([100, 1, 2, 3, 6, -50, 0, 7])) == 3
-    assert bootstrap_interval([0, 1]) == (0, 1)
-    low, high = bootstrap_interval(np.linspace(-1, 1, 100))
-    assert -0.2 < low < -0.1 < 0.1 < high < 0.2
+    # Winsorised, these are 1, 1, 2, 4, 4, whose squared deviations add up to 9.2. Three values are kept.
+    assert noise_of_runs([-70, 1, 2, 4, 90]) == pytest.approx((9.2 / 3 / 2, 2))
 
 
 @pytest.mark.slow
@@ -190,32 +189,38 @@ def test_a_vary_that_is_no_table_is_refused():
         beliefrl.compare(["a3c"], "toy_envs:Toy", config="a.toml")
 
 
+def runs(*returns, **fields):
+    return [{"return_mean": np.mean(each), "returns": list(each), **fields} for each in returns]
+
+
 def test_pairing_takes_the_episodes_luck_out_of_the_interval_but_not_the_seeds():
     random = np.random.default_rng(0)
     luck = random.normal(0, 100, 400)
     gain = random.normal(3, 2, 400)
-    difference, (low, high) = paired_difference([list(luck + gain)], [[*luck, 1e9]])
+    difference, (low, high) = paired_difference(runs(luck + gain), runs([*luck, 1e9]))
     assert difference == pytest.approx(gain.mean())
     assert (low, high) == pytest.approx((difference - 0.196, difference + 0.196), abs=0.04)
-    low, high = paired_difference([list(luck + level) for level in (-5, 3, 11)], [list(luck)])[1]
+    low, high = paired_difference(runs(luck - 5, luck + 3, luck + 11), runs(luck))[1]
     assert low < 0 < high
+    low, high = paired_difference(runs(luck + gain), runs(luck, seeds=range(1000, 1400)))[1]
+    assert low < -5 and high > 5  # Other episodes are no pairs.
 
 
 def test_the_answer_names_the_best_arm_within_the_limits():
     def arm(name, level, wear):
         fields = {"name": name, "info": {"wear": wear}, "within_limits": wear <= 1}
-        return AgentSummary(name, [], [level], level, None, None, [], "Shop", **fields), [
+        return AgentSummary(name, [], [level], level, None, None, [], "Shop", **fields), runs(
             [level - 1, level + 1]
-        ]
+        )
 
     def said(*arms):
         return answer(with_differences(*zip(*arms, strict=True), 0), 0, read_limits(["wear=1"]))
 
     text = said(arm("rule", 5, 0), arm("bold", 9, 2), arm("careful", 7, 0.5))
-    assert "careful is the best within the limits, with a return of 7. That is 2 above rule" in text
-    assert "+2 to +2" in text and "wear (last) is 0.5" in text and "breaking a limit: bold" in text
+    assert "careful is the best within the limits, at 7. That is 2 above rule" in text
+    assert "+2 to +2" in text and "wear (last) is 0.5" in text and "within the limits: bold" in text
     assert "NO arm is within the limits" in said(arm("rule", 5, 3), arm("bold", 9, 2))
-    assert "rule is best, with a return of 5. The next, timid, is 4 below" in said(
+    assert "rule has the highest return, at 5. The next, timid, is 4 below" in said(
         arm("rule", 5, 0), arm("timid", 1, 0)
     )
 

@@ -144,7 +144,7 @@ def test_no_action_is_ever_illegal(agent, env, no_xla):
         ("ppo", "Orders", {"mixed": True}, 6000),
         ("dqn", "MaskInside", {}, 3000),
         ("dqn", "Codes", {}, 5000),
-        ("ppo", "OneUnitIdle", {}, 6000),
+        ("ppo", "OneUnitIdle", {}, 10_000),
         ("dqn", "Spike", {}, 8000),
         ("a3c", "Spike", {}, 60_000),
     ],

@@ -15,7 +15,7 @@ from kit import QUICK, agent_for, config_for, train
 
 import beliefrl
 from beliefrl import TrainingError, UsageError
-from beliefrl.commands.notices import mention_limits, try_env
+from beliefrl.commands.fitness import require_fair_scores, try_env
 from beliefrl.envs.compiled import CompiledEnv
 from beliefrl.envs.loading.recipe import EnvRecipe
 from beliefrl.envs.pools.info import info_means, info_sums
@@ -28,10 +28,13 @@ APART = functools.partial(AsyncVectorEnv, context="spawn")
 
 def doubts(env, kwargs=None, **options):
     with EnvSource(EnvRecipe(env, kwargs or {})) as source:
-        return " ".join(try_env(config_for("ppo", **options), source))
+        try:
+            return try_env(config_for("ppo", **options), source)
+        except UsageError as error:
+            return str(error)
 
 
-def test_instances_that_share_a_world_are_noticed():
+def test_instances_that_share_a_world_are_refused():
     assert "Add --subprocesses" in doubts(simulators.OneWorld)
     assert "--subprocesses" in doubts(simulators.OneWorld, n_envs=1)  # Evaluation has an instance too.
     assert "AsyncVectorEnv" in doubts(lambda: SyncVectorEnv([simulators.OneWorld] * 2))
@@ -175,16 +178,16 @@ def test_where_a_reset_must_be_thrown_away_that_is_said():
 
 
 @pytest.mark.parametrize("kind", [SyncVectorEnv, APART])
-def test_normalizers_inside_a_vector_environment_are_noticed(kind, capsys):
-    with EnvSource(EnvRecipe(lambda: kind([odd_envs.normalized]))) as source:
-        mention_limits(config_for("ppo"), source)
-    assert "wrapped in NormalizeObservation and NormalizeReward" in capsys.readouterr().err
+def test_normalizers_inside_a_vector_environment_are_refused(kind):
+    refusal = pytest.raises(UsageError, match="wrapped in NormalizeObservation and NormalizeReward")
+    with EnvSource(EnvRecipe(lambda: kind([odd_envs.normalized]))) as source, refusal:
+        require_fair_scores(source)
 
 
 @pytest.mark.parametrize("kwargs, clips", [({}, True), ({"reward_clipping": False}, False)])
 def test_ales_clipped_rewards_are_noticed(kwargs, clips):
     with EnvSource(EnvRecipe("ale_py.vector_env:AtariVectorEnv", {"game": "pong", **kwargs})) as source:
-        assert ("clips each reward" in " ".join(source.limits)) == clips
+        assert source.clips_rewards == clips
 
 
 def test_envpools_endless_task_has_no_limit_but_keeps_to_one_that_is_given():

@@ -65,7 +65,7 @@ def test_actions_decode_into_the_space(space, encoded, raw):
 @pytest.mark.parametrize(
     "observations, actions, message",
     [
-        (spaces.Text(3), TWO, "no numbers"),
+        (spaces.Dict(), TWO, "no numbers"),
         (spaces.Sequence(TWO), TWO, "not supported"),
         (TWO, spaces.Dict(a=spaces.Text(3)), "not supported"),
         (spaces.Discrete(10**9), TWO, "limit is 100,000"),

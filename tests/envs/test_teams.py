@@ -26,12 +26,14 @@ def played(env, steps, **options):
     return field
 
 
-def test_an_agent_starts_an_episode_when_it_joins_and_ends_one_when_it_leaves():
+def test_an_agent_starts_an_episode_when_it_joins_and_waits_for_the_teams_end_once_it_has_left():
     field = played(team_envs.Shifts, 5)
-    assert field(lambda x: x.first) == [[1, 0, 0, 1, 1, 1], [1, 0, 0, 0, 0, 1], [1, 1, 1, 1, 0, 1]]
-    assert field(lambda x: x.is_real) == [[0, 1, 1, 0, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 0, 1, 0]]
-    assert field(lambda x: x.terminated) == [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 0]]
-    assert field(lambda x: x.present[0]) == [[1, 1, 0, 0, 0, 1], [1, 1, 1, 1, 0, 1], [0, 0, 0, 1, 0, 0]]
+    assert field(lambda x: x.first) == [[1, 0, 0, 0, 0, 1], [1, 0, 0, 0, 0, 1], [1, 1, 1, 1, 0, 1]]
+    assert field(lambda x: x.is_real) == [[0, 1, 1, 1, 1, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 0, 1, 0]]
+    assert field(lambda x: x.observation[1][:, 2])[0] == [0, 0, 1, 1, 1, 0]  # It shows its last action.
+    assert field(lambda x: x.members[0].acted) == [[0, 1, 1, 0, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 0, 1, 0]]
+    assert field(lambda x: x.terminated) == [[0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 0]]
+    assert field(lambda x: x.present[0]) == [[1, 1, 1, 1, 0, 1], [1, 1, 1, 1, 0, 1], [0, 0, 0, 1, 0, 0]]
     assert field(lambda x: x.of_envs.reward) == [[0, 3, 3, 2, 6, 0]]
     assert field(lambda x: x.of_envs.terminated) == [[0, 0, 0, 0, 1, 0]]
     assert field(lambda x: x.of_envs.first) == [[1, 0, 0, 0, 0, 1]]
@@ -45,7 +47,7 @@ def test_a_time_limit_cuts_off_those_that_are_left_and_they_still_count():
 
 
 def test_a_list_of_rewards_makes_a_team_and_the_same_spaces_alone_do_not():
-    assert played(team_envs.Pair, 3)(lambda x: x.is_real) == [[0, 1, 1, 0], [0, 1, 0, 0]]
+    assert played(team_envs.Pair, 3)(lambda x: x.members[0].acted) == [[0, 1, 1, 0], [0, 1, 0, 0]]
     with EnvSource(EnvRecipe(team_envs.TwoHands)) as source:
         assert source.spec.team is None and source.spec.action.sizes == (2, 2)
 

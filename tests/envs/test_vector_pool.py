@@ -204,8 +204,8 @@ def test_an_environment_that_does_not_keep_to_its_mode_is_told(capsys):
         step.observation[0][1, 0] for step in ordinary
     ]
     assert not capsys.readouterr().err
-    rollout(lambda: Opaque(vector(AutoresetMode.DISABLED)))
-    assert capsys.readouterr().err.count("reset_mask") == 1
+    with pytest.raises(UsageError, match="reset_mask"):
+        rollout(lambda: Opaque(vector(AutoresetMode.DISABLED)))
 
 
 def test_one_vector_environment_serves_one_pool_only():

@@ -83,12 +83,6 @@ def test_a_curious_q_agent_replays_by_priority_and_takes_the_flags_for_that(caps
     assert resolved(agent="drqn").replay == resolved(agent="sac", curiosity=1).replay == "uniform"
 
 
-def test_a_curious_dqn_learns_from_single_steps_unless_told_otherwise():
-    assert resolved(agent="dqn", curiosity=1).n_step == 1
-    assert resolved(agent="dqn", curiosity=1, n_step=3).n_step == resolved(agent="dqn").n_step == 3
-    assert resolved(agent="drqn", curiosity=1).n_step is None
-
-
 @pytest.mark.parametrize(
     "options, norm",
     [

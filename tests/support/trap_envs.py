@@ -135,7 +135,7 @@ def knows_riddles(observation):
 
 
 class Stamina(Quiz):
-    """Action 0 ends the episode after step 4, so that random play ends nearly all at one length."""
+    """Action 1 pays 1. An episode has 32 steps, or 60 if it takes no other, which random play never does."""
 
     def step(self, action):
         seen, _, _, _, info = super().step(action)

@@ -32,7 +32,7 @@ def test_each_reduction_has_its_cost_at_each_step():
     assert costs == [[1, -1, 0], [2, 0, 0], [3, 1, 0], [4, 2, 4], [0, 0, 0]]
 
 
-@pytest.mark.parametrize("entries", [["wear"], ["wear=high"], ["=1"], ["wear:max=1"], ["a=1", "a:last=2"]])
+@pytest.mark.parametrize("entries", [["wear"], ["wear=high"], ["=1"], ["wear:min=1"], ["a=1", "a:last=2"]])
 def test_a_limit_that_makes_no_sense_is_refused(entries):
     with pytest.raises(UsageError, match="--at-most"):
         beliefrl.describe(at_most=entries)
@@ -84,13 +84,16 @@ def test_an_agent_earns_the_most_within_a_limit_that_binds(agent, env, options):
 
 
 def test_a_limit_that_cannot_be_met_is_said_and_holds_back_the_target(no_xla, capsys):
-    options = QUICK | {"eval_every": 16, "eval_episodes": 2, "target_return": -1, "at_most": ["time=3"]}
+    options = QUICK | {"eval_every": 16, "eval_episodes": 2, "target_return": -1, "at_most": ["time:last=3"]}
     result = train("dqn", "simulators:Throttle", steps=64, learning_starts=0, **options)
     assert result.steps >= 64 and result.within_limits is False
-    assert "A limit is not met: time (last) is 4, against a limit of 3." in capsys.readouterr().err
+    assert (
+        "A limit is not met: time (last) is 4 (95% interval 4 to 4), against a limit of 3."
+        in capsys.readouterr().err
+    )
     assert (
         beliefrl.evaluate("run").within_limits is False
-        and beliefrl.evaluate("run", at_most="time=4").within_limits
+        and beliefrl.evaluate("run", at_most="time:last=4").within_limits
     )
     before = saved("run")["limits/controller"][0]
     beliefrl.resume("run", steps=96, quiet=True)
@@ -99,6 +102,6 @@ def test_a_limit_that_cannot_be_met_is_said_and_holds_back_the_target(no_xla, ca
 
 def test_a_limit_on_a_number_that_is_not_there_is_noticed_at_once(no_xla, capsys):
     result = train("a3c", "simulators:Throttle", steps=8, at_most="waer=1", **QUICK)
-    assert result.within_limits is False and "Did you mean wear?" in capsys.readouterr().err
+    assert "Check its spelling" in result.notes[-1] and "Did you mean wear?" in capsys.readouterr().err
     with pytest.raises(UsageError, match="compiled environment gives none"):
         train("a3c", "tf/CartPole-v1", "other", at_most="wear=1")

@@ -17,7 +17,8 @@ from beliefrl import UsageError
 from beliefrl.envs.logs.episodes import Episode
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.offline.estimate import NoEstimateError, estimate_return
-from beliefrl.training.offline.held_out import Judged, split
+from beliefrl.training.offline.held_out import Judged
+from beliefrl.training.offline.split import split
 from beliefrl.training.offline.verdict import verdict
 from beliefrl.training.storage.metrics import read_metrics
 from beliefrl.training.update import update
@@ -186,7 +187,7 @@ def test_held_out_steps_are_never_trained_on():
         return Episode((steps,), steps, steps[:-1], steps[:-1], True)
 
     for logs in ([episode(10 * number, 10) for number in range(20)], [episode(0, 200)]):
-        trained, held_out = (np.concatenate([each.rewards for each in side]) for side in split(logs))
+        trained, held_out = (np.concatenate([each.rewards for each in side]) for side in split(logs)[:2])
         assert len(held_out) == 40 and sorted([*trained, *held_out]) == list(range(200))
 
 

@@ -58,7 +58,8 @@ def test_vdn_errors_are_those_of_the_sum_over_the_agents_that_are_present(cut_of
         q.append(
             agent.act(observation, data.first[t], data.masks[t], agent.initial_belief(6), noise)[0].scores
         )
-    q, present = np.array(q)[:, :3], [[0, 1], [0, 1], [1], [1, 2], [1, 2] if cut_off else []]
+    q, present = np.array(q)[:, :3], [[0, 1], [0, 1], [0, 1], [0, 1, 2], [0, 1, 2] if cut_off else []]
+    q = np.where(data.masks[:5, :3], q, -np.inf)  # One that has left can only repeat its last action.
     errors = update(agent, data, discount_factor=0.5).td_errors.numpy()
     for t in range(4):
         taken = sum(q[t, x, data.actions[t, x, 0]] for x in present[t])
@@ -85,7 +86,7 @@ def test_an_absent_agent_gives_no_loss_and_changes_no_other(name, team, no_xla):
         is_absent = data.first & ~data.present[0]
         is_changed = {"none": False, "absent": is_absent, "present": data.present[0]}[change]
         is_changed = (is_changed & np.ones_like(is_absent))[..., None]
-        observations = (np.where(is_changed, 3, data.observations[0]), data.observations[1])
+        observations = (np.where(is_changed, 3, data.observations[0]), *data.observations[1:])
         actions = np.where(is_changed[:-1], 1 - data.actions, data.actions)
         update(agent, data._replace(observations=observations, actions=actions))
         return sent
@@ -119,7 +120,7 @@ def test_a_central_critic_sees_the_teammates_of_its_own_environment(no_xla):
     agent.scale.observe = lambda *_: None
     seen = data.observations[0].copy()
     seen[0, 0] = 3
-    changed = data._replace(observations=(seen, data.observations[1]))
+    changed = data._replace(observations=(seen, *data.observations[1:]))
     differs = update(agent, data).td_errors[0] != update(agent, changed).td_errors[0]
     assert differs.numpy().tolist() == [True, True, False, False, False, False]
 
@@ -133,8 +134,8 @@ def test_replay_keeps_teammates_together_and_steps_count_once(options, no_xla):
     assert agent.steps.numpy() == 2 * 16 and agent.training_ops.updates.numpy()
     assert learner.meters["episodes"].means_since(np.zeros(3))["episode_length"] == 4
     data, _ = learner.experience.read(learner.experience.draw())
-    times, numbers = (part.numpy().reshape(6, 20, 3) for part in data.observations)
-    present = data.present[0].numpy().reshape(6, 20, 3)
+    times, waits, numbers = (part[..., 0].numpy().reshape(6, 20, 3) for part in data.observations)
+    present = data.present[0].numpy().reshape(6, 20, 3) & (waits == 0)
     assert (numbers == [0, 1, 2]).all() and (times == times[..., 1:2])[present].all()
 
 
@@ -143,14 +144,16 @@ def test_minibatches_keep_teammates_together(no_xla):
     dealt, losses = [], agent.losses
 
     def noting(batch, memory):
-        dealt.append([part.numpy().reshape(-1, 3) for part in (*batch.inputs.observation, batch.weights)])
+        dealt.append(
+            [x[..., 0].numpy().reshape(-1, 3) for x in (*batch.inputs.observation, batch.weights[..., None])]
+        )
         return losses(batch, memory)
 
     agent.losses = noting
     update(agent, session.transitions, batch_size=8)
-    times, numbers, weights = np.concatenate(dealt, axis=1)
+    times, waits, numbers, weights = np.concatenate(dealt, axis=1)
     assert len(dealt) == 3 and weights.sum() == session.transitions.valid.sum()
-    assert (numbers == [0, 1, 2])[weights > 0].all() and (times == times[:, 1:2])[weights > 0].all()
+    assert (numbers == [0, 1, 2])[weights > 0].all() and (times == times[:, 1:2])[weights > waits].all()
 
 
 @pytest.mark.slow

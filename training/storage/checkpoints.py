@@ -84,7 +84,7 @@ def labels_of(agent: Agent) -> dict[str, list[str]]:
 
 def require_same_order(path: Path, agent: Agent) -> None:
     """Weights are saved by position, so two of one shape would swap if a class made them in another order."""
-    saved = read_record(path)["labels"]
+    saved = read_record(path).get("labels", {})
     for name, labels in labels_of(agent).items():
         before = saved.get(name, labels)
         if before != labels and sorted(before) == sorted(labels):

@@ -48,7 +48,7 @@ def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint holds besides arrays."""
     if "format" in record:
         return record
-    added = {"labels": {}, "evaluation_steps": 0, "final_steps": 0, "env": None, "worst_return": None}
+    added = {"evaluation_steps": 0, "final_steps": 0, "env": None, "worst_return": None}
     added |= {"returns": [record.get("eval_return")], "excess": 0.0}
     return added | record | {"format": 3}
 

@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
@@ -81,7 +82,7 @@ def test_a_run_directory_and_the_callback(no_xla, capsys):
 
     result = beliefrl.train(config="a.toml", lr=0.01, callback=callback, **QUICK | {"eval_every": 40})
     errors = capsys.readouterr().err
-    assert errors.count("left out: mission") == 1 and "grid + mlp" in errors
+    assert errors.count("leaves out the constant text mission") == 1 and "grid + mlp" in errors
     assert errors.splitlines()[-1].endswith(f"eval {result.run}")
     run = Run.open(result.run)
     assert (run.config.lr, run.config.gamma, run.path.parent) == (0.01, 0.5, Path("runs"))
@@ -355,10 +356,19 @@ def test_info_reaches_the_metrics_from_threads_and_the_recordings(no_xla):
     assert trajectory["info.deep.pair"].shape == (4, 2) and "info.name" not in trajectory
 
 
-def test_returns_are_the_tasks_own_under_gymnasiums_normalizers(no_xla, capsys):
-    assert train("a3c", "odd_envs:normalized", steps=60, **QUICK).return_mean == 2.5
-    assert {row["episode_return"] for row in read_metrics(Path("run")) if "episode_return" in row} == {2.5}
-    assert capsys.readouterr().err.count("NormalizeObservation and NormalizeReward") == 1
+def test_gymnasiums_normalizers_are_refused(no_xla):
+    with pytest.raises(beliefrl.UsageError, match="NormalizeObservation and NormalizeReward"):
+        train("a3c", "odd_envs:normalized", steps=60, **QUICK)
+
+
+def test_returns_are_the_tasks_own_under_a_wrapper_that_scales_rewards(no_xla):
+    def scaled():
+        return gym.wrappers.TransformReward(
+            gym.wrappers.RecordEpisodeStatistics(toy_envs.Toy(3)), lambda r: 9 * r
+        )
+
+    assert train("a3c", scaled, steps=60, **QUICK).return_mean == 3
+    assert {row["episode_return"] for row in read_metrics(Path("run")) if "episode_return" in row} == {3}
 
 
 @pytest.mark.slow
