@@ -110,7 +110,8 @@ def _train_opened(opened: "Opened", **options: Any) -> TrainResult:
 
     with forgetting_graphs():
         if opened.run.config.offline:
-            result = train_offline(*opened, **options)
+            assert opened.logs
+            result = train_offline(opened.run, opened.source, opened.logs, **options)
         else:
             assert opened.source is not None
             result = train_run(opened.run, opened.source, **options)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .display import figure, table_html
+from .display import cell_text, figure, table_html
 
 __all__ = [
     "AgentSummary",
@@ -229,3 +229,15 @@ def score_text(result: TrainResult | EvalResult, episodes: str) -> str:
     elif result.limit_intervals:
         sentences.append("These episodes are too few to show that it is within the limits.")
     return " ".join(sentences)
+
+
+def result_line(result: TrainResult) -> str:
+    if not result.returns:
+        estimate = (
+            "no estimate"
+            if result.estimated_return is None
+            else f"an estimate of {figure(result.estimated_return)}"
+        )
+        return f"The logs' mean return is {cell_text(result.logged_return)}. The policy has {estimate}."
+    pace = f"{result.steps:,} steps at {result.steps_per_second:,.0f} steps/s"
+    return score_text(result, f"fresh episodes, after {pace}")

@@ -113,7 +113,8 @@ class ActionSpec:
 class TableLayout:
     """The columns of the table that a run learned from.
 
-    If that also gave its spaces, the observation is one vector, in which a column of text is one-hot.
+    If that also gave its spaces, the observation is one vector, in which a column of text is one-hot. With
+    `indexed` columns, it is a Dict of that vector, as `numbers`, and of their texts' places, as `texts`.
     """
 
     observation: tuple[str, ...]
@@ -121,6 +122,7 @@ class TableLayout:
     gives_spaces: bool = False
     categories: tuple[tuple[str, ...], ...] = ()  # Of each observation column; empty for numbers.
     choices: tuple[tuple[Any, ...], ...] = ()  # Of each action column; none if the actions are continuous.
+    indexed: tuple[int, ...] = ()  # The places of the observation's columns that have many texts.
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,7 @@ class TeamSpec:
     members: tuple["EnvSpec", ...]  # Each agent's own spaces.
     part_places: tuple[tuple[int, ...], ...]  # Where each agent's parts lie among the shared ones.
     is_tuple: bool  # Whether the environment takes a tuple of actions, and not a dict.
+    is_crowd: bool = False  # So many that a central critic sees their mean, and not each one.
 
     def kinds(self) -> dict["EnvSpec", list[str]]:
         """The names of the agents, by their spaces."""

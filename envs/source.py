@@ -173,6 +173,15 @@ class EnvSource(contextlib.ExitStack):
                 return self.probe.lost_in_float32(pool, self._wide_parts)
         return []
 
+    def has_empty_stretches(self, subprocesses: bool) -> bool:
+        """Whether a team's episode goes on after a time in which no agent is present."""
+        if self.spec.team and not self.spec.team.is_tuple and not subprocesses:
+            with self._leaving_failures_to_training():
+                with self._trial_pool(subprocesses) as pool:
+                    has_ended = self.probe.ends_an_episode(pool)
+                return has_ended and self._spares[-1].goes_on_when_empty()
+        return False
+
     def instances_share_state(self) -> bool:
         """Whether two in this process disturb each other, as they do if a C library holds the world."""
         if self.compiled is not None:

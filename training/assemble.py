@@ -8,7 +8,7 @@ from ..agents import Agent
 from ..agents.configuring import make_curiosity
 from ..agents.parts.priced_limits import PricedLimits
 from ..envs.compiled.pool import CompiledPool
-from ..envs.logs.reading import read_episodes
+from ..envs.logs.reading import read_logs
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.source import EnvSource
@@ -66,11 +66,10 @@ def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1
         experience = Experience(config.batch_size, (config.updates_per_session or 1) * pools)
     else:
         experience = (PrioritizedReplay if config.replay == "prioritized" else Replay)(agent, config, columns)
-    demonstrations = (
-        Demonstrations(agent, config, read_episodes(config.demos, agent.spec, config.columns))
-        if config.demos
-        else None
-    )
+    demonstrations = None
+    if config.demos:
+        logs = read_logs(config.demos, agent.spec, config.columns)
+        demonstrations = Demonstrations(agent, config, logs.episodes, logs.summary())
     return Learner(agent, experience, config, columns, demonstrations)
 
 

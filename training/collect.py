@@ -134,7 +134,10 @@ class HostCollector:
     def _start(self) -> TimeStep:
         # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
         self._random = np.random.default_rng([*self._seed, int(self._agent.steps.numpy())])
-        self._belief = nest_map(np.asarray, self._agent.initial_belief(self._columns))
+        blank = self._agent.initial_belief(self._columns)
+        self._belief = nest_map(np.asarray, blank)
+        if self._agent.is_on_gpu:  # What first comes as an array would pass through the host at every step.
+            self._belief = blank._replace(reward=self._belief.reward)
         step = self._pool.reset(self._random.integers(2**31, size=self._pool.size).tolist())
         return step._replace(reward=step.reward.astype(np.float32))
 

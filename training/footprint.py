@@ -17,6 +17,10 @@ def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
     )
     outputs = sum(agent.spec.action.sizes) + len(agent.spec.action.low)
     units = sum(config.hidden) + sum(config.head_hidden) + (config.memory_size if agent.state_sizes else 0)
+    team = agent.spec.team
+    if team and config.team == "central":
+        inputs += (1 if team.is_crowd else len(team.names)) * units
+    inputs += agent.spec.state_size
     floats = _INPUT_COPIES * (inputs * config.frame_stack + outputs) + _ACTIVATION_COPIES * units
     return (floats + agent.body.memory.extra_floats(length)) * len(agent.bodies)
 

@@ -28,7 +28,10 @@ class CentralCritic(CriticInput):
 
     def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
         agents = self.agent.spec.team_size
-        return tf.repeat(team_hidden(hidden, inputs, agents), agents, axis=0)
+        shown = team_hidden(hidden, inputs, agents)
+        if self.agent.spec.team.is_crowd:
+            shown = tf.reduce_mean(tf.reshape(shown, [-1, agents, hidden.shape[-1]]), axis=1)
+        return tf.repeat(shown, agents, axis=0)
 
 
 class Mixer(Shaper):

@@ -101,7 +101,7 @@ _USAGES = {
 
 
 def _add_quiet(parser: _Parser) -> None:
-    parser.add_argument("--quiet", action="store_true", help="no summary and no progress bar")
+    parser.add_argument("--quiet", action="store_true", help="print only the result")
 
 
 def _add_checkpoint(parser: _Parser) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import io
 import json
 import sys
 import traceback
@@ -18,7 +19,9 @@ from ..results import (
     EvalResult,
     ExplainResult,
     ExportResult,
+    TrainResult,
     TuneResult,
+    result_line,
     score_text,
 )
 from ..settings.presets import PRESETS
@@ -134,6 +137,8 @@ def _run(words: Sequence[str]) -> int:
         result = _COMMANDS[name](**arguments)
     if as_json:
         print(json.dumps(result if isinstance(result, dict) else dataclasses.asdict(result)))
+    elif isinstance(result, TrainResult) and arguments.get("quiet"):  # Otherwise training has said it.
+        print(result_line(result))
     elif lines := _as_text(result):
         print("\n".join(lines))
     return int(isinstance(result, CompareResult) and any(summary.failures for summary in result.results))
@@ -142,6 +147,9 @@ def _run(words: Sequence[str]) -> int:
 def main(words: Sequence[str] | None = None) -> int:
     if words is None:  # Started as a program, not called by one.
         process.claim()
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # A locale may lack characters such as λ.
+                stream.reconfigure(errors="backslashreplace")
     try:
         return _run(sys.argv[1:] if words is None else words)
     except UsageError as error:

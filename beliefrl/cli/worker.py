@@ -4,6 +4,7 @@ It imports TensorFlow once, and forks for each job. A job thus starts at once, a
 the one before: its result is the same as if it had run alone.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -22,7 +23,10 @@ _NEEDED_BY_JOBS = ("beliefrl.commands.train", "beliefrl.commands.evaluate")
 def _run(job: dict[str, Any], requests: int) -> int:
     def stop_when_told() -> None:
         os.read(requests, 1)  # An empty line; or the pipe closes, however the study ends.
-        os.kill(os.getpid(), signal.SIGTERM)
+        if sys.platform == "win32":  # There, `kill` would end the process before it could save.
+            signal.raise_signal(signal.SIGTERM)
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     for descriptor, path in ((1, job["output"]), (2, job["log"])):
         os.dup2(os.open(path, os.O_WRONLY), descriptor)
@@ -58,5 +62,7 @@ def serve() -> int:
         if not (child := os.fork()):
             os.close(replies)
             return _run(json.loads(line), requests)
-        os.write(replies, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        with contextlib.suppress(BrokenPipeError):  # The study was killed.
+            os.write(replies, b"%d\n" % status)
     return 0

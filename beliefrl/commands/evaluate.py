@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from ..reports.recording import Recorder
 from ..results import EvalResult
 from ..settings import Config
 from ..system.console import notice
+from ..system.drawing import draw_offscreen
 from ..system.interrupts import interruptible
 from ..system.seeding import seed_global_generators
 from ..training.assemble import open_evaluation_pool
@@ -42,8 +42,7 @@ class Episodes:
 
 def _rendering(source: EnvSource) -> EnvSource:
     """The environment again, drawing pictures or else text, if it says that it can."""
-    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
-        os.environ.setdefault(driver, "dummy")
+    draw_offscreen()
     offered = source.metadata.get("render_modes") or source.metadata.get("render.modes") or ()
     modes = [mode for mode in ("rgb_array", "rgb_array_list", "ansi") if mode in offered]
     source.close()
@@ -116,6 +115,8 @@ def _play(
         with contextlib.closing(Recorder(pool, folder, episodes.video, fps)) as recorder:
             scores = evaluator.play(seeds, watcher=recorder, singly=True)
         recordings.extend(recorder.recordings)
+        if recordings[0].suffix == ".npz":
+            notice(f"there are trajectories but no videos: {config.env} {recorder.why_no_video}")
         return scores
 
     scores, picked = None, list(range(episodes.count))
@@ -130,8 +131,6 @@ def _play(
             scores = scores or recorded
             _require_same(recorded, scores, picked, episodes)
     assert scores
-    if recordings and recordings[0].suffix == ".npz":
-        notice(f"{config.env} draws no pictures, so there are trajectories but no videos.")
     result = EvalResult(
         lengths=scores.lengths, recordings=list(map(str, recordings)), **scores.figures(config)
     )

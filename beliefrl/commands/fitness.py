@@ -19,6 +19,11 @@ def try_env(config: Config, source: EnvSource) -> None:
             "digits. Subtract a level in the environment, such as the start time from a clock; or declare "
             "the space as float32, if those changes do not matter."
         )
+    if source.has_empty_stretches(config.subprocesses):
+        raise UsageError(
+            "Agents come back after `agents` was empty, which in PettingZoo ends the episode. "
+            "Keep one agent listed until the real end, or step through the empty time inside `step`."
+        )
     has_several = config.n_envs > 1 or (not config.ray and (config.workers > 1 or config.eval_every))
     if has_several and (source.is_vector or not config.subprocesses) and source.instances_share_state():
         remedy = "Use an AsyncVectorEnv" if source.is_vector else "Add --subprocesses"

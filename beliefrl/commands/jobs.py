@@ -61,7 +61,7 @@ class Slot:
         assert requests and replies
         with futures.ThreadPoolExecutor(1) as reader:
             reply = reader.submit(replies.readline)
-            with contextlib.suppress(BrokenPipeError):  # The worker has died, and its status will say so.
+            with contextlib.suppress(OSError):  # The worker has exited, and its status will say how.
                 requests.write(f"{json.dumps(job)}\n".encode())
                 try:
                     while not (futures.wait([reply], 0.2).done or self.stop.is_set() or is_hopeless()):
@@ -127,7 +127,7 @@ def side_by_side(
 
 
 def run_jobs(
-    jobs: Mapping[Path, Sequence[str]], at_once: int | None, *, use_gpus: bool = False
+    jobs: Mapping[Path, Sequence[str]], at_once: int | None, *, use_gpus: bool = True
 ) -> Iterator[tuple[Path, Outcome]]:
     """Each job is known by the path that it works on."""
     tasks, paths = [functools.partial(run_job, words) for words in jobs.values()], list(jobs)

@@ -1,7 +1,6 @@
 """Starting and resuming runs that learn from logs alone."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,10 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..display import cell_text
-from ..envs.logs.episodes import Episode
+from ..envs.logs.episodes import Logs
 from ..envs.source import EnvSource
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult
+from ..results import TrainResult, result_line
 from ..system.console import command, notice, say
 from ..system.files import write_json
 from ..system.seeding import seed_global_generators
@@ -27,13 +26,13 @@ from ..training.storage.rundir import Run
 from ..training.warm_start import take_over
 from .run_env import evaluation_source
 from .summary import offline_summary
-from .train import check_steps_left, say_score
+from .train import check_steps_left
 
 
 def train_offline(
     run: Run,
     source: EnvSource | None,
-    logs: Sequence[Episode],
+    logs: Logs,
     *,
     is_new: bool,
     callback: Callback | None,
@@ -45,7 +44,7 @@ def train_offline(
         agent = assemble.make_seeded_agent(config, run.spec)
         if is_new and config.init:
             take_over(agent, Run.open(config.init).checkpoint("best"))
-        loop = OfflineLoop(run, agent, logs, callback)
+        loop = OfflineLoop(run, agent, logs.episodes, callback)
         if is_new:
             loop.create()
         with run.locked():
@@ -58,7 +57,7 @@ def train_offline(
                 say(offline_summary(run, agent, logs, len(loop.held_out.episodes)))
             loop.run(progress=not quiet)
             scored = _score(agent, loop.compiler, run, evaluated)
-            judged = verdict(agent, logs, loop.held_out, loop.imitates)
+            judged = verdict(agent, logs.episodes, loop.held_out, loop.imitates)
             result = TrainResult(
                 run=str(run.path),
                 agent=config.agent,
@@ -102,5 +101,5 @@ def _say_result(result: TrainResult) -> None:
         low, high = map(cell_text, result.estimate_interval)
         say(f"Its estimated return is {cell_text(result.estimated_return)} (interval {low} to {high}).")
     if result.returns:
-        say_score(result)
+        say(result_line(result))
     say(f"Export it with: {command('export', Path(result.run), '--out', f'{result.run}-model')}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import settings
-from ..envs.logs.episodes import Episode
+from ..envs.logs.episodes import Logs
 from ..envs.logs.reading import read_logs, recorded_seeds
 from ..envs.pools.info import reductions
 from ..envs.source import EnvSource
@@ -23,13 +23,13 @@ from .run_env import EnvLike, choose_with_parent, name_of, open_source
 class Opened(NamedTuple):
     run: Run
     source: EnvSource | None  # An offline run may have none.
-    logs: Sequence[Episode] = ()  # Of an offline run.
+    logs: Logs | None = None  # Of an offline run.
 
 
 @contextlib.contextmanager
 def open_logs(
     config: settings.Config, env: EnvLike | None, saved: EnvSpec | None
-) -> Iterator[tuple[EnvSource | None, list[Episode], EnvSpec]]:
+) -> Iterator[tuple[EnvSource | None, Logs]]:
     """The spaces are the `saved` ones, or else the environment's, or else the table's."""
     traits = settings.entry_for(config.agent, config.memory).traits
     actions = "discrete" if "q" in traits else "continuous" if "sac" in traits else "any"
@@ -37,14 +37,14 @@ def open_logs(
         source = stack.enter_context(open_source(config, env, saved)) if config.env else None
         yield (
             source,
-            *read_logs(config.demos or "", source.spec if source else saved, config.columns, actions),
+            read_logs(config.demos or "", source.spec if source else saved, config.columns, actions),
         )
 
 
 @contextlib.contextmanager
 def reopened(run: Run, env: EnvLike | None) -> Iterator[Opened]:
     if run.config.offline:
-        with open_logs(run.config, env, run.spec) as (source, logs, _):
+        with open_logs(run.config, env, run.spec) as (source, logs):
             yield Opened(run, source, logs)
     else:
         with open_source(run.config, env, run.spec) as source:
@@ -89,8 +89,8 @@ class Plan:
     @contextlib.contextmanager
     def _opened_offline(self, path: Path) -> Iterator[Opened]:
         config, saved = settings.resolve(self.chosen), self._parent.spec if self._parent else None
-        with open_logs(config, self._env, saved) as (source, logs, spec):
-            lengths = [len(episode.rewards) for episode in logs]
+        with open_logs(config, self._env, saved) as (source, logs):
+            spec, lengths = logs.spec, [len(episode.rewards) for episode in logs.episodes]
             episodes = EpisodeLengths(max(lengths), is_bounded=True)
             config, sources = settings.resolve_with_sources(
                 self.chosen, spec.observation_kind, episodes, self._origins

@@ -19,6 +19,12 @@ from .inputs import checksums
 from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 
+def _for_worker(name: str, value: Any) -> Any:
+    """It has another working directory. Logs and runs are not sent, so it must see the same disk."""
+    is_path = name in ("demos", "init") and value and Path(value).expanduser().exists()
+    return str(Path(value).expanduser().resolve()) if is_path else on_worker(value)
+
+
 def _train(words: list[str]) -> tuple[Outcome, dict[str, bytes]]:
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Slot()) as slot:
         run = Path(scratch) / "run"
@@ -35,7 +41,11 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
             (draft / name).write_bytes(content)
         run = Run.open(draft)
         # The worker knew the user's files, and the run, by other paths.
-        names = {name: choices[name] for name in ("env", "wrapper", *CODE_SETTINGS) if name in choices}
+        names = {
+            name: choices[name]
+            for name in ("env", "wrapper", "demos", "init", *CODE_SETTINGS)
+            if name in choices
+        }
         config = dataclasses.replace(run.config, **names)
         dataclasses.replace(run, config=config, inputs=checksums(vars(config))).save_config()
         if "result.json" in files:
@@ -53,7 +63,7 @@ def train_on_ray(planned: Mapping[Path, dict[str, Any]], address: str) -> Iterat
         on_gpus = "GPU" in ray.cluster_resources() and all(c.get("device") != "cpu" for c in planned.values())
         task = ray.remote(num_cpus=1, num_gpus=1 / RUNS_PER_GPU if on_gpus else 0, max_retries=2)(_train)
         running = {
-            task.remote(as_words({name: on_worker(value) for name, value in choices.items()})): path
+            task.remote(as_words({name: _for_worker(name, value) for name, value in choices.items()})): path
             for path, choices in planned.items()
         }
         waiting = LongWait(ray)

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 from ..agents import Agent
 from ..display import cell_text
-from ..envs.logs.episodes import Episode
+from ..envs.logs.episodes import Logs
 from ..envs.source import EnvSource
 from ..settings import Config
-from ..specs import ActionSpec, EnvSpec
+from ..specs import ActionSpec, EnvSpec, tightest
 from ..training.assemble import episode_cap
-from ..training.evaluation import step_cap
 from ..training.experience.replay import Replay
 from ..training.offline.split import FEWEST_EPISODES
 from ..training.storage.rundir import Run
@@ -42,9 +41,10 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
     if config.init:
         lines.append(("init", f"the best weights of {config.init}"))
     if demonstrations := trainer.learner.demonstrations:
-        lines.append(
-            ("demos", f"{demonstrations.summary}; {config.demo_updates:,} updates before the first step")
-        )
+        lines += [
+            *demonstrations.summary,
+            ("demos", f"{config.demo_updates:,} updates before the first step"),
+        ]
     if config.state:
         keys = ", ".join(f"{key} ({key.size})" for key in run.spec.state)
         lines.append(("state", f"{keys}; for training only"))
@@ -69,22 +69,21 @@ def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
     return lines + inputs
 
 
-def offline_summary(run: Run, agent: Agent, logs: Sequence[Episode], held_out: int) -> str:
+def offline_summary(run: Run, agent: Agent, logs: Logs, held_out: int) -> str:
     config, table = run.config, run.spec.table
-    lengths = [len(episode.rewards) for episode in logs]
-    ends = f"{sum(episode.terminated for episode in logs):,} terminated and the rest cut off"
     observes, actions = "; ".join(map(str, run.spec.parts)), _actions(run.spec.action)
     if table and table.gives_spaces:
-        pairs = zip(table.observation, table.categories, strict=True)
-        observes = ", ".join(f"{name} ({len(texts)} categories)" if texts else name for name, texts in pairs)
+        observes = ", ".join(table.observation)
         actions = f"{', '.join(table.action)}: {'; '.join(map(cell_text, table.choices)) or actions}"
     return _aligned(
         [
             ("run", f"{config.agent} offline on {config.demos}, in {run.path}"),
-            ("logs", f"{len(logs):,} episodes of {min(lengths):,} to {max(lengths):,} steps, {ends}"),
+            *logs.summary(),
             (
                 "held out",
-                f"{held_out:,} episodes" if len(logs) >= FEWEST_EPISODES else "the end of each episode",
+                f"{held_out:,} episodes"
+                if len(logs.episodes) >= FEWEST_EPISODES
+                else "the end of each episode",
             ),
             ("observes", observes),
             ("inputs", _inputs(config)),
@@ -155,20 +154,20 @@ def _actions(action: ActionSpec) -> str:
 
 def _evaluation(config: Config, source: EnvSource) -> str:
     measured = source.episodes
-    cap = min(filter(None, (step_cap(config, source.time_limit), source.time_limit)))
-    is_guess = measured is not None and measured.has_ended and measured.longest < cap
+    cap = tightest(source.time_limit, config.eval_max_steps)
+    is_guess = measured is not None and measured.has_ended and measured.longest < (cap or math.inf)
 
     def cost(episodes: int) -> str:
         if measured and is_guess:
-            return f"about {episodes * measured.longest:,} steps"
-        return f"{episodes * cap:,} steps at most"
+            return f" (about {episodes * measured.longest:,} steps)"
+        return f" ({episodes * cap:,} steps at most)" if cap else ""
 
-    text = f"{config.final_episodes} final episodes ({cost(config.final_episodes)})"
+    text = f"{config.final_episodes} final episodes{cost(config.final_episodes)}"
     if config.eval_every and config.eval_share:
         text = f"at most {config.eval_share * config.steps:,.0f} steps while training, then {text}"
     elif config.eval_every:
         episodes = config.eval_episodes * -(-config.steps // config.eval_every)
-        text = f"{episodes:,} episodes while training ({cost(episodes)}), then {text}"
+        text = f"{episodes:,} episodes while training{cost(episodes)}, then {text}"
     if measured and is_guess:
         text += f", if episodes last {measured.longest:,} steps as in random play"
     return f"with {json.dumps(config.eval_env_kwargs)}: {text}" if config.eval_env_kwargs else text

@@ -10,7 +10,7 @@ from ..agents import Agent
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult, score_text
+from ..results import TrainResult, result_line
 from ..settings import Config
 from ..system import process
 from ..system.console import command, notice, say
@@ -92,20 +92,12 @@ def train_run(
         draw_learning_curve(run)
         write_json(run.path / "result.json", dataclasses.asdict(result))
     if not quiet:
-        say_score(result)
+        say(result_line(result))
         say(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
         say(f"Evaluate it with: {command('eval', Path(result.run))}")
     for note in result.notes:
         notice(note)
     return result
-
-
-def say_score(result: TrainResult) -> None:
-    say(
-        score_text(
-            result, f"fresh episodes, after {result.steps:,} steps at {result.steps_per_second:,.0f} steps/s"
-        )
-    )
 
 
 def check_steps_left(run: Run, before: Config) -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -100,8 +101,16 @@ def write_curves(path: Path, summaries: Sequence[AgentSummary]) -> Path | None:
     return write_picture(path, figure) if (figure := draw_curves(summaries)) else None
 
 
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula. An apostrophe keeps it text."""
+    is_formula = (
+        isinstance(value, str) and re.match(r"\s*[-=+@]", value) and not re.fullmatch(r"[-+.\de]+", value)
+    )
+    return f"'{value}" if is_formula else value
+
+
 def write_csv(path: Path, summaries: Sequence[AgentSummary]) -> None:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for arm in summaries:
         low, high = arm.return_interval or (None, None)
         settings = {
@@ -127,8 +136,8 @@ def write_csv(path: Path, summaries: Sequence[AgentSummary]) -> None:
     writer = csv.DictWriter(
         text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
     )
-    writer.writeheader()
-    writer.writerows(rows)
+    header = {name: name for name in writer.fieldnames}
+    writer.writerows({name: _as_cell(value) for name, value in row.items()} for row in [header, *rows])
     with atomic_write(path) as file:
         file.write(text.getvalue().encode())
 

@@ -1,12 +1,15 @@
 """Writing evaluation episodes to disk: a video or text frames, the trajectory, and a picture of it."""
 
 import itertools
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..envs.pools.interface import Pool, TimeStep
+from ..system.console import notice
+from ..system.drawing import MUJOCO_ADVICE
 from ..system.files import atomic_write, make_folder
 from ..training.players import Move
 from .belief_picture import draw_episode
@@ -29,6 +32,7 @@ class Recorder:
         self._trajectories = TeamTrajectories(pool.spec) if pool.spec.team else Trajectories(pool.spec)
         self._video: VideoWriter | None = None
         self.recordings: list[Path] = []
+        self.why_no_video, self._can_draw = "draws no pictures.", True
 
     def begin(self, seeds: Sequence[int], step: TimeStep) -> None:
         self.close()  # A restart may have broken the last episode off.
@@ -37,6 +41,7 @@ class Recorder:
         self._stem = self._folder / next(name for name in names if name not in taken)
         self._video = VideoWriter(self._stem.with_suffix(f".{self._format}"), self._fps)
         self._texts: list[str] = []
+        self._colours, self._has_shapes = set[bytes](), False
         self._trajectories.begin(seeds, step)
         self._capture()
 
@@ -45,15 +50,23 @@ class Recorder:
         self._capture()
 
     def _capture(self) -> None:
-        frame = self._pool.render()
+        try:
+            frame = self._pool.render() if self._can_draw else None
+        except Exception as error:  # The episode is still worth having.
+            advice = f" {MUJOCO_ADVICE}" if "mujoco" in "".join(traceback.format_exception(error)) else ""
+            frame, self._can_draw, self.why_no_video = None, False, f"failed to draw, with {error!r}.{advice}"
         if isinstance(frame, str):
             self._texts.append(f"--- step {len(self._texts)}\n{frame.rstrip()}\n")
         elif isinstance(frame, np.ndarray) and frame.ndim in (2, 3) and self._video:
             self._video.add(frame)
+            self._colours |= {frame[0, 0].tobytes()}
+            self._has_shapes = self._has_shapes or bool((frame != frame[0, 0]).any())
 
     def end(self) -> None:
         assert self._video
         self._video.finish()
+        if len(self._colours) == 1 and not self._has_shapes:
+            notice(f"every frame of {self._video.path} is blank. The environment may need a display to draw.")
         self._trajectories.end()
         trajectory = self._trajectories.finished.pop()
         if self._texts:

@@ -237,6 +237,8 @@ def _check_together(config: Config, traits: frozenset[str]) -> None:
         raise UsageError("--team central needs an agent with a critic: a3c, ppo, sac, or their -lstm forms.")
     if len(config.resize) > 2:
         raise UsageError("--resize takes a height and a width, or one size for both.")
+    if config.offline and config.team != "independent":
+        raise UsageError(f"--team {config.team} is for several agents, and logs hold only one.")
     if config.offline and config.at_most:
         raise UsageError(
             "--at-most needs an environment to train in, and --offline has only logs. To check limits, give "

@@ -20,7 +20,7 @@ VARIABLE = "BELIEFRL_CACHE"  # A folder, or "off".
 MOST_BYTES = 200 * 2**20
 _ROOM_BYTES = 32 * 2**20  # The largest program seen took 28 MB.
 _FLAG = "--tf_xla_persistent_cache_directory"
-_SECONDS_TO_SEAL = 120  # Another process may be about to write a new file's checksum.
+_SECONDS_TO_WRITE = 120  # Another process may still be at work on a newer file.
 
 _opened: list[Path] = []
 
@@ -83,13 +83,11 @@ def tidy(root: Path, folder: Path) -> None:
 
 
 def _is_new(file: Path) -> bool:
-    return time.time() - file.stat().st_mtime < _SECONDS_TO_SEAL
+    return time.time() - file.stat().st_mtime < _SECONDS_TO_WRITE
 
 
 def _is_sound(program: Path) -> bool:
-    if not _checksum_file(program).exists():
-        return _is_new(program)
-    return _checksum_file(program).read_bytes() == _checksum(program)
+    return _checksum_file(program).exists() and _checksum_file(program).read_bytes() == _checksum(program)
 
 
 def is_to_blame(error: Exception) -> bool:

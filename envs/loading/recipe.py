@@ -96,7 +96,7 @@ class EnvRecipe:
                 raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
             env = _checked(wrapper(env), reference)
         if is_pettingzoo(env):
-            return PettingZooTeam(env, self.max_episode_steps)
+            return PettingZooTeam(as_parallel(env, self.env), self.max_episode_steps)
         if self.is_tuple_team:
             return TupleTeam(env, self.max_episode_steps)
         if self.resize or self.grayscale:
@@ -169,7 +169,7 @@ def _gym_make(spec: Any, **kwargs: Any) -> gym.Env:
 
 def _checked(env: Any, name: object) -> Any:
     if is_pettingzoo(env):
-        return as_parallel(env, name)
+        return env
     if not isinstance(env, gym.Env | VectorEnv):
         problem = OLD_API if hasattr(env, "step") else "It should return an environment."
         raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env. {problem}")
@@ -216,6 +216,8 @@ def _registered(env_id: str) -> Any:
     if env_id not in gym.registry:
         if env_id.startswith("popgym-Labyrinth") and not importlib.util.find_spec("mazelib"):
             raise UsageError(f'{env_id} needs the mazelib package. Run: pip install "popgym[navigation]"')
-        hint = suggest(env_id, gym.registry) or " Name your own as module:name or path/to/file.py:name."
-        raise UsageError(f"There is no environment {env_id!r}.{hint}")
+        raise UsageError(
+            f"There is no environment {env_id!r}.{suggest(env_id, gym.registry)} If a package registers it, "
+            f"name that too, as module:{env_id}. Name your own as module:name or path/to/file.py:name."
+        )
     return gym.registry[env_id]

@@ -1,10 +1,11 @@
 """Checking a logged stretch of steps against the environment's spaces, and cutting it into episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...display import figure
 from ...specs import ActionSpec, EnvSpec
 from ..spaces.actions import ActionCodec, action_name, nest
 from ..spaces.codec import Codec
@@ -22,6 +23,23 @@ class Episode(NamedTuple):
     rewards: np.ndarray
     terminated: bool
     has_last_observation: bool = True  # If not, another stands in for it.
+
+
+class Logs(NamedTuple):
+    episodes: list[Episode]
+    spec: EnvSpec
+    account: Sequence[tuple[str, str]] = ()  # Of what was read: lines of the start-up summary, with labels.
+
+    def summary(self) -> list[tuple[str, str]]:
+        lengths = [len(episode.rewards) for episode in self.episodes]
+        span = f"{min(lengths):,} to {max(lengths):,}"
+        ended = sum(episode.terminated for episode in self.episodes)
+        mean_return = sum(float(episode.rewards.sum(dtype=np.float64)) for episode in self.episodes) / len(
+            lengths
+        )
+        episodes = f"{sum(lengths):,} steps in {len(lengths):,} episodes of {span}"
+        endings = f"{ended:,} terminated and {len(lengths) - ended:,} cut off"
+        return [*self.account, ("logs", f"{episodes}; {endings}; mean return {figure(mean_return)}")]
 
 
 class Log:

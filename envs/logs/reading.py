@@ -2,10 +2,9 @@
 
 import contextlib
 import glob
-import importlib.util
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +13,22 @@ import numpy as np
 from ...errors import UsageError, missing_extra
 from ...specs import EnvSpec
 from ...system.console import notice
+from ...system.files import read_json
 from ..loading.masks import mask_in_info
-from .episodes import Episode, Log
+from ..spaces.table_codec import folded
+from .episodes import Episode, Log, Logs
+from .tables.encoding import read_table
+from .tables.records import PARQUET, find_header
+from .tables.roles import read_columns
 
-_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_TABLES = (".csv", ".tsv", *PARQUET)
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _BESIDE_A_TRAJECTORY = (".png", ".mp4", ".gif", ".txt")  # The rest of a recording.
 
 Named = Iterator[tuple[str, Mapping[str, Any]]]
 
 
-def read_episodes(source: str, spec: EnvSpec, columns: Sequence[str] = ()) -> list[Episode]:
-    return read_logs(source, spec, columns)[0]
-
-
-def read_logs(
-    source: str, spec: EnvSpec | None, columns: Sequence[str], actions: str = "any"
-) -> tuple[list[Episode], EnvSpec]:
+def read_logs(source: str, spec: EnvSpec | None, columns: Sequence[str] = (), actions: str = "any") -> Logs:
     """Only a table can do without a `spec`. It then gives one, with the kind of `actions` of `read_table`."""
     path = Path(source).expanduser()
     if path.suffix.lower() in _SPREADSHEETS:
@@ -38,18 +36,14 @@ def read_logs(
     if not path.exists() and (spec is None or path.suffix.lower() in (*_TABLES, ".npz")):
         raise UsageError(f"--demos {source}: there is no such file or folder.")
     if _holds_tables(path):
-        if not importlib.util.find_spec("duckdb"):
-            raise missing_extra(f"The table {source}", "logs")
-        from .tables import read_table
-
-        return read_table(files_in(path, _TABLES), columns, spec, actions)
+        return read_table(_tables_in(path, columns), columns, spec, actions)
     if spec is None:
         raise UsageError(
             f"--demos {source} holds no CSV or Parquet table. Other logs need --env, for their spaces."
         )
     if columns:
         notice(f"--columns: not used, because {source} holds no table.")
-    return _read_arrays(source, path, spec), spec
+    return Logs(_read_arrays(source, path, spec), spec)
 
 
 def recorded_seeds(source: str | None) -> list[int]:
@@ -66,13 +60,27 @@ def _holds_tables(path: Path) -> bool:
     if path.is_file():
         return path.suffix.lower() in (*_TABLES, ".txt")
     suffixes = {file.suffix.lower() for file in _visible_files(path)}
-    return bool(suffixes & set(_TABLES)) and ".npz" not in suffixes and not _minari_data(path)
+    return bool(suffixes & {*_TABLES, ".txt"}) and ".npz" not in suffixes and not _minari_data(path)
+
+
+def _tables_in(path: Path, columns: Sequence[str]) -> list[Path]:
+    """In a folder, a .txt file is a table if it has a header with the reward's column."""
+    wanted = read_columns(columns).roles["reward"]
+
+    def is_table(file: Path) -> bool:
+        if file.suffix.lower() != ".txt":
+            return file.suffix.lower() in _TABLES
+        with contextlib.suppress(UsageError):
+            return folded(wanted[0]) in map(folded, find_header(file, wanted).names)
+        return False
+
+    return _files_in(path, is_table, "tables")
 
 
 def _read_arrays(source: str, path: Path, spec: EnvSpec) -> list[Episode]:
     is_minari = not path.exists() or _minari_data(path)
     episodes, split = [], []
-    for name, arrays in _from_minari(source, path) if is_minari else _from_files(files_in(path, (".npz",))):
+    for name, arrays in _from_minari(source, path) if is_minari else _from_files(path):
         try:
             found = Log(arrays, spec).episodes()
         except ValueError as error:
@@ -100,14 +108,16 @@ def _visible_files(folder: Path) -> list[Path]:
     return list(found.values())
 
 
-def files_in(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The file itself; or those of a folder and its subfolders, but for hidden ones."""
+def _files_in(
+    path: Path, is_read: Callable[[Path], bool], kind: str, beside: Sequence[str] = ()
+) -> list[Path]:
+    """The file itself, or those below a folder. Others are named, unless their suffix is in `beside`."""
     if path.is_file():
         return [path]
-    files = _visible_files(path)
-    if others := [str(file) for file in files if file.suffix.lower() not in suffixes + _BESIDE_A_TRAJECTORY]:
-        notice(f"--demos reads only {', '.join(suffixes)} files here, and leaves out {_some(others)}.")
-    return [file for file in files if file.suffix.lower() in suffixes]
+    files = {file: is_read(file) for file in _visible_files(path)}
+    if others := [str(file) for file in files if not files[file] and file.suffix.lower() not in beside]:
+        notice(f"--demos reads only {kind} here, and leaves out {_some(others)}.")
+    return [file for file in files if files[file]]
 
 
 def _some(names: list[str]) -> str:
@@ -120,8 +130,10 @@ def _neither(source: str) -> str:
     )
 
 
-def _from_files(files: list[Path]) -> Named:
-    for file in files:
+def _from_files(path: Path) -> Named:
+    for file in _files_in(
+        path, lambda file: file.suffix.lower() == ".npz", ".npz files", _BESIDE_A_TRAJECTORY
+    ):
         try:
             with file.open("rb") as opened:
                 if not zipfile.is_zipfile(opened):
@@ -160,6 +172,7 @@ def _from_minari(source: str, path: Path) -> Named:
         raise (
             missing_extra(f"The Minari dataset {source}", "minari") if data else UsageError(_neither(source))
         ) from error
+    _require_saved_spaces(source, data or minari.storage.get_dataset_path(source) / "data")
     try:
         dataset = minari.MinariDataset(data) if data else minari.load_dataset(source, download=False)
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -178,6 +191,16 @@ def _from_minari(source: str, path: Path) -> Named:
         if (masks := mask_in_info(episode.infos or {})) is not None:
             arrays["masks"] = masks
         yield f"{source}, episode {episode.id},", arrays
+
+
+def _require_saved_spaces(source: str, data: Path) -> None:
+    """Without them, Minari would import and run the environment that the dataset names."""
+    metadata = read_json(data / "metadata.json") if (data / "metadata.json").is_file() else None
+    if isinstance(metadata, dict) and not {"observation_space", "action_space"} <= metadata.keys():
+        raise UsageError(
+            f"The Minari dataset {source} has no spaces of its own, so reading it would run the code that it "
+            "names. If you trust that, load it with Minari and save it again with its spaces."
+        )
 
 
 def _flattened(nested: Any, name: str) -> dict[str, Any]:

@@ -66,6 +66,11 @@ class Probe:
                 break
         return keys
 
+    def ends_an_episode(self, pool: Pool) -> bool:
+        """Plays one, unless it is too long."""
+        steps = itertools.islice(self._play(pool, seed=0), _PATIENCE)
+        return any(step.terminated[0] and not step.truncated[0] for step in steps)
+
     def varying_texts(self, pool: GymPool | VectorPool, paths: Sequence[Any]) -> list[Any]:
         """Those of the `paths` whose text differs in the first steps of a few episodes."""
         texts: dict[Any, set[str]] = {path: set() for path in paths}

@@ -145,6 +145,7 @@ class VectorPool:
     def release(self) -> None:
         """End the pool, but leave its environment open."""
         self._is_released = True
+        self._env.settle()
         self.close()
 
     def close(self) -> None:

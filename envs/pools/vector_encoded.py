@@ -15,7 +15,15 @@ from ..spaces.codec import Codec
 from ..spaces.text import TextGuard
 from .encoded import StepEncoder
 from .state import read_states
-from .vector_reading import VectorInfo, last_info, resets_singly, seeds_singly, split_info, vector_mask_reader
+from .vector_reading import (
+    VectorInfo,
+    autoreset_mode,
+    last_info,
+    resets_singly,
+    seeds_singly,
+    split_info,
+    vector_mask_reader,
+)
 
 _EPISODE_STATISTICS = ("episode_returns", "episode_lengths", "episode_start_times", "prev_dones")
 
@@ -49,8 +57,20 @@ class EncodedVectorEnv:
         self._action, self._codec, self._read_masks = spec.action, Codec(spec), vector_mask_reader(env)
         self._encode_last, self._texts = StepEncoder(spec, mask_in_info), TextGuard(spec)
         self._random, self._is_trusted = np.random.default_rng(0), seeds_singly(env)
+        self._have_ended = np.zeros(self.size, bool)
+
+    def settle(self, which: np.ndarray | bool = True) -> None:
+        """Without shared memory, Gymnasium's workers forget that they were reset, and would reset again."""
+        inner = self.raw_env.unwrapped
+        if isinstance(inner, gym.vector.AsyncVectorEnv) and not inner.shared_memory:
+            is_next_step = autoreset_mode(self.raw_env) == gym.vector.AutoresetMode.NEXT_STEP
+            for index in np.flatnonzero(self._have_ended & which & is_next_step):
+                inner.parent_pipes[index].send(("step", None))
+                inner.parent_pipes[index].recv()
+        self._have_ended &= np.logical_not(which)
 
     def reset(self, seeds: Sequence[int | None]) -> list[np.ndarray]:
+        self.settle()
         seed = [seed or 0 for seed in seeds] if seeds_singly(self.raw_env) else seeds[0]
         self._raw, info = self.raw_env.reset(seed=seed)
         return self._encode(info, np.zeros(self.size, bool))
@@ -64,6 +84,7 @@ class EncodedVectorEnv:
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
         if not reward.shape == terminated.shape == truncated.shape == (self.size,):
             raise UsageError(f"A vector environment's rewards and flags must have the shape ({self.size},).")
+        self._have_ended = terminated | truncated
         reward[ignored], terminated[ignored], truncated[ignored] = 0, False, False
         ended = terminated | truncated
         return VectorStep(self._encode(info, ended | ignored), reward, terminated, ended, truncated, info)
@@ -86,6 +107,7 @@ class EncodedVectorEnv:
 
     def reset_some(self, which: np.ndarray, in_earnest: bool = True) -> list[np.ndarray]:
         """Unless `in_earnest`, they only repeat their last step, whose mask may allow nothing."""
+        self.settle(which)
         with _keeping_statistics(self.raw_env, ~which):
             self._raw, info = self.raw_env.reset(options={"reset_mask": which.copy()})
         return self._encode(info, ~which) if in_earnest else []

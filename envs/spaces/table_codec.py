@@ -1,5 +1,6 @@
 """Translating between a table's own values and the spaces of an agent that learned from it."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,13 +13,19 @@ from ...specs import EnvSpec, TableLayout
 
 
 def folded(text: Any) -> str:
-    """Names and categories match whatever their letter case and the spaces around them."""
-    return str(text).strip().lower()
+    """Names and categories match whatever their letter case, their spacing and their Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", str(text)).lower().split())
 
 
 def table_spaces(layout: TableLayout, low: Any, high: Any) -> tuple[spaces.Space, spaces.Space]:
     """`low` and `high` bound continuous actions."""
-    observations = spaces.Box(-np.inf, np.inf, (sum(len(each) or 1 for each in layout.categories),))
+    counts = [len(layout.categories[place]) for place in layout.indexed]
+    width = sum(len(each) or 1 for each in layout.categories) - sum(counts)
+    observations: spaces.Space = spaces.Box(-np.inf, np.inf, (width,))
+    if counts:
+        observations = spaces.Dict(
+            ({"numbers": observations} if width else {}) | {"texts": spaces.MultiDiscrete(counts)}
+        )
     sizes = [len(each) for each in layout.choices]
     if not sizes:
         return observations, spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
@@ -28,13 +35,20 @@ def table_spaces(layout: TableLayout, low: Any, high: Any) -> tuple[spaces.Space
 def observation_of(row: Any, spec: EnvSpec) -> Any:
     """From the values of the observation's columns, in their order or by name."""
     layout = spec.table
-    if layout is None or spec.parts[0].path or not (layout.gives_spaces or isinstance(row, Mapping)):
+    if layout is None or not (layout.gives_spaces or (isinstance(row, Mapping) and not spec.parts[0].path)):
         return row
     values = _in_order(row, layout.observation)
     if not layout.gives_spaces:
         return np.reshape(values, spec.parts[0].raw_shape)
-    pieces = map(_encoded, layout.observation, layout.categories, values)
-    return np.concatenate(list(pieces), dtype=np.float32)
+    pieces = list(map(_encoded, layout.observation, layout.categories, values))
+    amounts = np.concatenate(
+        [[], *(x for at, x in enumerate(pieces) if at not in layout.indexed)], dtype=np.float32
+    )
+    return (
+        {"numbers": amounts, "texts": [pieces[at].argmax() for at in layout.indexed]}
+        if layout.indexed
+        else amounts
+    )
 
 
 def _in_order(row: Any, names: tuple[str, ...]) -> list[Any]:

@@ -11,8 +11,12 @@ from gymnasium import spaces
 
 from ...errors import UsageError
 from ...specs import tightest
+from ...system.usercode import mismatch
 from ..loading.inspection import progress_method, time_limit
 from ..loading.masks import mask_in_info, mask_reader
+from ..spaces.reading import MASK_KEYS
+
+_EMPTY_STEPS = 50
 
 
 class Turn(NamedTuple):
@@ -74,6 +78,9 @@ class PettingZooTeam(Team):
         self.names = tuple(map(str, self._agents))
         self.spaces = [(env.observation_space(agent), env.action_space(agent)) for agent in self._agents]
         self.set_progress = self.set_progress or progress_method(self.unwrapped)
+        methods = (getattr(layer, name, None) for layer in (env, self.unwrapped) for name in MASK_KEYS)
+        self._mask_method: Any = next(filter(callable, methods), None)
+        self._masks_one = self._mask_method and mismatch(self._mask_method)  # It takes an agent's name.
 
     def _by_place(self, values: Any) -> dict[int, Any]:
         """Other keys are passed over, as PettingZoo allows a "common" one."""
@@ -85,12 +92,16 @@ class PettingZooTeam(Team):
         if unknown := [agent for agent in self.env.agents if agent not in self._places]:
             raise UsageError(f"The agent {unknown[0]!r} acts, but is not among possible_agents.")
         masks = {place: mask_in_info(info) for place, info in self._by_place(infos).items() if info}
+        if self._mask_method and self.env.agents:
+            method = self._mask_method
+            masks = self._by_place({x: method(x) for x in self.env.agents} if self._masks_one else method())
         return Turn(self._by_place(observations), masks, infos, {self._places[x] for x in self.env.agents})
 
     def reset(self, seed: int | None) -> Turn:
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UsageError("A PettingZoo environment's reset must return (observations, infos).")
+        self._starters = set(self.env.agents)
         return self._turn(*result)
 
     def step(self, actions: dict[int, Any]) -> Turn:
@@ -99,6 +110,15 @@ class PettingZooTeam(Team):
         return self._turn(observations, infos)._replace(
             rewards=self._by_place(rewards), terminated=terminated, truncated=truncated
         )
+
+    def goes_on_when_empty(self) -> bool:
+        """Right after an episode's end: whether more steps bring agents in again."""
+        with contextlib.suppress(Exception):  # An environment may well refuse such a step.
+            for _ in range(_EMPTY_STEPS):
+                observations = self.env.step({})[0]
+                if self.env.agents:  # If just those that start are there, it has reset itself.
+                    return bool(observations) and set(self.env.agents) != self._starters
+        return False
 
     def as_given(self, values: dict[int, Any]) -> Any:
         return {self._agents[place]: value for place, value in values.items()}

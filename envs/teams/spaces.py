@@ -17,6 +17,7 @@ from ...specs import ActionSpec, EnvSpec, Part, StateKey, TeamSpec
 from ..spaces.codec import Codec
 
 MOST_STATE_NUMBERS = 4096  # A larger `state()` is a picture, which dense layers could not read.
+_MOST_SEEN_SINGLY = 8  # Each agent's critic sees all, so that takes memory by the square of their number.
 WAITING = ("waiting",)  # The path of that part.
 
 
@@ -29,7 +30,7 @@ def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool,
     parts = [dataclasses.replace(part, path=(name, *part.path)) for part, name in owners.items()]
     number = Part(("agent",), "category", (1,), "int64", (), (len(names),), (0,))
     state = (StateKey(("state",), state_size, in_info=True),) if 0 < state_size <= MOST_STATE_NUMBERS else ()
-    team = TeamSpec(tuple(names), tuple(members), places, is_tuple)
+    team = TeamSpec(tuple(names), tuple(members), places, is_tuple, is_crowd=len(names) > _MOST_SEEN_SINGLY)
     action = _joint_action([member.action for member in members])
     shape = (1 + sum(action.sizes) + len(action.low),)
     return EnvSpec(

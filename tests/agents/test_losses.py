@@ -174,4 +174,6 @@ def test_a_late_reward_sends_gradient_to_the_memory(name):
 
 def test_the_kl_estimate_has_the_divergence_as_its_mean():
     old, new = np.float32([0.2, 0.8]), np.float32([0.6, 0.4])
-    assert np.dot(old, kl_estimate(np.log(new), np.log(old))) == pytest.approx(new @ np.log(new / old), rel=1e-5)
+    assert np.dot(old, kl_estimate(np.log(new), np.log(old))) == pytest.approx(
+        new @ np.log(new / old), rel=1e-5
+    )

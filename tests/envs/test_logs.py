@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 
 from beliefrl import UsageError
-from beliefrl.envs.logs.reading import read_episodes
+from beliefrl.envs.logs.reading import read_logs
 from beliefrl.envs.spaces import read_spaces
 
 SEEN = spaces.Box(-9, 9, (1,))
@@ -23,7 +23,7 @@ def save(path="logs/0.npz", **changes):
 
 
 def outline(spec=SPEC):
-    episodes = read_episodes("logs", spec)
+    episodes = read_logs("logs", spec).episodes
     return [
         (each.observations[0][:, 0].tolist(), each.rewards.tolist(), each.terminated) for each in episodes
     ]
@@ -50,7 +50,7 @@ def test_a_file_of_several_episodes_is_split(capsys):
     assert "0.npz: split" in capsys.readouterr().err
     save(truncated=[0, 1, 0, 0])
     assert outline() == [([0, 1, 2], [1, 2], False), ([2, 3, 4], [3, 4], True)]
-    assert [each.has_last_observation for each in read_episodes("logs", SPEC)] == [False, True]
+    assert [each.has_last_observation for each in read_logs("logs", SPEC).episodes] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_file_of_another_kind_gets_no_advice_to_unpickle_it():
     Path("two.npz").write_text("a,b")
     for name in ("one.npy", "two.npz"):
         with pytest.raises(UsageError, match=r"not an \.npz archive") as raised:
-            read_episodes(name, SPEC)
+            read_logs(name, SPEC)
         assert "pickle" not in str(raised.value)
 
 
@@ -111,6 +111,6 @@ def test_minaris_jpeg_is_noticed(as_jpeg, monkeypatch, tmp_path, capsys):
     buffer = minari.data_collector.EpisodeBuffer(observations=list(cells), **steps)
     with warnings.catch_warnings(action="ignore"):
         minari.create_dataset_from_buffers("maps-v0", [buffer], jpeg_encoding=as_jpeg, **maps)
-    (episode,) = read_episodes("maps-v0", read_spaces(*maps.values()))
+    (episode,) = read_logs("maps-v0", read_spaces(*maps.values())).episodes
     is_altered = not np.array_equal(episode.observations[0], cells)
     assert ("jpeg_encoding=False" in capsys.readouterr().err) == is_altered == as_jpeg

@@ -212,3 +212,49 @@ class TwoHands(Pair):
 
 def always_work(observations):
     return dict.fromkeys(observations, 1)
+
+
+class MaskedByMethod(Game):
+    """Only the action that `time` names is legal, and any other raises."""
+
+    def seen(self, agent):
+        return 0
+
+    def action_masks(self):
+        return {agent: np.arange(2) == self.time % 2 for agent in self.agents}
+
+    def play(self, actions):
+        assert set(actions.values()) == {(self.time - 1) % 2}
+        self.agents = self.agents if self.time < 4 else []
+        return dict.fromkeys(actions, 1)
+
+
+class MaskedOneByOne(MaskedByMethod):
+    def action_masks(self, agent):
+        return super().action_masks()[agent]
+
+
+class Lull(Game):
+    """`a` leaves after one step, and `b` comes two steps later."""
+
+    def begin(self):
+        self.agents = ["a"]
+
+    def seen(self, agent):
+        return 0
+
+    def play(self, actions):
+        self.agents = ["b"] * (self.time == 3)
+        return {}
+
+
+class Crowd(Game):
+    def __init__(self, names):
+        self.possible_agents = list(range(names)) if isinstance(names, int) else names
+
+    def seen(self, agent):
+        return 0
+
+    def play(self, actions):
+        self.agents = []
+        return dict.fromkeys(actions, 1)

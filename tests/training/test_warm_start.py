@@ -15,7 +15,7 @@ from kit import FIXTURES, QUICK, assert_same, saved, train
 
 import beliefrl
 from beliefrl import UsageError
-from beliefrl.envs.logs.reading import read_episodes
+from beliefrl.envs.logs.reading import read_logs
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.storage.rundir import Run
 from beliefrl.training.trainers import threads
@@ -57,7 +57,7 @@ def test_a_controller_plays_the_episodes_that_an_agent_plays_and_its_recordings_
     result = beliefrl.evaluate(
         controller="mine.py:Count", env="odd_envs:Signal", episodes=2, seed=3, record="demos"
     )
-    ours, theirs = read_episodes("demos", SIGNAL), read_episodes("agent", SIGNAL)
+    ours, theirs = read_logs("demos", SIGNAL).episodes, read_logs("agent", SIGNAL).episodes
     assert_same([episode.observations for episode in ours], [episode.observations for episode in theirs])
     assert [episode.actions[:, 0].tolist() for episode in ours] == [[0, 0] + [1] * 8] * 2
     assert [episode.rewards.sum() for episode in ours] == pytest.approx(result.returns)
@@ -122,7 +122,7 @@ def test_a_demonstration_that_does_not_fit_is_named_with_the_difference(change, 
     arrays = dict(np.load("demos/1.npz")) | change
     np.savez("demos/1.npz", **{name: values for name, values in arrays.items() if values is not None})
     with pytest.raises(UsageError, match=f"demos/1.npz does not fit.*{message}"):
-        read_episodes("demos", SIGNAL)
+        read_logs("demos", SIGNAL)
 
 
 def test_a_minari_dataset_is_read_by_its_id_or_its_folder(monkeypatch, tmp_path):
@@ -143,11 +143,11 @@ def test_a_minari_dataset_is_read_by_its_id_or_its_folder(monkeypatch, tmp_path)
     with warnings.catch_warnings(action="ignore"):
         minari.create_dataset_from_buffers("pole/short-v0", [buffer], env)
     for source in ("pole/short-v0", str(tmp_path / "pole/short-v0")):
-        (episode,) = read_episodes(source, read_spaces(env.observation_space, env.action_space))
+        (episode,) = read_logs(source, read_spaces(env.observation_space, env.action_space)).episodes
         assert episode.actions[:, 0].tolist() == [1, 0, 1] and not episode.terminated
         np.testing.assert_array_equal(episode.observations[0][0], start)
     with pytest.raises(UsageError, match="neither a folder"):
-        read_episodes("pole/none-v0", SIGNAL)
+        read_logs("pole/none-v0", SIGNAL)
 
 
 def test_init_takes_weights_and_scaling_but_starts_its_own_schedules(no_xla):

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from ...agents import Agent
 from ...agents.schedule import Schedule
-from ...display import figure
 from ...envs.logs.episodes import Episode
 from ...errors import UsageError
 from ...networks.tensors import nest_map, repeat
@@ -41,7 +40,13 @@ class Demonstrations(Replay):
     No belief was recorded, so a window starts with its episode or has a burn-in as long as itself.
     """
 
-    def __init__(self, agent: Agent, config: Config, episodes: Sequence[Episode]) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        config: Config,
+        episodes: Sequence[Episode],
+        summary: Sequence[tuple[str, str]] = (),
+    ) -> None:
         length = config.sequence_length or (config.t_max if agent.state_sizes else _WINDOW_WITHOUT_MEMORY)
         longest = max(len(episode.rewards) for episode in episodes)
         burn_in = length if agent.state_sizes and longest > length else 0
@@ -76,8 +81,7 @@ class Demonstrations(Replay):
         horizon = max(config.schedule_steps or config.steps, 2 * len(self._rows.first))
         self._log_weight = Schedule(0.0, math.log(_LAST_WEIGHT), horizon)
         self.batch_steps = self._batch_windows * length
-        mean_return = float(np.mean([episode.rewards.sum() for episode in episodes]))
-        self.summary = f"{len(episodes):,} episodes, of mean return {figure(mean_return)}"
+        self.summary = summary
 
     def _fill(self, rows: Row, size: int) -> None:
         count = len(rows.first)

@@ -1,6 +1,7 @@
 """Reading metrics.csv. It imports no TensorFlow."""
 
 import csv
+import io
 from pathlib import Path
 
 from ...errors import UsageError
@@ -12,10 +13,12 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
     if not path.exists():
         return []
     try:
-        whole_lines = path.read_text(encoding="utf-8-sig").split("\n")[:-1]  # A kill may have cut the last.
+        whole_lines = (
+            path.read_bytes().decode("utf-8-sig").rpartition("\n")[0]
+        )  # A kill may have cut the last.
         return [
             {name: float(cell) for name, cell in row.items() if cell} | {"step": int(row["step"])}
-            for row in csv.DictReader(whole_lines)
+            for row in csv.DictReader(io.StringIO(whole_lines, newline=""))
         ]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, csv.Error) as error:
         raise UsageError(f"{path} is damaged: {error!r}") from error

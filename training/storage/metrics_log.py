@@ -36,7 +36,7 @@ class MetricsLog:
 
     def _lines(self, rows: Sequence[Mapping[str, object]]) -> bytes:
         text = io.StringIO()
-        csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
+        csv.DictWriter(text, self._columns).writerows(rows)
         return text.getvalue().encode()
 
     def write(self, row: Mapping[str, float]) -> None:

@@ -40,6 +40,8 @@ def _from_format_3(data: dict[str, Any]) -> dict[str, Any]:
     config = data["config"] | {"centre_rewards": False}  # Its networks have learned the level.
     if "loss" not in data["sources"] and config.get("preset") not in ("textbook", "nature-dqn"):
         config |= {"loss": "mse", "cut_traces": config["replay"] != "none"}
+    if config.get("demos") and config.get("columns"):  # It was never asked, and took these for granted.
+        config["columns"] = [*config["columns"], "ends=truncated", "observed=before"]
     config["at_most"] = [re.sub(r"^([^:]*)=([^=]*)$", r"\1:last=\2", x) for x in config.get("at_most", ())]
     return data | {"config": config, "inputs": {}, "seen_seeds": []}
 
@@ -48,7 +50,7 @@ def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint holds besides arrays."""
     if "format" in record:
         return record
-    added = {"evaluation_steps": 0, "final_steps": 0, "env": None, "worst_return": None}
+    added: dict[str, Any] = {"evaluation_steps": 0, "final_steps": 0, "env": None, "worst_return": None}
     added |= {"returns": [record.get("eval_return")], "excess": 0.0}
     return added | record | {"format": 3}
 

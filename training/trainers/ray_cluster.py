@@ -25,6 +25,7 @@ from ...errors import UsageError, missing_extra
 from ...system.console import notice
 from ...system.interrupts import keeping_handlers
 from ...system.machine import core_count
+from ...system.usercode import local_files
 
 _REAPER = """
 import contextlib, sys, psutil
@@ -81,7 +82,7 @@ def on_worker(value: Any) -> Any:
 
 
 def _stage(folder: Path) -> None:
-    """Copy beliefrl, and every folder's worth of Python files that the user's imported code came from."""
+    """Copy beliefrl, and the user's own Python files that are imported."""
     own, around_the_rest = (
         Path(beliefrl.__path__[0]),
         Path(beliefrl.__path__[-1]),
@@ -103,10 +104,11 @@ def _stage(folder: Path) -> None:
         packages = name.split(".") if path.name == "__init__.py" else name.split(".")[:-1]
         target = folder.joinpath(*packages)
         target.mkdir(parents=True, exist_ok=True)
-        for source in path.parent.glob("*.py"):
-            # Where two folders have a file of one name, the imported one wins.
-            if source == path or not (target / source.name).exists():
-                shutil.copyfile(source, target / source.name)
+        shutil.copyfile(path, target / path.name)
+        for source in local_files(str(path)):  # Also those that it imports only once it runs.
+            if source.is_relative_to(path.parent) and not (target / source.relative_to(path.parent)).exists():
+                (target / source.relative_to(path.parent)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target / source.relative_to(path.parent))
 
 
 def without_api_server() -> contextlib.AbstractContextManager[Any]:
