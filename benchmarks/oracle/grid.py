@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import statistics
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -55,10 +54,10 @@ def main() -> int:
     arguments.results.mkdir(parents=True, exist_ok=True)
     os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
     context, has_failed = multiprocessing.get_context("spawn"), False
-    with ProcessPoolExecutor(arguments.jobs, context, max_tasks_per_child=_RUNS_PER_PROCESS) as pool:
+    with context.Pool(arguments.jobs, maxtasksperchild=_RUNS_PER_PROCESS) as pool:
         started = {
             (agent, guise): [
-                pool.submit(kept_trial, agent, guise, seed, settings, arguments.results)
+                pool.apply_async(kept_trial, (agent, guise, seed, settings, arguments.results))
                 for seed in arguments.seeds
                 if can_take(agent, guise)
             ]
@@ -67,7 +66,7 @@ def main() -> int:
         }
         heading("guise", *arguments.agents)
         for guise in arguments.guises:
-            cells = [cell(guise, [run.result() for run in started[x, guise]]) for x in arguments.agents]
+            cells = [cell(guise, [run.get() for run in started[x, guise]]) for x in arguments.agents]
             has_failed |= any(text.startswith("*") for text in cells)
             row(guise, *cells)
     return int(has_failed)

@@ -13,8 +13,9 @@ from ...specs import EnvSpec, TableLayout
 
 
 def folded(text: Any) -> str:
-    """Names and categories match whatever their letter case, their spacing and their Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", str(text)).lower().split())
+    """Names and categories match whatever their letter case, spacing, Unicode form and a full stop."""
+    words = unicodedata.normalize("NFKC", str(text)).lower().replace("_", " ").split()
+    return " ".join(words).removesuffix(".") or str(text).strip()
 
 
 def table_spaces(layout: TableLayout, low: Any, high: Any) -> tuple[spaces.Space, spaces.Space]:

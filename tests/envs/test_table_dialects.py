@@ -100,7 +100,7 @@ def damage(lines, delimiter, draw):
     elif kind == "footer":
         lines.append("Exported on Monday")
     else:
-        shorter = line[:cut] + line[cut + 1 :] if kind == "lost delimiter" else line[: max(cut, 1)]
+        shorter = line[:cut] + line[cut + 1 :] if kind == "lost delimiter" else line[: cut + 1] + "7"
         lines[at] = f"7{delimiter}{line}" if kind == "extra cell" else shorter
 
 

@@ -1,6 +1,7 @@
 """The ways in which a column may spell numbers. Each function takes the whole column as one text."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def is_amount(cell: str) -> bool:
 
 def without_unit(column: str) -> tuple[str, str]:
     """With plain minus signs, and without a unit that every value has; and that unit."""
-    column = column if column.isascii() else column.translate(_SIGNS)
+    column = column if column.isascii() else unicodedata.normalize("NFKC", column).translate(_SIGNS)
     first = re.search(rf"(?<![^{END}])[^{END}\d]*+\d[^{END}]*", column)
     amount = first and _AMOUNT.fullmatch(first[0])
     unit = (amount["before"] or amount["after"] or "") if amount else ""

@@ -42,7 +42,7 @@ def read_columns(entries: Sequence[str]) -> Columns:
     answers = {}
     for entry in entries:
         role, _, text = entry.partition("=")
-        role, names = folded(role), [x.strip() for x in next(csv.reader([" ".join(text.splitlines())]), [""])]
+        role, names = role.strip().lower(), [x.strip() for x in next(csv.reader([" ".join(text.splitlines())]), [""])]
         if folded(text) in _ANSWERS.get(role, ()):
             answers[role] = folded(text)
         elif role in _ROLES and names and all(names):
@@ -63,9 +63,9 @@ def fitted_to(header: Sequence[str], given: Mapping[str, list[str]]) -> Roles:
     roles = {role: list(dict.fromkeys(_rejoined(names, with_commas))) for role, names in given.items()}
     taken = {folded(name) for names in roles.values() for name in names}
     for role, names in _USUAL_NAMES.items():
-        if found := [name for name in names if name in known - taken]:
+        if found := [name for name in names if folded(name) in known - taken]:
             roles.setdefault(role, found[:1])
-    for pattern in ("next_{}", "{}_next", "next {}"):
+    for pattern in ("next_{}", "{}_next"):
         if {folded(pattern.format(name)) for name in roles["observation"]} <= known - taken:
             roles.setdefault("next_observation", [pattern.format(name) for name in roles["observation"]])
     _check(roles)
