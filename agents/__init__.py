@@ -5,12 +5,13 @@ from .base import Agent
 from .batches import Belief, Decision, Estimates, Losses, Minibatch, Outputs, Window
 from .dqn import DQN
 from .drqn import DRQN
-from .one_pass import OnePassAgent
 from .parts import Explorer, Loss, Shaper
 from .ppo import PPO
 from .reinforce import REINFORCE
 from .sac import SAC
 from .training_ops import Optimizer
+
+OnePassAgent = Agent  # The manual has both names.
 
 __all__ = [
     "A3C",

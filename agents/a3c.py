@@ -10,15 +10,15 @@ from ..networks.memory import Memory
 from ..networks.tensors import split_time
 from ..settings import Config
 from ..specs import EnvSpec
+from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
-from .configuring import make_style
 from .losses import policy_gradient_loss, squared_loss
-from .one_pass import OnePassAgent
 from .parts.imitation import BehaviourCloning
 from .parts.reward_prediction import RewardPrediction
+from .style import make_style
 
 
-class A3C(OnePassAgent):
+class A3C(Agent):
     """A policy and a value network on one body.
 
     Args:

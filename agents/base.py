@@ -16,20 +16,22 @@ from ..networks.memory import Memory
 from ..networks.random import RandomStream
 from ..settings import Config
 from ..specs import EnvSpec
-from ..system.usercode import accepts
-from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Parts
+from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Outputs, Parts
 from .body import Body, make_inputs
 from .code_bits import CodeBits
 from .configuring import shared_arguments
 from .naming import prefixed, weights_by_name
-from .parts import AgentPart, Explorer, Shaper
+from .parts import AgentPart, Explorer, Loss, Shaper
+from .parts.interface import CriticInput
+from .parts.logged_support import LoggedSupport
+from .parts.priced_limits import PricedLimits
+from .parts.teams import Mixer
 from .scaling import InputScaler, OutlierLimit, ValueScale
 from .target import TargetNetwork
 from .training_ops import Optimizer, TrainingOp, TrainingOps
 
 Kind = TypeVar("Kind")
-# A subclass that lists its keywords one by one may be older than these.
-_OPTIONAL_KEYWORDS = ("robust_inputs", "start_flag", "code_bits", "standardise_advantages")
+_IN_PLACE_OF = {"estimate": "`bootstrap`", "losses": "`main_losses`, or add a `Loss` with `add_part`"}
 
 
 class _BuiltAfterInit(abc.ABCMeta):
@@ -47,7 +49,10 @@ class _BuiltAfterInit(abc.ABCMeta):
 
 
 class Agent(metaclass=_BuiltAfterInit):
-    """A body, heads and parts. A subclass writes `decide`, `estimate` and `losses`, or see `OnePassAgent`.
+    """A body, heads and parts. A subclass writes `decide`, `bootstrap`, `run_heads` and `main_losses`.
+
+    Those are handed `hidden`, the output of the body as `[steps * B, size]`, so that one run of it serves the
+    targets and the losses alike. The vectors of several bodies come joined.
 
     Args:
         spec: from `read_spaces`.
@@ -79,7 +84,17 @@ class Agent(metaclass=_BuiltAfterInit):
     deterministic_by_default = True
     has_values = True  # Whether `Decision.value` means anything.
     scores_name = "scores"  # What recordings call `Decision.scores`.
-    _part_kinds: ClassVar[tuple[type[AgentPart], ...]] = (Explorer, Shaper)
+    # The parts that an agent's own code or the loop asks for. Each sets its attribute when it is added.
+    support: LoggedSupport | None = None
+    mixer: Mixer | None = None
+    limits: PricedLimits | None = None
+
+    def __init_subclass__(cls) -> None:
+        for name in _IN_PLACE_OF.keys() & vars(cls).keys():
+            raise UsageError(
+                f"{cls.__name__} defines `{name}`, which training does not call. Write {_IN_PLACE_OF[name]}. "
+                "CHANGELOG.md has an example."
+            )
 
     def __init__(
         self,
@@ -130,17 +145,14 @@ class Agent(metaclass=_BuiltAfterInit):
 
     @classmethod
     def from_config(cls, config: Config, spec: EnvSpec) -> Self:
-        arguments = {
-            keyword: value
-            for keyword, value in cls.arguments(config, spec).items()
-            if keyword not in _OPTIONAL_KEYWORDS or accepts(cls.__init__, keyword)
-        }
+        """With all the parts that the settings ask for."""
         try:
-            agent = cls(**arguments | config.agent_kwargs)
+            agent = cls(**cls.arguments(config, spec) | config.agent_kwargs)
         except TypeError as error:
             if "__init__()" in str(error):  # Keywords pass through several constructors, so no one knows all.
                 raise UsageError(
-                    f"{config.agent} does not fit its arguments and --agent-kwargs: {error}."
+                    f"{config.agent} does not fit its arguments and --agent-kwargs: {error}. A "
+                    "constructor should take **options, and pass them on."
                 ) from error
             raise
         if config.centre_rewards and not config.clip_rewards:
@@ -148,7 +160,7 @@ class Agent(metaclass=_BuiltAfterInit):
         return agent
 
     def add_head(self, name: str, head: layers.Layer) -> layers.Layer:
-        """From a constructor: have one more network trained and saved. `losses` must call it."""
+        """From a constructor: have one more network trained and saved. A loss must call it."""
         if name in self.networks:
             raise UsageError(f"{type(self).__name__} has a network called {name!r} already.")
         self.networks[name] = head
@@ -156,9 +168,10 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def add_part(self, part: AgentPart) -> None:
         """From a constructor: add an `Explorer`, a `Shaper` or a `Loss`. They run in the order added."""
-        if not isinstance(part, self._part_kinds):
-            kinds = ", ".join(kind.__name__ for kind in self._part_kinds)
-            raise UsageError(f"{type(self).__name__} takes instances of {kinds} as parts, not {part!r}.")
+        if not isinstance(part, Explorer | Shaper | Loss | CriticInput):
+            raise UsageError(
+                f"{type(self).__name__} takes instances of Explorer, Shaper and Loss as parts, not {part!r}."
+            )
         part.agent = self
         part.build()
         self._parts.append(part)
@@ -185,7 +198,7 @@ class Agent(metaclass=_BuiltAfterInit):
         return self._target_networks[-1]
 
     def target_networks(self) -> dict[str, TargetNetwork]:
-        """By their names in a checkpoint. Format 2 saved only the last, which therefore has no number."""
+        """By their names in a checkpoint. The last, which is usually the only one, has no number."""
         numbered = [f"target_{number}" for number in range(1, len(self._target_networks))]
         return dict(zip([*numbered, "target"], self._target_networks, strict=False))
 
@@ -201,14 +214,14 @@ class Agent(metaclass=_BuiltAfterInit):
         blank, belief = tf.zeros([1, self.spec.team_size]), self.initial_belief(self.spec.team_size)
         inputs, actions = self._blank_inputs(), belief.action[None]
         batch = Minibatch(inputs, actions, blank, blank, blank, blank, blank, blank, inputs)
-        losses = self.losses(batch, belief.memory, training=False)
+        losses = self.all_losses(self.unroll(inputs, belief.memory)[0], batch, training=False)
         for name in {name for names in losses.trains.values() for name in names} - set(self.networks):
             raise UsageError(
                 f"A loss trains {name!r}, but there is no such network.{suggest(name, self.networks)}"
             )
         if self._target_networks:
             two_steps = tf.nest.map_structure(lambda step: tf.concat([step, step], axis=0), inputs)
-            self.estimate(two_steps, belief.memory, actions)
+            self.bootstrap(self.unroll(two_steps, belief.memory)[0], two_steps, belief.memory, actions)
             self.reset_target()
         default = self._optimizers.get("default", Optimizer())
         ops = {
@@ -225,18 +238,50 @@ class Agent(metaclass=_BuiltAfterInit):
         """Choose actions for `[B]` hidden vectors. Those of several bodies come joined."""
 
     @abc.abstractmethod
-    def estimate(self, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
-        """Judge `T` transitions, given their `T + 1` inputs."""
+    def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:
+        """Judge `T` transitions, given `T + 1` steps. A target network can start from `memory`."""
 
     def targets(
         self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
     ) -> tf.Tensor:
-        """What `losses` gets as `batch.targets`. `returns` turns `[T, B]` rewards into λ-returns."""
+        """What the losses get as `batch.targets`. `returns` turns `[T, B]` rewards into λ-returns."""
         return returns(rewards)
 
     @abc.abstractmethod
-    def losses(self, batch: Minibatch, memory: Memory, training: bool = True) -> Losses:
-        """The terms to minimise on a minibatch, whose sequences start from `memory`."""
+    def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
+        """All that the losses need of the networks."""
+
+    @abc.abstractmethod
+    def main_losses(self, outputs: Outputs, batch: Minibatch) -> Losses:
+        """Those of the agent's paper."""
+
+    def unroll(self, inputs: Inputs, memory: Memory, training: bool = False) -> tuple[tf.Tensor, Memory]:
+        """The hidden vectors, and the memory after each step."""
+        shares = zip(self.bodies, self.split_memory(memory), strict=True)
+        hidden, after = zip(*(body(inputs, share, training=training) for body, share in shares), strict=True)
+        return tf.concat(hidden, axis=-1), tuple(states for share in after for states in share)
+
+    def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
+        """The hidden vectors of these steps, and what `--state` or `--team central` adds."""
+        shown = [
+            tf.cast(part.for_critic(hidden, inputs), hidden.dtype) for part in self.parts_of(CriticInput)
+        ]
+        return tf.concat([hidden, *shown], axis=-1) if shown else hidden
+
+    def all_losses(self, hidden: tf.Tensor, batch: Minibatch, training: bool = True) -> Losses:
+        outputs = self.run_heads(hidden, batch, training)
+        losses = self.main_losses(outputs, batch)
+        terms, trains = dict(losses.terms), dict(losses.trains)
+        for part in self.parts_of(Loss):
+            for name, term in part(outputs, batch).items():
+                if name in terms or term.shape != batch.weights.shape:
+                    raise UsageError(
+                        f"{type(part).__name__} gives the term {name!r} of shape {term.shape}. It needs the "
+                        f"shape of batch.weights, and a name other than {', '.join(terms)}."
+                    )
+                terms[name] = term
+                trains |= {name: part.trains} if part.trains else {}
+        return losses._replace(terms=terms, trains=trains)
 
     @property
     def is_on_gpu(self) -> bool:
@@ -301,6 +346,12 @@ class Agent(metaclass=_BuiltAfterInit):
             action = explorer(decision, tuple(part[0] for part in parts), inputs.mask[0], noise)
             decision = decision._replace(action=action)
         return decision, Belief(memory, decision.action, belief.reward, frames)
+
+    def prepare(self, session: Any) -> None:
+        """See a session's `Transitions` before its update."""
+        self.scaler.level.observe_rewards(session.rewards, session.terminated, session.valid)
+        for part in self._parts:
+            part.prepare(session)
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session's `[T, B]` steps into the schedules and the input scaling, after its update."""

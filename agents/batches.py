@@ -48,7 +48,7 @@ class Estimates(NamedTuple):
     """What the networks make of `[T, B]` transitions before an update changes them."""
 
     next_values: tf.Tensor  # What returns bootstrap from.
-    memories: tuple[tf.Tensor, ...]  # The memory after each step; empty if it is too large to stack.
+    memories: tuple[tf.Tensor, ...]  # Give ().
     values: tf.Tensor
     log_probs: tf.Tensor
     extras: Mapping[str, tf.Tensor] = {}  # For the agent's own `targets`, and its shapers.
@@ -90,4 +90,3 @@ class Losses(NamedTuple):
     td_errors: tf.Tensor
     diagnostics: dict[str, tf.Tensor]
     trains: Mapping[str, Sequence[str]] = {}  # The networks that a term moves, where that is not all.
-    hidden: tf.Tensor = None  # The body's output `[T * B, size]`, for a subclass's own heads.

@@ -1,34 +1,19 @@
-"""The parts that every agent's `from_config` makes in the same way."""
+"""From settings to the networks, optimizers and parts that every agent has."""
 
 import functools
 import inspect
-import math
+import pkgutil
 from typing import Any
 
 from ..errors import UsageError
-from ..networks import FeatureNet, HiddenState, LayerStyle, NoBelief
-from ..networks.behaviour import BehaviourNet
-from ..networks.mixing import MixingNet
-from ..networks.state import StateNet
-from ..settings import Config
+from ..networks import FeatureNet, HiddenState, NoBelief
+from ..settings import FIELDS, Config
 from ..settings.classes import memory_class, needs_of
 from ..specs import EnvSpec
 from ..system.usercode import import_object, mismatch
 from .parts import AgentPart
-from .parts.curiosity import Curiosity
-from .parts.logged_support import LoggedSupport
-from .parts.privileged_state import PrivilegedState
-from .parts.teams import CentralCritic, Mixer
-from .parts.trace_cut import TraceCut
+from .style import make_style
 from .training_ops import Optimizer
-
-# Of the schedule, over which whatever biases the values fades. The rest is left for them to end up right.
-_FADING_SHARE = 0.6
-
-
-def make_style(config: Config) -> LayerStyle:
-    mixed = config.precision == "mixed"
-    return LayerStyle(config.activation, config.initializer, config.layer_norm, config.dropout, mixed)
 
 
 def make_feature(config: Config, spec: EnvSpec) -> FeatureNet:
@@ -46,7 +31,10 @@ def make_memory(config: Config) -> HiddenState:
         keywords["style"] = make_style(config)
     keywords |= config.memory_kwargs
     if problem := mismatch(constructor, config.memory_size, **keywords):
-        raise UsageError(f"{config.memory} is made from --memory-size and --memory-kwargs: {problem}.")
+        raise UsageError(
+            f"{config.memory} is made from --memory-size, --memory-kwargs and the keywords of its `needs`: "
+            f"{problem}. A subclass should pass **options on, or set needs = MemoryNeeds()."
+        )
     memory = own(config.memory_size, **keywords)
     if not memory.state_sizes:
         raise UsageError(f"{config.memory} must set state_sizes in its constructor.")
@@ -74,39 +62,17 @@ def make_optimizers(config: Config) -> dict[str, Optimizer]:
     }
 
 
-def make_support(config: Config, spec: EnvSpec) -> LoggedSupport:
-    head = BehaviourNet(spec.action, config.head_hidden, make_style(config))
-    fade_steps = None if config.offline else max(1, (config.schedule_steps or config.steps) // 5)
-    return LoggedSupport(head, config.support, fade_steps)
-
-
-def _fade_steps(config: Config) -> int:
-    return math.ceil(_FADING_SHARE * (config.schedule_steps or config.steps))
-
-
-def make_curiosity(config: Config) -> Curiosity:
-    largest_reward = 1.0 if config.clip_rewards else math.inf
-    # A target network would keep the mean bonus in its values long after that has faded. An agent without
-    # replay needs it, or it settles on ending its episodes before it has looked around.
-    is_centred = config.replay != "none"
-    weight = config.curiosity * (config.reward_norm or 1.0)
-    return Curiosity(weight, _fade_steps(config), largest_reward, is_centred)
+def make_parts(config: Config, spec: EnvSpec) -> list[AgentPart]:
+    """Each field that `adds` a class asks it for its part. They come in the order of the fields."""
+    names = filter(None, (field.metadata["adds"] for field in FIELDS.values()))
+    kinds = (pkgutil.resolve_name(f"beliefrl.agents.parts.{name}") for name in names)
+    return [part for kind in kinds if (part := kind.from_config(config, spec))]
 
 
 def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
     """Those of `Agent`'s constructor."""
-    parts: list[AgentPart] = [make_support(config, spec)] if config.support else []
-    if config.cut_traces:
-        parts.append(TraceCut(_fade_steps(config)))
-    if spec.state:
-        head = StateNet(spec.state_size, config.head_hidden, make_style(config)) if config.state else None
-        parts.append(PrivilegedState(head))
-    if config.team == "central":
-        parts.append(CentralCritic())
-    elif config.team != "independent":
-        network = MixingNet(spec.team_size, make_style(config)) if config.team == "qmix" else None
-        parts.append(Mixer(network, config.target_period, config.target_tau))
-    return ({"parts": parts} if parts else {}) | {
+    return {
+        "parts": make_parts(config, spec),
         "spec": spec,
         "feature": make_feature(config, spec),
         "memory": make_memory(config),

@@ -15,24 +15,22 @@ from ..networks.tensors import merge_time, split_time
 from ..settings import Config
 from ..settings.parts import RECALLED_ACTIONS
 from ..specs import EnvSpec
+from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
-from .configuring import make_style
 from .exploration import explores, random_choice
 from .losses import best_legal, double_q_value, huber_loss, squared_loss
-from .one_pass import OnePassAgent
 from .parts import Shaper
 from .parts.gap_boost import GapBoost
 from .parts.imitation import LargeMargin
-from .parts.interface import Restriction
 from .parts.rare_epsilon import RareEpsilon
 from .parts.reward_prediction import RewardPrediction
-from .parts.teams import Mixer
 from .schedule import Schedule
+from .style import make_style
 
 _ERROR_LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {"huber": huber_loss, "mse": squared_loss}
 
 
-class DQN(OnePassAgent):
+class DQN(Agent):
     """Learns Q-values from targets that a slow copy of its networks gives, and acts epsilon-greedily.
 
     Args:
@@ -125,9 +123,7 @@ class DQN(OnePassAgent):
 
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         q, legal = self._whole_q(*self.qvalue.parts(hidden)), self.qvalue.actions.legal(mask)
-        ranks = q
-        for restriction in self.parts_of(Restriction):
-            ranks = restriction.preferences(hidden, q, legal)
+        ranks = self.support.preferences(hidden, q, legal) if self.support else q
         greedy = legal & (ranks >= best_legal(ranks, legal)[:, None])  # Ties break at random.
         best = best_legal(q, greedy)
         allowed = (legal & explores(noise, self.epsilon())) | greedy
@@ -144,11 +140,11 @@ class DQN(OnePassAgent):
         if self.double:
             picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden[batch:])), length)
         next_values = double_q_value(scoring_q, picking_q, legal)
-        for restriction in self.parts_of(Restriction):
-            logits = restriction.preferences(hidden[batch:], merge_time(picking_q), merge_time(legal))
+        if self.support:
+            logits = self.support.preferences(hidden[batch:], merge_time(picking_q), merge_time(legal))
             next_values = tf.reduce_sum(split_time(tf.nn.softmax(logits), length) * scoring_q, axis=-1)
-        for mixer in self.parts_of(Mixer):
-            next_values = mixer.next_values(next_values, target_hidden, inputs)
+        if self.mixer:
+            next_values = self.mixer.next_values(next_values, target_hidden, inputs)
         taken = self.qvalue.actions.number(tf.concat([actions[1:], actions[-1:]], axis=0))
         extras = {"next_is_greedy": select(picking_q, taken) >= best_legal(picking_q, legal)}
         unused = tf.zeros_like(next_values)
@@ -166,8 +162,8 @@ class DQN(OnePassAgent):
         }
         if rewards is not None:
             heads["rewards"] = select(split_time(rewards, length), numbers)
-        for mixer in self.parts_of(Mixer):
-            heads["taken"] = mixer.values(heads["taken"], hidden, batch)
+        if self.mixer:
+            heads["taken"] = self.mixer.values(heads["taken"], hidden, batch)
             heads["output"] = self.scale.to_output(heads["taken"])
         return Outputs(hidden, heads, training)
 

@@ -12,17 +12,17 @@ from ..networks.memory import Memory
 from ..networks.tensors import merge_time, nest_map, split_time
 from ..settings import Config
 from ..specs import EnvSpec
+from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
-from .configuring import make_feature, make_memory, make_style
+from .configuring import make_feature, make_memory
 from .losses import soft_value, squared_loss, temperature_loss, twin_value
-from .one_pass import OnePassAgent
 from .parts.imitation import BehaviourCloning
-from .parts.interface import Restriction
+from .style import make_style
 
 _ACTOR, _CRITIC = ("feature", "memory", "policy"), ("critic_feature", "critic_memory", "qvalue")
 
 
-class SAC(OnePassAgent):
+class SAC(Agent):
     """Actor and critics have a body each, so that neither's gradients upset the other (Ni et al., 2022).
 
     Args:
@@ -96,9 +96,7 @@ class SAC(OnePassAgent):
         return tf.split(hidden, 2, axis=-1)
 
     def _allowed(self, actor_hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-        for restriction in self.parts_of(Restriction):
-            actions = restriction.actions(actor_hidden, actions)
-        return actions
+        return self.support.actions(actor_hidden, actions) if self.support else actions
 
     def _draw(self, actor_hidden: tf.Tensor, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         noise = self.random.uniform([outputs.shape[0], self.noise_size])

@@ -1,6 +1,10 @@
 """Numbers that change over a run, or from one run to the next."""
 
+import math
+
 import tensorflow as tf
+
+from ..settings import Config
 
 
 class Schedule:
@@ -16,3 +20,8 @@ class Schedule:
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
         start, change, steps = tf.unstack(self._line)
         return start + change * tf.minimum(tf.cast(step, tf.float32) / steps, 1.0)
+
+
+def fade_steps(config: Config) -> int:
+    """For whatever biases the values. The rest of the run is left for them to end up right."""
+    return math.ceil(0.6 * (config.schedule_steps or config.steps))

@@ -96,27 +96,16 @@ def _train(
     with opening as opened:
         import_tensorflow()
         from .commands.planning import reopened, with_burn_in
+        from .commands.train import train_run
+        from .training.backend.calls import forgetting_graphs
         from .training.loop import BurnInNeeded
 
         with contextlib.suppress(BurnInNeeded):
-            return _train_opened(opened, **options)
+            with forgetting_graphs():
+                result = train_run(opened, **options)
+            process.give_back_memory()
+            return result
     return _train(reopened(with_burn_in(opened.run), env), env, **options | {"is_new": False})
-
-
-def _train_opened(opened: "Opened", **options: Any) -> TrainResult:
-    from .commands.offline import train_offline
-    from .commands.train import train_run
-    from .training.backend.calls import forgetting_graphs
-
-    with forgetting_graphs():
-        if opened.run.config.offline:
-            assert opened.logs
-            result = train_offline(opened.run, opened.source, opened.logs, **options)
-        else:
-            assert opened.source is not None
-            result = train_run(opened.run, opened.source, **options)
-    process.give_back_memory()
-    return result
 
 
 def describe(
@@ -269,9 +258,8 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
         )
     import_tensorflow("cpu")
     from .training.policy import Policy, load_agent
-    from .training.team_policy import TeamPolicy
 
-    return (TeamPolicy if saved.spec.team else Policy)(load_agent(saved, checkpoint, "cpu"), saved.config)
+    return Policy(load_agent(saved, checkpoint, "cpu"), saved.config)
 
 
 def export(

@@ -189,6 +189,7 @@ class PartDescription:
 class SettingDescription:
     value: Any
     source: str  # default, agent, memory, observation, episodes, preset, file, run or flag.
+    row: str = ""  # Of the table of defaults, if one set it.
 
 
 @dataclass(frozen=True)
@@ -200,10 +201,10 @@ class DescribeResult:
 
     def tables(self) -> list[list[list[Any]]]:
         parts = [[part.name, part.summary, part.paper, part.off] for part in self.parts]
-        settings = [[name, each.value, each.source] for name, each in self.settings.items()]
+        settings = [[name, each.value, each.source, each.row] for name, each in self.settings.items()]
         return [
             [["part", "what it does", "from", "to turn it off"], *parts],
-            [["setting", "value", "source"], *settings],
+            [["setting", "value", "source", "row"], *settings],
         ]
 
     def _repr_html_(self) -> str:

@@ -27,9 +27,9 @@ class Part:
     brightest: int = 0  # The upper bound of an 8-bit image, which is scaled by it.
     axes: tuple[int, ...] = ()  # Of a stack of pictures: height, width, then those that become channels.
     embedded: bool = False  # A category too large for one-hot vectors.
-    cropped: bool = False  # As in format 1: strides that do not fit leave the last rows and columns out.
+    cropped: bool = False  # Strides that do not fit leave the last rows and columns out.
     coded: bool = False  # A few bytes, which may be names for things rather than amounts.
-    tiled: bool = False  # An image whose `auto` encoder is `patches`. Formats 1 and 2 had `small`.
+    tiled: bool = False  # An image whose `auto` encoder is `patches`, and not `small`.
     words: bool = False  # A text, as a vector that counts its hashed words.
 
     @property
@@ -229,7 +229,6 @@ class EpisodeLengths:
 
     longest: int  # Of those played. The last may have been given up before its end.
     is_bounded: bool  # None seems to be longer: all were of one length, or this is the time limit.
-    is_sparse: bool = False  # There were no more rewards than episodes.
     has_ended: bool = True  # None was given up.
 
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 import tf_keras
 
 from ..agents import Agent
-from ..agents.configuring import make_curiosity
-from ..agents.parts.priced_limits import PricedLimits
 from ..envs.compiled.pool import CompiledPool
 from ..envs.logs.reading import read_logs
 from ..envs.pools.info import InfoFilter
@@ -31,12 +29,7 @@ from .learner import Learner
 
 
 def make_agent(config: Config, spec: EnvSpec) -> Agent:
-    agent = agent_class(config.agent).from_config(config, spec)
-    if config.at_most:
-        agent.add_part(PricedLimits(len(config.at_most), config.reward_norm or 1.0))
-    if config.curiosity:
-        agent.add_part(make_curiosity(config))
-    return agent
+    return agent_class(config.agent).from_config(config, spec)
 
 
 def make_seeded_agent(config: Config, spec: EnvSpec) -> Agent:

@@ -9,8 +9,6 @@ import tensorflow as tf
 
 from ..agents import Agent
 from ..agents.naming import prefixed
-from ..agents.parts.priced_limits import PricedLimits
-from ..agents.parts.privileged_state import PrivilegedState
 from ..envs.pools.info import OWN_RETURN, info_means, info_sums, reductions
 from ..errors import MISSING_READINGS, NonFiniteError
 from ..networks.tensors import scan
@@ -77,7 +75,7 @@ class Learner:
         demonstrations: Demonstrations | None = None,
     ) -> None:
         self.demonstrations = demonstrations
-        self.agent, self.experience, self._config = agent, experience, config
+        self.agent, self.experience, self.config = agent, experience, config
         self._gamma = tf.Variable(float(config.gamma), trainable=False)  # Not compiled in, like a `Schedule`.
         self._episodes = Meter(["episode_return", "episode_length"])
         self._updates = Meter([*(f"loss/{name}" for name in agent.loss_names), *agent.metric_names])
@@ -122,13 +120,9 @@ class Learner:
         data = session.transitions
         self._check(data)
         self._count_episodes(session.progress)
-        self.agent.scaler.level.observe_rewards(data.rewards, data.terminated, data.valid)
         if not isinstance(session.info, tuple):
             self._info.sums.assign_add(tf.cast(session.info, tf.float64))
-        for part in self.agent.parts_of(PricedLimits):
-            part.observe_costs(data.costs[0], data.valid)
-        for informed in self.agent.parts_of(PrivilegedState):
-            informed.observe_state(data.states[0][:-1])
+        self.agent.prepare(data)
         before = self.agent.training_ops.updates.read_value()
         self.experience.feed(session, self._update)
         self.rehearse((self.agent.training_ops.updates - before + 1) // 2)
@@ -150,7 +144,7 @@ class Learner:
             self.demonstrations.rehearse(updates, self._update)
 
     def _update(self, transitions: Transitions, **options: Any) -> UpdateResult:
-        config = self._config
+        config = self.config
         result = update(
             self.agent,
             transitions,

@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
-from ..envs.spaces.codec import Codec
-from ..envs.spaces.table_codec import observation_of, own_action
+from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls
 from ..errors import UsageError
 from ..settings import Config
 from .assemble import make_agent
@@ -35,13 +34,14 @@ def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
 
 
 class EpisodeBelief(NamedTuple):
-    """All that a policy carries through an episode. Its arrays are read-only, with a batch axis of 1."""
+    """All that a policy carries through an episode. Its arrays are read-only, with a row for each agent."""
 
     memory: tuple[np.ndarray, ...]
     action: np.ndarray
     frames: tuple[tuple[np.ndarray, ...], ...]
     seed: int  # With `steps`, the key of sampled actions.
     steps: int
+    acted: frozenset[int] = frozenset()  # In the last step. Any other agent starts anew when it next acts.
 
 
 def _frozen(values: Any) -> np.ndarray:
@@ -51,12 +51,15 @@ def _frozen(values: Any) -> np.ndarray:
 
 
 class Policy:
-    """Takes an environment's raw observations, and gives actions that its `step` accepts."""
+    """Takes an environment's raw observations, and gives actions that its `step` accepts.
+
+    For a team, it takes and gives dicts by agent, or tuples.
+    """
 
     def __init__(self, agent: Agent, config: Config) -> None:
         self.agent, self.config = agent, config
         members = agent.spec.team.members if agent.spec.team else [agent.spec]
-        self._codec = Codec(agent.spec.maskable())  # It obeys a mask, even if it was trained with none.
+        self._calls = TeamCalls(agent.spec) if agent.spec.team else SingleCalls(agent.spec)
         self._expects_mask = any(x.action.masked and not x.action.mask_parts for x in members)
 
         def act(steps: tf.Tensor, *arguments: Any) -> tuple[Decision, Belief]:
@@ -75,77 +78,73 @@ class Policy:
         self,
         observation: Any,
         belief: EpisodeBelief,
-        reward: float | None = None,
+        reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
     ) -> tuple[Any, EpisodeBelief]:
         """`reward` is what the previous action earned, and 0 on an episode's first step."""
-        decision, after = self._decide(observation, belief, reward, mask, deterministic)
-        chosen = own_action(self._codec.actions.decode(np.asarray(decision.action)[0]), self.agent.spec)
-        return chosen, self._carried(after, belief)
-
-    @staticmethod
-    def _carried(after: Belief, before: EpisodeBelief) -> EpisodeBelief:
-        memory, action, _, frames = tf.nest.map_structure(_frozen, tuple(after))
-        return EpisodeBelief(memory, action, frames, before.seed, before.steps + 1)
+        given, _, after = self._decide(observation, belief, reward, mask, deterministic)
+        memory, actions, _, frames = tf.nest.map_structure(_frozen, tuple(after))
+        chosen = given.answer([self._calls.action(row, np.array(actions[row])) for row in given.acting])
+        return chosen, EpisodeBelief(
+            memory, actions, frames, belief.seed, belief.steps + 1, frozenset(given.acting)
+        )
 
     def predict_qvalues(
         self,
         observation: Any,
         belief: EpisodeBelief,
-        reward: float | None = None,
+        reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
-    ) -> np.ndarray:
+    ) -> Any:
         """One for each action, or for each combination with the last dimension counting fastest."""
-        self._require_qvalues()
-        return np.array(self._decide(observation, belief, reward, mask, deterministic)[0].scores)[0]
+        if self.agent.scores_name != "qvalues":
+            raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
+        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic)
+        return given.answer(
+            [self._calls.qvalues(row, np.array(decision.scores)[row]) for row in given.acting]
+        )
 
     def predict_values(
         self,
         observation: Any,
         belief: EpisodeBelief,
-        reward: float | None = None,
+        reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
-    ) -> float:
-        """The value network's answer, or the best legal action's Q-value."""
-        self._require_values()
-        return np.asarray(self._decide(observation, belief, reward, mask, deterministic)[0].value).item()
+    ) -> Any:
+        """The value network's answer, or the best legal action's Q-value.
+
+        With `vdn`, the agents' values add up to the team's. With `qmix` they only rank each agent's actions.
+        """
+        if not self.agent.has_values:
+            cause = "--state, which its critic needs" if self.config.state else "--no-baseline"
+            cause = "--team central" if self.config.team == "central" else cause
+            raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")
+        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic)
+        return given.answer(np.asarray(decision.value)[given.acting].tolist())
 
     def _decide(
-        self,
-        observation: Any,
-        belief: EpisodeBelief,
-        reward: float | None,
-        mask: Any,
-        deterministic: bool | None,
-    ) -> tuple[Decision, Belief]:
+        self, observation: Any, belief: EpisodeBelief, reward: Any, mask: Any, deterministic: bool | None
+    ) -> tuple[Given, Decision, Belief]:
         self._check_inputs(isinstance(belief, EpisodeBelief), reward, mask)
-        parts = self._codec.encode_observation(observation_of(observation, self.agent.spec))
-        legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
-        rewards = np.array(0.0 if reward is None else reward, np.float32).reshape(1)
-        batch, first = tuple(part[None] for part in parts), np.array([belief.steps == 0])
-        return self._run(batch, first, legal[None], rewards, belief, deterministic)
-
-    def _run(
-        self,
-        parts: tuple[np.ndarray, ...],
-        first: np.ndarray,
-        legal: np.ndarray,
-        rewards: np.ndarray,
-        belief: EpisodeBelief,
-        deterministic: bool | None,
-    ) -> tuple[Decision, Belief]:
-        if not all(np.isfinite(values).all() for values in (rewards, *parts)):
+        given, rows = self._calls.encode(observation, reward, mask), range(self.agent.spec.team_size)
+        unpaid = belief.acted.intersection(given.acting) - given.rewards.keys()
+        if (team := self.agent.spec.team) and self.config.previous_reward and unpaid:
+            raise UsageError(f"{team.names[min(unpaid)]} uses its previous reward, but was given none.")
+        rewards = np.array([np.ravel(given.rewards.get(row, 0.0)).item() for row in rows], np.float32)
+        if not all(np.isfinite(values).all() for values in (rewards, *given.parts)):
             raise UsageError("The observation or the reward holds NaN or infinity.")
+        first = np.array([row not in belief.acted for row in rows])
         noise = np.full((len(first), self.agent.noise_size), 0.5, np.float32)
         if not (self.agent.deterministic_by_default if deterministic is None else deterministic):
             # The same numbers that evaluation draws for this seed and step.
             stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
             noise[:] = np.random.Generator(stream).random(noise.shape)
         carried = Belief(belief.memory, belief.action, rewards, belief.frames)
-        return self._act(np.int64(belief.steps), parts, first, legal, carried, noise)
+        decision, after = self._act(np.int64(belief.steps), given.parts, first, given.legal, carried, noise)
+        return given, decision, after
 
     def _check_inputs(self, is_a_belief: bool, reward: Any, mask: Any) -> None:
         if not is_a_belief:
@@ -157,14 +156,3 @@ class Policy:
                 "This agent was trained with action masks, and never learned to avoid illegal actions. "
                 "Pass mask=, with all flags true if every action is legal."
             )
-
-    def _require_qvalues(self) -> None:
-        if self.agent.scores_name != "qvalues":
-            raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
-
-    def _require_values(self) -> None:
-        if self.agent.has_values:
-            return
-        cause = "--state, which its critic needs" if self.config.state else "--no-baseline"
-        cause = "--team central" if self.config.team == "central" else cause
-        raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")

@@ -23,16 +23,13 @@ class Saver:
         }
         self._labels = checkpoints.labels_of(self._agent)
         self.train_seconds = 0.0
-        self.final_steps = 0  # Of the episodes that scored the run, each time that it ended.
 
     def _record(self, pieces: Mapping[str, Any]) -> dict[str, Any]:
         return {
             "train_seconds": self.train_seconds,
             "pieces": pieces,
             "labels": self._labels,
-            "worst_return": self._scoring.selection.worst_return(),
-            "evaluation_steps": self._scoring.budget.spent,
-            "final_steps": self.final_steps,
+            **self._scoring.record(),
             "env": _env_of(self._run.config),
         }
 
@@ -55,7 +52,9 @@ class Saver:
         """
         latest, budget = self._run.checkpoint("latest"), self._scoring.budget
         record, learner = checkpoints.read_record(latest), self._trainer.learner
-        is_other = is_other_task(record["env"] or _env_of(before), _env_of(self._run.config))
+        is_other = not before.offline and is_other_task(
+            record["env"] or _env_of(before), _env_of(self._run.config)
+        )
         variables = self._trainer.variables()
         if is_other:
             variables = {
@@ -64,9 +63,10 @@ class Saver:
         checkpoints.restore(latest, variables)
         checkpoints.require_same_order(latest, self._agent)
         self.train_seconds = record["train_seconds"]
-        budget.spent, self.final_steps = record["evaluation_steps"], record["final_steps"]
-        if (result := self._run.result()) and "simulator_steps" in result:
-            self.final_steps = result["simulator_steps"] - result["steps"] - budget.spent
+        budget.spent, self._scoring.final_steps = record["evaluation_steps"], record["final_steps"]
+        if result := self._run.result():  # The last scoring came after the checkpoint.
+            taken = budget.spent + (0 if before.offline else result["steps"])
+            self._scoring.final_steps = max(0, result.get("simulator_steps", 0) - taken)
         for name, log in {} if is_other else self._ring_logs.items():
             log.restore(record["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..agents import Agent, OnePassAgent, Shaper
+from ..agents import Agent, Shaper
 from ..agents.batches import Estimates, Inputs, Losses, Minibatch, Window
 from ..agents.body import make_inputs
-from ..agents.parts.teams import Mixer
 from ..networks.memory import Memory
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
@@ -116,9 +115,7 @@ def update(
     rewards = tf.clip_by_value(data.rewards, -1.0, 1.0) if clip_rewards else data.rewards
     rewards = agent.trained_rewards(rewards, data.terminated, data.valid)
     rewards *= 1.0 if reward_norm is None else reward_norm
-    terminated = data.terminated
-    for mixer in agent.parts_of(Mixer):
-        terminated = mixer.terminated(window)
+    terminated = agent.mixer.terminated(window) if agent.mixer else data.terminated
     discounts = tf.where(terminated, 0.0, discount_factor)
     step_weights = tf.cast(counted, tf.float32) * (1.0 if weights is None else weights)
     # Losses are divided by this. If it left out the other steps, a window with few would weigh more.
@@ -146,7 +143,8 @@ def update(
     envs = batch // agent.spec.team_size
     is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * envs
     is_uncut = length == count or not memory
-    if is_one_minibatch and is_uncut and isinstance(agent, OnePassAgent) and agent.needs_only_one_pass:
+    # With dropout, the targets need a run of the body without it.
+    if is_one_minibatch and is_uncut and all(body.feature.is_same_in_training for body in agent.bodies):
         tape = tf.GradientTape(persistent=True)
         hidden, trained_hidden = _unroll_once(agent, inputs, memory, trained, tape)
         steps = with_targets(agent.bootstrap(hidden, inputs, memory, data.actions))
@@ -154,10 +152,12 @@ def update(
             losses = agent.all_losses(trained_hidden, steps)
         td_errors, sums = _descend(agent, tape, losses, steps, tf.maximum(size, 1.0))
     else:
-        estimates = agent.estimate(inputs, memory, data.actions)
-        sequences = minibatches.cut(with_targets(estimates), length)
+        hidden, after = agent.unroll(inputs, memory)
+        sequences = minibatches.cut(
+            with_targets(agent.bootstrap(hidden, inputs, memory, data.actions)), length
+        )
         starts = range(trained.start, trained.stop, length)
-        memories = _memories_before(starts, agent, inputs, memory, estimates.memories)
+        memories = _memories_before(starts, agent, inputs, memory, after)
         td_errors, sums = _train_in_minibatches(agent, sequences, memories, size, batch_size, updates)
         td_errors = minibatches.join(td_errors, count, batch)
     td_errors = tf.pad(td_errors, [[burn_in, lookahead], [0, 0]])
@@ -166,7 +166,7 @@ def update(
 
 
 def _unroll_once(
-    agent: OnePassAgent, inputs: Inputs, memory: Memory, trained: slice, tape: tf.GradientTape
+    agent: Agent, inputs: Inputs, memory: Memory, trained: slice, tape: tf.GradientTape
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The hidden vectors of all steps, and of the trained ones. The burn-in stays off the tape."""
     rows, batch = inputs.first.shape
@@ -197,6 +197,7 @@ def _targets(
     lambdas = tf.where(goes_on, agent.td_lambda, 0.0)
     for shaper in agent.parts_of(Shaper):
         lambdas = shaper.lambdas(lambdas, window, estimates)
+    lambdas = agent.mixer.shared_lambdas(lambdas, window) if agent.mixer else lambdas
 
     def returns(rewards: tf.Tensor) -> tf.Tensor:
         return compute_returns(rewards, discounts, estimates.next_values, lambdas, agent.n_step)
@@ -213,7 +214,7 @@ def _memories_before(starts: range, agent: Agent, inputs: Inputs, memory: Memory
     """The memory that the earlier steps lead to at each start, as `[starts * B, size]`."""
     if not memory or list(starts) == [0]:
         return memory
-    if stacked:  # `estimate` has the memory after every step.
+    if stacked:  # The memory after every step. A large one is never stacked.
         rows = slice(starts.start, starts.stop, starts.step)
         return tuple(
             merge_time(tf.concat([first[None], after], axis=0)[rows])
@@ -268,7 +269,7 @@ def _train_in_minibatches(
 
     def train(batch: Minibatch, memory: Memory) -> tuple[tf.Tensor, _Sums]:
         with tf.GradientTape(persistent=True) as tape:
-            losses = agent.losses(batch, memory)
+            losses = agent.all_losses(agent.unroll(batch.inputs, memory, training=True)[0], batch)
         return _descend(agent, tape, losses, batch, full)
 
     def train_on(td_errors: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Any]:

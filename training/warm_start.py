@@ -45,10 +45,11 @@ def take_over(agent: Agent, checkpoint: Path) -> None:
 
 
 def pretrain(
-    learner: Learner, compiler: Compiler, updates: int, progress: bool, check_interrupt: Callable[[], None]
+    learner: Learner, compiler: Compiler, progress: bool, check_interrupt: Callable[[], None]
 ) -> None:
-    """Learn from the demonstrations until the agent has made `updates` in all."""
+    """Learn from the demonstrations until the agent has made --demo-updates in all."""
     assert learner.demonstrations
+    updates = learner.config.demo_updates
     done = int(learner.agent.training_ops.updates.numpy())
     if not done:
         learner.demonstrations.start_statistics()

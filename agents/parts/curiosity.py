@@ -6,11 +6,12 @@ import numpy as np
 import tensorflow as tf
 
 from ...networks.tensors import merge_time, split_time
-from ...specs import Part
+from ...settings import Config
+from ...specs import EnvSpec, Part
 from ..batches import Parts, Window
 from ..losses import mean_and_deviation
 from ..scaling.moments import Moments
-from ..schedule import Schedule
+from ..schedule import Schedule, fade_steps
 from .interface import Shaper
 
 # Observations are counted in the cells of three hashes, of this many bits. The finest tells nearly all
@@ -20,9 +21,7 @@ _SLOTS = 2**14  # Of each hash's table.
 _LEAST_SPREAD = 0.02  # Of novelty. Once all is familiar, what differences remain are not blown up.
 # While nearly all rewards are costs, nothing tells how large a gain might be, and the bonus must outbid them.
 _AMONG_COSTS = 10.0
-_RARE_GAINS = (
-    0.01  # As a share of all rewards. The first few count as outliers, and leave the scale as it is.
-)
+_RARE_GAINS = 0.01  # Of all rewards. The first few gains count as outliers, and leave the scale as it is.
 _WITHOUT_REWARDS = 1e-4  # Any unit would do, but the scale of values grows more readily than it shrinks.
 
 
@@ -54,15 +53,25 @@ class Curiosity(Shaper):
     """Pays for an observation's first appearance in an episode, in proportion to 1 / sqrt(its count).
 
     The counts are of SimHash cells (Tang et al., 2017). The bonus is worked out at each update, so replay
-    holds no stale ones, and it is gone after `fade_steps`. `weight` includes any factor on the rewards, and
+    holds no stale ones, and it is gone after `steps`. `weight` includes any factor on the rewards, and
     `largest_reward` is where those are clipped. With `is_centred`, the bonus has a mean of zero.
     """
 
     is_shipped = True
 
-    def __init__(self, weight: float, fade_steps: int, largest_reward: float, is_centred: bool) -> None:
-        self._weight, self._largest_reward = Schedule(weight, 0.0, fade_steps), largest_reward
+    def __init__(self, weight: float, steps: int, largest_reward: float, is_centred: bool) -> None:
+        self._weight, self._largest_reward = Schedule(weight, 0.0, steps), largest_reward
         self._is_centred = is_centred
+
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "Curiosity | None":
+        weight, largest = (
+            config.curiosity * (config.reward_norm or 1.0),
+            1.0 if config.clip_rewards else math.inf,
+        )
+        # A target network would keep the mean bonus in its values long after the bonus has faded. An agent
+        # without one needs that mean, or it settles on ending its episodes before it has looked around.
+        return cls(weight, fade_steps(config), largest, config.replay != "none") if weight else None
 
     def build(self) -> None:
         random, size = np.random.default_rng(0), sum(_BITS)

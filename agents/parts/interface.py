@@ -14,11 +14,14 @@ class AgentPart:
 
     name: str = ""  # By default, that of the class.
     paper: str = ""
-    is_shipped = False  # Then `settings/parts.py` describes it.
+    is_shipped = False  # Then the field of its setting describes it.
     agent: Any  # Set before `build`.
 
     def build(self) -> None:
         """Make variables here, and networks with `self.agent.add_head`."""
+
+    def prepare(self, session: Any) -> None:
+        """See a session's `Transitions` once, before its update."""
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """See a session's `[T, B]` steps once, after its update."""
@@ -59,18 +62,6 @@ class Shaper(AgentPart):
     def plain_qvalues(self, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
         """A Q agent's values without this shaper's effect, to report and to bootstrap from."""
         return q
-
-
-class Restriction(AgentPart, abc.ABC):
-    """Narrows the choice of a Q agent or of SAC, in acting and in targets alike. `hidden` is `[N, size]`."""
-
-    @abc.abstractmethod
-    def preferences(self, hidden: tf.Tensor, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
-        """Logits `[N, actions]`. A Q agent takes the highest, and bootstraps from Q under their softmax."""
-
-    @abc.abstractmethod
-    def actions(self, hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-        """Continuous actions `[N, width]`, moved to where they are allowed."""
 
 
 class CriticInput(AgentPart, abc.ABC):

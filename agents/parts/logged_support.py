@@ -7,9 +7,12 @@ import tensorflow as tf
 from ...networks.behaviour import BehaviourNet
 from ...networks.distributions import select
 from ...networks.tensors import merge_time, split_time
+from ...settings import Config
+from ...specs import EnvSpec
 from ..batches import Minibatch, Outputs
 from ..schedule import Schedule
-from .interface import Loss, Restriction
+from ..style import make_style
+from .interface import Loss
 
 BEHAVIOUR = "behaviour"  # The head's name.
 _FORBIDDEN = -1e30
@@ -20,7 +23,7 @@ _TEMPERATURE = 0.02  # In value units. Smaller differences in Q are taken for no
 _NARROW = 0.1  # Of a continuous action with its bounds at ±1: a range that leaves no real choice.
 
 
-class LoggedSupport(Loss, Restriction):
+class LoggedSupport(Loss):
     """A head learns what the logs do after each history. The value of any other action is a mere guess.
 
     An action is allowed if it is at least `share` times as likely as the likeliest. In an environment, the
@@ -33,7 +36,17 @@ class LoggedSupport(Loss, Restriction):
         self._head, self._log_share = head, math.log(share)
         self._fade = Schedule(1.0, 0.0, fade_steps) if fade_steps else None
 
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "LoggedSupport | None":
+        if not config.support:
+            return None
+        fade_steps = None if config.offline else max(1, (config.schedule_steps or config.steps) // 5)
+        return cls(
+            BehaviourNet(spec.action, config.head_hidden, make_style(config)), config.support, fade_steps
+        )
+
     def build(self) -> None:
+        self.agent.support = self
         self.agent.add_head(BEHAVIOUR, self._head)
 
     def __call__(self, outputs: Outputs, batch: Minibatch) -> dict[str, tf.Tensor]:
@@ -63,7 +76,7 @@ class LoggedSupport(Loss, Restriction):
         return log_probs - tf.reduce_max(log_probs, axis=-1, keepdims=True)
 
     def preferences(self, hidden: tf.Tensor, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
-        """The logged policy, tilted towards higher values (Peng et al., 2019).
+        """Logits for a Q agent: the logged policy, tilted towards higher values (Peng et al., 2019).
 
         A plain maximum would pick the largest error at every step. With no new data, that feeds on itself.
         """
@@ -77,6 +90,7 @@ class LoggedSupport(Loss, Restriction):
         return tf.clip_by_value(means, -1.0, 1.0), tf.exp(log_stds) * tf.sqrt(-2 * self._least_log_share())
 
     def actions(self, hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """Continuous ones, moved to where they are allowed."""
         middle, reach = self._range(hidden)
         # The gradient passes through, or an actor outside the range could never turn to its other end.
         return actions + tf.stop_gradient(

@@ -1,14 +1,18 @@
 """Charging for what `--at-most` limits, as a Lagrange multiplier does (Tessler et al., 2019)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from ...settings import Config
+from ...specs import EnvSpec
 from ..batches import Window
 from ..scaling.moments import Moments
 from .interface import Shaper
 
 
 class PricedLimits(Shaper):
-    """Takes each step's costs off its reward, at today's prices. Replay and the inputs keep the reward.
+    """Takes each step's costs off its reward, at the present prices. Replay and the inputs keep the reward.
 
     `training/pricing.py` moves the `multipliers`, and keeps its own state in `controller`.
     """
@@ -20,19 +24,25 @@ class PricedLimits(Shaper):
         self.multipliers = tf.Variable(tf.zeros([count], tf.float64), trainable=False)
         self.controller = tf.Variable(tf.zeros([5, count], tf.float64), trainable=False)
 
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "PricedLimits | None":
+        return cls(len(config.at_most), config.reward_norm or 1.0) if config.at_most else None
+
+    def build(self) -> None:
+        self.agent.limits = self
+
     def statistics(self) -> dict[str, tf.Variable]:
         named = {"costs": self._costs.sums, "multipliers": self.multipliers, "controller": self.controller}
         return {f"limits/{name}": variable for name, variable in named.items()}
 
-    def observe_costs(self, costs: tf.Tensor, valid: tf.Tensor) -> None:
-        self._costs.add(costs, valid)
+    def prepare(self, session: Any) -> None:
+        self._costs.add(session.costs[0], session.valid)
 
     def prices(self) -> tf.Tensor:
         """In rewards for a unit of cost. At a multiplier of 1, costs and rewards are about equally large."""
         mean, std = self._costs.mean_and_std()
-        size = tf.where(
-            std > 1e-5 * tf.abs(mean) + 1e-12, std, tf.abs(mean)
-        )  # A cost may not have varied yet.
+        has_varied = std > 1e-5 * tf.abs(mean) + 1e-12
+        size = tf.where(has_varied, std, tf.abs(mean))
         return tf.cast(self.multipliers, tf.float32) * tf.math.divide_no_nan(
             self.agent.scaler.reward_size(), size
         )

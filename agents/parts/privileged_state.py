@@ -1,12 +1,17 @@
 """Training with what only the simulator knows. Acting is never handed any of it."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from ...networks.state import StateNet
 from ...networks.tensors import merge_time, split_time
+from ...settings import Config
+from ...specs import EnvSpec
 from ..batches import Inputs, Minibatch, Outputs
 from ..losses import huber_loss
 from ..scaling.moments import Moments
+from ..style import make_style
 from .interface import CriticInput, Loss
 
 _WEIGHT = 0.1  # Of the prediction. Much of a state cannot be foretold, and its errors are noise.
@@ -25,6 +30,16 @@ class PrivilegedState(CriticInput, Loss):
     def __init__(self, head: StateNet | None) -> None:
         self._head = head
 
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "PrivilegedState | None":
+        """A team's `state()` comes with no flag, and is only shown to its critic or its mixer."""
+        head = (
+            StateNet(spec.state_size, config.head_hidden, make_style(config))
+            if config.state and spec.state
+            else None
+        )
+        return cls(head) if spec.state else None
+
     def build(self) -> None:
         if self._head is not None:
             self.agent.add_head("state", self._head)
@@ -33,7 +48,8 @@ class PrivilegedState(CriticInput, Loss):
     def statistics(self) -> dict[str, tf.Variable]:
         return {"state_scale": self._moments.sums}
 
-    def observe_state(self, state: tf.Tensor) -> None:
+    def prepare(self, session: Any) -> None:
+        state = session.states[0][:-1]
         self._moments.add(state, tf.math.is_finite(state))
 
     def _scaled(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,9 +6,11 @@ import tensorflow as tf
 
 from ...networks.mixing import MixingNet
 from ...networks.tensors import merge_time, nest_map, split_time, where
-from ..batches import Estimates, Inputs, Minibatch, Window
-from .interface import CriticInput, Shaper
-from .privileged_state import PrivilegedState
+from ...settings import Config
+from ...specs import EnvSpec
+from ..batches import Inputs, Minibatch, Window
+from ..style import make_style
+from .interface import AgentPart, CriticInput, Shaper
 
 
 def team_hidden(hidden: tf.Tensor, inputs: Inputs, agents: int) -> tf.Tensor:
@@ -18,7 +20,16 @@ def team_hidden(hidden: tf.Tensor, inputs: Inputs, agents: int) -> tf.Tensor:
     return tf.reshape(shown, [-1, agents * hidden.shape[-1]])
 
 
-class CentralCritic(CriticInput):
+class TeamPart(AgentPart):
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "TeamPart | None":
+        if config.team in ("independent", "central"):
+            return CentralCritic() if config.team == "central" else None
+        network = MixingNet(spec.team_size, make_style(config)) if config.team == "qmix" else None
+        return Mixer(network, config.target_period, config.target_tau)
+
+
+class CentralCritic(TeamPart, CriticInput):
     """Each agent's critic also sees the hidden vectors of all (Yu et al., 2022; Lyu et al., 2022)."""
 
     is_shipped = True
@@ -34,7 +45,7 @@ class CentralCritic(CriticInput):
         return tf.repeat(shown, agents, axis=0)
 
 
-class Mixer(Shaper):
+class Mixer(TeamPart, Shaper):
     """Learns one value for the team's summed reward, from the Q-values of the agents that are present.
 
     That is their sum (VDN; Sunehag et al., 2018), or with a `network` a monotonic mix (QMIX; Rashid et al.,
@@ -47,6 +58,7 @@ class Mixer(Shaper):
         self._network, self._target_pace = network, (target_period, target_tau)
 
     def build(self) -> None:
+        self.agent.mixer = self
         self._agents, self._target_network = self.agent.spec.team_size, None
         if self._network is not None:
             self.agent.add_head("mixer", self._network)
@@ -63,7 +75,7 @@ class Mixer(Shaper):
         """The team's return ends only when no one is left."""
         return self._team_sums(tf.cast(window.inputs.present[0][1:], tf.float32)) == 0
 
-    def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
+    def shared_lambdas(self, lambdas: tf.Tensor, window: Window) -> tf.Tensor:
         """The team's return bootstraps where any member's does, as when a time limit cuts one off."""
         of_members = tf.reshape(tf.where(window.valid, lambdas, 1.0), [-1, self._agents])
         return tf.reshape(tf.repeat(tf.reduce_min(of_members, axis=1), self._agents), lambdas.shape)
@@ -81,7 +93,7 @@ class Mixer(Shaper):
         q = tf.where(inputs.present[0], q, 0.0)
         if network is None:
             return self._team_sums(q)
-        states = [part.for_critic(hidden, inputs) for part in self.agent.parts_of(PrivilegedState)]
+        states = [part.for_critic(hidden, inputs) for part in self.agent.parts_of(CriticInput)]
         context = states[0][:: self._agents] if states else team_hidden(hidden, inputs, self._agents)
         mixed = network(tf.reshape(q, [-1, self._agents]), context, self.agent.scale.value_unit())
         return split_time(tf.repeat(mixed, self._agents), q.shape[0])

@@ -2,8 +2,10 @@
 
 import tensorflow as tf
 
+from ...settings import Config
+from ...specs import EnvSpec
 from ..batches import Estimates, Window
-from ..schedule import Schedule
+from ..schedule import Schedule, fade_steps
 from .interface import Shaper
 
 
@@ -11,13 +13,17 @@ class TraceCut(Shaper):
     """A return stops, and bootstraps, before a replayed action that the agent would not take now.
 
     Otherwise a path beside a cliff would be valued as if the agent kept stepping off it. Uncut returns learn
-    faster while most actions are random (Kozuno et al., 2021), so the cut comes in over `fade_steps`.
+    faster while most actions are random (Kozuno et al., 2021), so the cut comes in over that many `steps`.
     """
 
     is_shipped = True
 
-    def __init__(self, fade_steps: int) -> None:
-        self._uncut = Schedule(1.0, 0.0, fade_steps)
+    def __init__(self, steps: int) -> None:
+        self._uncut = Schedule(1.0, 0.0, steps)
+
+    @classmethod
+    def from_config(cls, config: Config, spec: EnvSpec) -> "TraceCut | None":
+        return cls(fade_steps(config)) if config.cut_traces else None
 
     def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
         """No continuous action is ever taken again, so there every return is cut."""

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 from .. import __version__
 from ..errors import UsageError, suggest
 from ..settings import FIELDS, flag, kind_of
-from ..settings.registry import AGENTS
+from ..settings.checking import REMOVED
+from ..settings.defaults import table
 from ..settings.schema import GROUPS, PREPROCESSING
 from .short_help import SHORT_HELP, ShortHelp
 
@@ -30,7 +31,9 @@ class _Parser(argparse.ArgumentParser):
         for word in words:
             name = word.partition("=")[0]
             if name.startswith("--") and name not in self.flags():
-                raise UsageError(f"There is no flag {name}.{suggest(name, self.flags())}")
+                raise UsageError(
+                    f"There is no flag {name}.{REMOVED.get(name) or suggest(name, self.flags())}"
+                )
         return vars(self.parse_args(words))
 
 
@@ -41,7 +44,7 @@ def show(value: Any) -> str:
 
 
 def depends_on_agent(name: str) -> bool:
-    return any(name in entry.defaults["vector"] for entry in AGENTS.values())
+    return any(name in row.values for row in table() if row.source == "agent" and "--" not in row.condition)
 
 
 def _default_of(name: str) -> str:

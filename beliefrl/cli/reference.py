@@ -6,8 +6,9 @@ from typing import Any
 
 from .. import settings
 from ..settings import Config
+from ..settings.defaults import DERIVED_ROWS, Row, table
 from ..settings.presets import PRESETS
-from ..settings.registry import AGENTS, LONGEST_SHORT_EPISODE, MEMORIES, MIXING_DRQN, MIXING_DRQN_DENSE
+from ..settings.registry import AGENTS, MEMORIES
 from ..settings.schema import GROUPS
 from . import flags
 
@@ -31,28 +32,21 @@ def _setting_row(field: dataclasses.Field[Any]) -> list[str]:
     return [
         f"`{settings.flag(field.name)}`",
         limits["help"],
-        "by agent" if flags.depends_on_agent(field.name) else _show(getattr(Config(), field.name)),
+        _show(getattr(Config(), field.name)),
+        ", ".join(row.name for row in table(*MEMORIES) if field.name in row.values),
         ", ".join(limits["choices"]) or " ".join(bounds),
         ", ".join(agents) or "all",
     ]
 
 
-def _defaults(kind: str) -> str:
-    configs, plain = (
-        [dataclasses.asdict(settings.resolve({"agent": agent}, of)) for agent in AGENTS]
-        for of in (kind, "vector")
-    )
-    rows = []
-    for name, field in settings.FIELDS.items():
-        differs = any(config[name] != other[name] for config, other in zip(configs, plain, strict=True))
-        if name not in settings.DERIVED and (flags.depends_on_agent(name) if kind == "vector" else differs):
-            needs = field.metadata["needs"]
-            applies = [not needs or bool(needs & entry.traits) for entry in AGENTS.values()]
-            cells = [
-                _show(config[name]) if shown else "" for config, shown in zip(configs, applies, strict=True)
-            ]
-            rows.append([f"`{settings.flag(name)}`", *cells])
-    return _table(["flag", *AGENTS], *rows)
+def _default_row(row: Row) -> list[str]:
+    unset = [f"no {settings.flag(name)}" for name, value in row.values.items() if value is None]
+    values = ", ".join([f"`{' '.join(settings.as_words(row.values))}`", *unset])
+    return [
+        row.name,
+        f"`{row.condition}`" if row.condition else "always",
+        values if row.values else (row.rule.__doc__ or "").splitlines()[0],
+    ]
 
 
 def reference() -> str:
@@ -63,33 +57,22 @@ def reference() -> str:
     ]
     for group in GROUPS:
         rows = list(map(_setting_row, dataclasses.fields(group)))
-        sections += [f"## {group.__doc__}", _table(["flag", "meaning", "default", "values", "agents"], *rows)]
-    sections += ["## Defaults by agent", _defaults("vector")]
-    for kind in ("grid", "image"):
-        sections += [f"If the observation has {'an' if kind == 'image' else 'a'} {kind}:", _defaults(kind)]
-    for memory, entry in MEMORIES.items():
-        rows = [
-            [
-                ", ".join(
-                    name for name, agent in AGENTS.items() if {needs.split()[0], "recurrent"} <= agent.traits
-                ),
-                " ".join(needs.split()[1:]) or "any",
-                f"`{' '.join(settings.as_words(values))}`",
-            ]
-            for needs, values in entry.needs.defaults.items()
+        sections += [
+            f"## {group.__doc__}",
+            _table(["flag", "meaning", "default", "rows that change it", "values", "agents"], *rows),
         ]
-        if rows:
-            sections += [f"With `--memory {memory}`:", _table(["agents", "observation", "flags"], *rows)]
-    mixing = " ".join(settings.as_words(MIXING_DRQN))
-    dense = " ".join(settings.as_words(MIXING_DRQN_DENSE))
-    sections.append(
-        f"With `--team vdn` or `qmix` and a vector observation, drqn has `{mixing}`. "
-        f"If episodes have at most {LONGEST_SHORT_EPISODE} steps, and random play gets several rewards in "
-        f"each, it has `{dense}`."
-    )
-    sections.append(
-        "Sequences and minibatches then grow to [hold an episode](memory.md#sequences-follow-episodes)."
-    )
+    traits = [[name, " ".join(sorted(entry.traits))] for name, entry in AGENTS.items()]
+    sections += [
+        "## Table of defaults",
+        "A setting has the value of the last row that applies, or else the default above. A class's own "
+        "defaults, a preset, a config file and flags win over that, in this order. `describe` names the row "
+        "behind each value.",
+        "A row applies if each word of its condition holds: an agent's trait, a setting's value, the kind "
+        "of observation, or a flag that was given. `a|b` means either, and `!a` means not. `shipped` is any "
+        "agent of this page, or a subclass of one.",
+        _table(["row", "condition", "sets"], *map(_default_row, [*table(*MEMORIES), *DERIVED_ROWS])),
+        _table(["agent", "traits"], *traits),
+    ]
     presets = [
         [f"`{name}`", text, f"`{' '.join(settings.as_words(values))}`" if values else "see [Parts](parts.md)"]
         for name, (text, values) in PRESETS.items()

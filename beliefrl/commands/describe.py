@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from .. import settings
 from ..results import DescribeResult, PartDescription, SettingDescription
 from ..settings import Resolved, as_words
-from ..settings.parts import parts_on
-from ..settings.presets import PAPERS
 from ..specs import EnvSpec
 
 if TYPE_CHECKING:
@@ -18,10 +16,15 @@ def describe_parts(
 ) -> list[PartDescription]:
     """A user's own classes come last. Only a built `agent` knows the parts that such a class adds."""
     config = resolved.config
-    shipped = settings.entry_for(config.agent, config.memory).ancestor or config.agent
+    shipped = settings.entry_for(config.agent, config.memory).shipped or config.agent
     parts = [
-        PartDescription(part.name, part.paper, " ".join(as_words(part.off)), part.summary)
-        for part in parts_on(config, spec, shipped, settings.effects_in(resolved))
+        PartDescription(
+            part.name,
+            part.paper,
+            " ".join(as_words({name: part.off, **part.also_off})),
+            part.summary or settings.FIELDS[name].metadata["help"],
+        )
+        for name, part in settings.effects_in(resolved).parts_on(spec, shipped)
     ]
     usual = {"agent": shipped, "memory": "lstm", "features": "auto"}
     offs = {}
@@ -44,10 +47,10 @@ def describe(resolved: Resolved, spec: EnvSpec | None) -> DescribeResult:
 
         agent = make_agent(config, spec)
     values = {
-        name: SettingDescription(value, resolved.sources[name])
+        name: SettingDescription(value, resolved.sources[name], resolved.rows.get(name, ""))
         for name, value in vars(config).items()
         if has_effect(name) and value not in (None, "")
     }
-    paper = PAPERS.get(settings.entry_for(config.agent, config.memory).ancestor or config.agent, "")
+    paper = settings.entry_for(config.agent, config.memory).paper
     ordered = {name: values[name] for name in settings.FIELDS if name in values}
     return DescribeResult(config.agent, paper, describe_parts(resolved, spec, agent), ordered)

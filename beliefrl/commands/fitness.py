@@ -10,6 +10,16 @@ from ..training.assemble import episode_cap
 _MOST_NAMED = 5
 
 
+def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
+    """With `is_tried`, it also plays a little."""
+    _require_limited_numbers(config, source)
+    require_fair_scores(source)
+    if is_tried:
+        try_env(config, source)
+    if not config.offline:
+        _mention_limits(config, source)
+
+
 def try_env(config: Config, source: EnvSource) -> None:
     """Play a few steps, to find faults that would only show as poor learning."""
     if lost := source.numbers_lost_in_float32(config.subprocesses):
@@ -33,7 +43,7 @@ def try_env(config: Config, source: EnvSource) -> None:
         )
 
 
-def require_limited_numbers(config: Config, source: EnvSource) -> None:
+def _require_limited_numbers(config: Config, source: EnvSource) -> None:
     """A limit on a misspelt key would cost a whole run."""
     if not config.at_most:
         return
@@ -48,7 +58,7 @@ def require_limited_numbers(config: Config, source: EnvSource) -> None:
             )
 
 
-def mention_limits(config: Config, source: EnvSource) -> None:
+def _mention_limits(config: Config, source: EnvSource) -> None:
     if config.subprocesses and (source.compiled is not None or source.is_vector):
         notice("--subprocesses: not used by a compiled or a vector environment.")
     cap = episode_cap(config, source)

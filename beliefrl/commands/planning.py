@@ -92,10 +92,10 @@ class Plan:
         with open_logs(config, self._env, saved) as (source, logs):
             spec, lengths = logs.spec, [len(episode.rewards) for episode in logs.episodes]
             episodes = EpisodeLengths(max(lengths), is_bounded=True)
-            config, sources = settings.resolve_with_sources(
+            config, sources, rows = settings.resolve_with_sources(
                 self.chosen, spec.observation_kind, episodes, self._origins
             )
-            yield Opened(Run(path, config, spec, self._is_importable, sources), source, logs)
+            yield Opened(Run(path, config, spec, self._is_importable, sources, rows), source, logs)
 
     @contextlib.contextmanager
     def _opened_online(self, path: Path) -> Iterator[Opened]:
@@ -114,5 +114,5 @@ class Plan:
                 source.find_state(config.subprocesses)
             if cap:
                 source.measure_episodes(cap, config.subprocesses)
-            config, sources = settings.resolve_with_sources(chosen, kind, source.episodes, origins)
-            yield Opened(Run(path, config, source.spec, self._is_importable, sources), source)
+            config, sources, rows = settings.resolve_with_sources(chosen, kind, source.episodes, origins)
+            yield Opened(Run(path, config, source.spec, self._is_importable, sources, rows), source)

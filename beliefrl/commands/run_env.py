@@ -146,7 +146,11 @@ def for_another_task(run: Run, before: Config) -> Run:
     from ..training.storage.checkpoints import read_steps
 
     config, left = run.config, run.config.steps - read_steps(run.checkpoint("latest"))
-    if left <= 0 or not is_other_task([before.env, before.env_kwargs], [config.env, config.env_kwargs]):
+    if (
+        config.offline
+        or left <= 0
+        or not is_other_task([before.env, before.env_kwargs], [config.env, config.env_kwargs])
+    ):
         return run
     notice(
         "the task has changed, so replay starts empty, and exploration and the learning rates start again."

@@ -1,4 +1,4 @@
-"""What a run says when it starts: the user's one chance to see a wrong guess."""
+"""What a run says when it starts, which is the user's one chance to see a wrong guess, and when it ends."""
 
 import json
 import math
@@ -8,8 +8,10 @@ from ..agents import Agent
 from ..display import cell_text
 from ..envs.logs.episodes import Logs
 from ..envs.source import EnvSource
+from ..results import TrainResult, result_line
 from ..settings import Config
 from ..specs import ActionSpec, EnvSpec, tightest
+from ..system.console import command
 from ..training.assemble import episode_cap
 from ..training.experience.replay import Replay
 from ..training.offline.split import FEWEST_EPISODES
@@ -92,6 +94,25 @@ def offline_summary(run: Run, agent: Agent, logs: Logs, held_out: int) -> str:
             ("parts", _parts(run, agent)),
             ("discount", _discount(config.gamma)),
         ]
+    )
+
+
+def closing(result: TrainResult) -> str:
+    """What a run says when it ends."""
+    lines = [result_line(result)] if result.returns else []
+    if result.logged_return is None:
+        lines.append(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
+        return "\n".join([*lines, f"Evaluate it with: {command('eval', result.run)}"])
+    of_logs = [f"The logged episodes have a mean return of {cell_text(result.logged_return)}."]
+    if result.agreement is not None:
+        of_logs.append(f"On {result.agreement:.0%} of the held-out steps, the policy acts as the log did.")
+    if result.estimate_interval:
+        low, high = map(cell_text, result.estimate_interval)
+        of_logs.append(
+            f"Its estimated return is {cell_text(result.estimated_return)} (interval {low} to {high})."
+        )
+    return "\n".join(
+        [*of_logs, *lines, f"Export it with: {command('export', result.run, '--out', f'{result.run}-model')}"]
     )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from pathlib import Path
 
 import tensorflow as tf
 
@@ -10,24 +9,27 @@ from ..agents import Agent
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.curves import draw_learning_curve
-from ..results import TrainResult, result_line
+from ..results import TrainResult
 from ..settings import Config
 from ..system import process
-from ..system.console import command, notice, say
+from ..system.console import notice, say
 from ..system.files import write_json
 from ..training import assemble
 from ..training.backend.device import Compiler, choose_device
 from ..training.backend.small_updates import is_best_on_one_thread
 from ..training.collect import CompiledCollector
 from ..training.loop import Callback, TrainingLoop
+from ..training.offline.trainer import HeldOutScoring, OfflineTrainer
+from ..training.scoring import Scoring
 from ..training.storage import checkpoints
 from ..training.storage.rundir import Run
 from ..training.trainers.local import CompiledTrainer, HostTrainer, OverlappedTrainer, Trainer
 from ..training.trainers.threads import ThreadTrainer
 from ..training.warm_start import take_over
-from .fitness import mention_limits, require_fair_scores, require_limited_numbers, try_env
+from .fitness import require_fit
+from .planning import Opened
 from .run_env import evaluation_source
-from .summary import summary
+from .summary import closing, offline_summary, summary
 
 
 def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
@@ -53,23 +55,29 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
     return trainer
 
 
-def train_run(
-    run: Run, source: EnvSource, *, is_new: bool, callback: Callback | None, quiet: bool
-) -> TrainResult:
+def train_run(opened: Opened, *, is_new: bool, callback: Callback | None, quiet: bool) -> TrainResult:
+    run, source, logs = opened
     if is_best_on_one_thread(run.config, run.spec):
         process.prefer_one_thread()
     with tf.device(choose_device(run.config.device)), contextlib.ExitStack() as stack:
-        evaluated = evaluation_source(run.config, source)
-        require_limited_numbers(run.config, source)
-        require_fair_scores(source)
-        if is_new:
-            try_env(run.config, source)
+        evaluated = source and evaluation_source(run.config, source)
+        if source:
+            require_fit(run.config, source, is_tried=is_new and not logs)
         agent = assemble.make_seeded_agent(run.config, run.spec)
         if is_new and run.config.init:
             take_over(agent, Run.open(run.config.init).checkpoint("best"))
-        trainer = make_trainer(agent, run.config, source)
+        trainer: Trainer
+        if logs:
+            trainer = offline = OfflineTrainer(run, agent, logs.episodes)
+            scoring: Scoring = HeldOutScoring(run, offline, evaluated)
+            opening = offline_summary(run, agent, logs, len(offline.split.held_out))
+        else:
+            assert source and evaluated
+            trainer = make_trainer(agent, run.config, source)
+            scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
+            opening = summary(run, trainer, source, evaluated)
         stack.callback(trainer.close)
-        loop = TrainingLoop(run, trainer, source, evaluated, callback)
+        loop = TrainingLoop(run, trainer, scoring, callback)
         if is_new:
             loop.saver.create()
         stack.enter_context(run.locked())
@@ -80,21 +88,18 @@ def train_run(
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)
         if not quiet:
-            say(summary(run, trainer, source, evaluated))
-        mention_limits(run.config, source)
+            say(opening)
         try:
             result = loop.run(progress=not quiet)
         except UsageError:
-            if is_new and not trainer.learner.agent.steps.numpy():
+            if is_new and not agent.steps.numpy():
                 stack.close()  # Windows cannot delete a lock that is held.
                 run.discard()  # It holds nothing, and would be in the way of the corrected command.
             raise
         draw_learning_curve(run)
         write_json(run.path / "result.json", dataclasses.asdict(result))
     if not quiet:
-        say(result_line(result))
-        say(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
-        say(f"Evaluate it with: {command('eval', Path(result.run))}")
+        say(closing(result))
     for note in result.notes:
         notice(note)
     return result

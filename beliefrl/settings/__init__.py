@@ -3,6 +3,7 @@
 from .checking import FIELDS, as_words, check, flag, imported_names, kind_of, read_file, to_number
 from .classes import entry_for
 from .resolving import (
+    CHOSEN_SOURCES,
     DERIVED,
     Resolved,
     choices_behind,
@@ -15,6 +16,7 @@ from .resolving import (
 from .schema import Config
 
 __all__ = [
+    "CHOSEN_SOURCES",
     "DERIVED",
     "FIELDS",
     "Config",

@@ -18,6 +18,7 @@ from .registry import AGENTS, MEMORIES
 from .schema import CODE_SETTINGS, ENCODERS, Config
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+REMOVED = {"--priority-norm": " Leave it out: importance weights always have a mean of 1 over the replay."}
 _NAMES: dict[str, Any] = {
     "agent": AGENTS,
     "preset": PRESETS,
@@ -116,7 +117,9 @@ def check(settings: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         name = key.replace("-", "_")
         if name not in FIELDS:
-            raise UsageError(f"There is no setting {key!r}.{suggest(name, FIELDS)}")
+            raise UsageError(
+                f"There is no setting {key!r}.{REMOVED.get(flag(name)) or suggest(name, FIELDS)}"
+            )
         if name in checked:
             raise UsageError(f"The setting {name} is given twice.")
         checked[name] = _checked(name, value)

@@ -8,12 +8,11 @@ from typing import Any
 from ..errors import UsageError
 from ..memory_needs import MemoryNeeds
 from ..system.startup import import_tensorflow
-from ..system.usercode import accepts, import_object
+from ..system.usercode import import_object
 from .checking import FIELDS, check
-from .registry import AGENTS, MEMORIES, RECURRENT, AgentEntry
+from .registry import AGENTS, MEMORIES, AgentEntry
 
 TRAITS = frozenset().union(*(field.metadata["needs"] for field in FIELDS.values()))
-_SPAN_KEYWORDS = {"span", "heads", "layers"}
 
 
 def _import_class(reference: str, base_reference: str, flag: str) -> Any:
@@ -40,20 +39,15 @@ def memory_class(name: str) -> Any:
 
 
 def needs_of(memory: str) -> MemoryNeeds:
-    """A subclass inherits its parent's, less the keywords that its constructor does not take."""
     if ":" not in memory:
         return MEMORIES[memory].needs if memory in MEMORIES else MemoryNeeds()
-    own = memory_class(memory)
-    needs = own.needs
-    if not isinstance(needs, MemoryNeeds):  # An older class may use the name for something else.
-        return MemoryNeeds()
+    if not isinstance(needs := memory_class(memory).needs, MemoryNeeds):
+        raise UsageError(
+            f"The attribute `needs` of {memory} must be a MemoryNeeds. Rename it if it is your own."
+        )
     for name in set(needs.keywords.values()) - FIELDS.keys():
         raise UsageError(f"The needs of {memory} name the setting {name!r}, which does not exist.")
-    taken = {keyword: name for keyword, name in needs.keywords.items() if accepts(own.__init__, keyword)}
-    if needs.keywords.keys() & _SPAN_KEYWORDS - taken.keys():  # It sets its own span.
-        return MemoryNeeds()
-    defaults = {traits: check(values) for traits, values in needs.defaults.items()}
-    return dataclasses.replace(needs, keywords=taken, defaults=defaults)
+    return dataclasses.replace(needs, defaults={traits: check(x) for traits, x in needs.defaults.items()})
 
 
 def entry_for(agent: str, memory: str | None) -> AgentEntry:
@@ -72,8 +66,8 @@ def entry_for(agent: str, memory: str | None) -> AgentEntry:
         )
     remembers = (memory or defaults.get("memory", "none")) != "none" or "recurrent" in traits
     ancestor = _ancestor(own, remembers)
-    inherited = AGENTS[ancestor] if ancestor else _plain_entry(traits, remembers)
-    return AgentEntry(agent, "", inherited.traits | traits, inherited.defaults, defaults, ancestor)
+    inherited = AGENTS.get(ancestor, AgentEntry("", "", "", frozenset(["recurrent"] * remembers)))
+    return AgentEntry(agent, "", inherited.paper, inherited.traits | traits, ancestor, defaults)
 
 
 def _ancestor(own: type, remembers: bool) -> str:
@@ -83,9 +77,3 @@ def _ancestor(own: type, remembers: bool) -> str:
                 (name for name in names if ("recurrent" in AGENTS[name].traits) == remembers), names[0]
             )
     return ""
-
-
-def _plain_entry(traits: frozenset[str], remembers: bool) -> AgentEntry:
-    defaults = {"replay": "uniform" if "replay" in traits else "none", **(RECURRENT if remembers else {})}
-    inherited = frozenset(["recurrent"] if remembers else [])
-    return AgentEntry("", "", inherited, {"vector": defaults, "grid": {}, "image": {}})

@@ -1,14 +1,27 @@
 """Named groups of settings."""
 
+import dataclasses
 from typing import Any
 
-from .parts import PARTS
+from .schema import Config
 
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "textbook": ("the agent as its paper has it, with none of the parts that `describe` lists", {}),
     "long-memory": (
         "on-policy agents whose cue lies 100 steps or more before its reward",
         {"t_max": 256, "n_envs": 8, "gamma": 0.997},
+    ),
+    "sparse-rewards": (
+        "drqn in long episodes that pay only at the end, where its values can collapse at the usual rate",
+        {"lr": 7e-4},
+    ),
+    "short-episodes": (
+        "drqn with a mixer, in short episodes that pay often: old steps of teammates only mislead there",
+        {"replay_size": 20_000, "gamma": 0.95, "lr": 4e-4, "previous_action": False},
+    ),
+    "robots": (
+        "sac-lstm on robots that would otherwise learn to stand still, as PyBullet's do",
+        {"gamma": 0.98, "pessimism": 0.0, "target_entropy": -0.3},
     ),
     "nature-dqn": (
         "the Atari DQN of Mnih et al. (2015), with Adam",
@@ -52,24 +65,9 @@ _TEXTBOOK: dict[str, dict[str, Any]] = {
     "drqn": _TEXTBOOK_Q | {"head_hidden": ()},
     "a3c": {"optimizer": "rmsprop", "lr_end": 0.0},
     "ppo": {"td_lambda": 0.95, "lr_end": 0.0},
-    "sac": {"frame_stack": 1, "target_entropy": -1.0},
+    "sac": {"frame_stack": 1},
 }
-# The first two come with the task. Turning the last off would cut a recurrent agent's sequences too.
-_LEFT_ALONE = ("logged-support", "limits", "consecutive-steps")
 _AS_PUBLISHED = ("textbook", "nature-dqn")  # With these, dqn draws single steps.
-
-PAPERS = {
-    "dqn": "Mnih et al., 2015",
-    "drqn": "Hausknecht and Stone, 2015",
-    "a3c": "Mnih et al., 2016",
-    "a3c-lstm": "Mnih et al., 2016",
-    "reinforce": "Williams, 1992",
-    "reinforce-lstm": "Wierstra et al., 2007",
-    "ppo": "Schulman et al., 2017",
-    "ppo-lstm": "Schulman et al., 2017",
-    "sac": "Haarnoja et al., 2018",
-    "sac-lstm": "Ni et al., 2022",
-}
 
 
 def preset_settings(preset: str, agent: str) -> dict[str, Any]:
@@ -79,8 +77,9 @@ def preset_settings(preset: str, agent: str) -> dict[str, Any]:
         return PRESETS[preset][1] | single_steps
     parts_off = {
         name: value
-        for part in PARTS
-        if part.departs_from(agent) and part.name not in _LEFT_ALONE
-        for name, value in part.off.items()
+        for field in dataclasses.fields(Config)
+        for part in field.metadata["parts"]
+        if part.departs_from(agent) and not part.is_in_textbook
+        for name, value in {field.name: part.off, **part.also_off}.items()
     }
     return parts_off | _TEXTBOOK.get(agent.removesuffix("-lstm"), {}) | single_steps

@@ -1,8 +1,10 @@
 """Every setting of a run. The flags, their help, the config file's keys and the reference come from here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .parts import OURS, Part, choice, has_amounts, has_codes, has_floats, has_slots, remembers
 from .registry import MEMORIES
 
 ENCODERS = ("auto", "mlp", "grid", "patches", "small", "nature", "two-conv", "pooled")
@@ -15,25 +17,41 @@ def _setting(
     help: str,
     *,
     needs: str = "",
+    only: str = "",
+    parts: Sequence[Part] = (),
+    adds: str = "",
     choices: tuple[str, ...] = (),
     low: float | None = None,
     high: float | None = None,
     above: float | None = None,
 ) -> Any:
-    """`needs` lists agent traits (see the registry), of which one must hold for the setting to apply."""
+    """One field.
+
+    Args:
+        needs: traits of an agent, of which one must hold for the setting to apply.
+        only: the conditions of `effects.py` that must all hold too.
+        parts: the departures from agents' papers that it turns on, for `describe` and `--preset textbook`.
+        adds: `file:Class` in `agents/parts/`, whose `from_config` gives the part that does the work.
+    """
     limits = {"choices": choices, "low": low, "high": high, "above": above}
-    metadata = {"help": help, "needs": frozenset(needs.split()), **limits}
+    about = {
+        "help": help,
+        "needs": frozenset(needs.split()),
+        "only": only.split(),
+        "parts": parts,
+        "adds": adds,
+    }
     if isinstance(default, dict):
-        return field(default_factory=dict, metadata=metadata)
-    return field(default=default, metadata=metadata)
+        return field(default_factory=dict, metadata=about | limits)
+    return field(default=default, metadata=about | limits)
 
 
-def _count(default: Any, help: str, low: int = 1, high: float = 1e15, needs: str = "") -> Any:
-    return _setting(default, help, low=low, high=high, needs=needs)
+def _count(default: Any, help: str, low: int = 1, high: float = 1e15, needs: str = "", **about: Any) -> Any:
+    return _setting(default, help, low=low, high=high, needs=needs, **about)
 
 
-def _fraction(default: Any, help: str, needs: str = "") -> Any:
-    return _setting(default, help, low=0, high=1, needs=needs)
+def _fraction(default: Any, help: str, needs: str = "", **about: Any) -> Any:
+    return _setting(default, help, low=0, high=1, needs=needs, **about)
 
 
 def _rate(network: str, needs: str = "") -> Any:
@@ -55,31 +73,50 @@ class RunSettings:
     demos: str | None = _setting(
         None, "logs to learn from first: CSV or Parquet tables, recorded trajectories, or a Minari dataset"
     )
-    columns: tuple[str, ...] = _setting((), "the columns of such a table, as ROLE=NAME[,NAME...]")
+    columns: tuple[str, ...] = _setting(
+        (), "the columns of such a table, as ROLE=NAME[,NAME...]", only="logged"
+    )
     offline: bool = _setting(False, "learn from --demos alone; --steps counts the logged steps trained on")
     support: float = _fraction(
         0.0,
         "take only actions at least this likely in the logs, relative to the likeliest (0.1 with --offline)",
         "q sac",
+        parts=[
+            Part(
+                "logged-support",
+                "Fujimoto et al., 2019",
+                0.0,
+                "it takes only actions that a model of the logs finds likely",
+                is_in_textbook=True,
+            )
+        ],
+        adds="logged_support:LoggedSupport",
     )
-    demo_updates: int = _count(2000, "minibatches of demonstrations before the first step", low=0)
+    demo_updates: int = _count(
+        2000, "minibatches of demonstrations before the first step", low=0, only="online logged"
+    )
     device: str = _setting("auto", "where networks, replay and update sit", choices=("auto", "cpu", "gpu"))
     precision: str = _setting("float32", "mixed computes in float16", choices=("float32", "mixed"))
     workers: int = _count(
-        1, "A3C's threads, or Ray actors; each has its own pool", high=1024, needs="a3c replay"
+        1,
+        "A3C's threads, or Ray actors; each has its own pool",
+        high=1024,
+        needs="a3c replay",
+        only="online parallel",
     )
     ray: str | None = _setting(
-        None, "run the workers on Ray: here, or at a cluster's address", needs="a3c replay"
+        None, "run the workers on Ray: here, or at a cluster's address", needs="a3c replay", only="online"
     )
-    target_return: float | None = _setting(None, "stop once an evaluation reaches this return")
+    target_return: float | None = _setting(None, "stop once an evaluation reaches this return", only="online")
     eval_every: int | None = _count(None, "steps between evaluations; 0 for none (default: 1/20 run)", low=0)
-    eval_episodes: int = _count(32, "episodes of each periodic evaluation", high=1e6)
+    eval_episodes: int = _count(32, "episodes of each periodic evaluation", high=1e6, only="online")
     final_episodes: int = _count(100, "fresh episodes that score the saved agent", high=1e6)
     eval_share: float | None = _setting(
         None,
         "evaluation steps allowed for each training step (default: 0.2, or"
         " no limit with --target-return, or with another --eval-every or --eval-episodes)",
         above=0,
+        only="online",
     )
     eval_max_steps: int | None = _count(
         None, "where evaluation cuts off an episode (default: the time limit, or 5000)"
@@ -88,7 +125,18 @@ class RunSettings:
         (), "numbers from info to log, each as KEY[:last|sum|mean|max] over an episode"
     )
     at_most: tuple[str, ...] = _setting(
-        (), "limits on the means of such numbers over episodes, each as KEY[:last|sum|mean|max]=X"
+        (),
+        "limits on the means of such numbers over episodes, each as KEY[:last|sum|mean|max]=X",
+        parts=[
+            Part(
+                "limits",
+                "Stooke et al., 2020",
+                (),
+                "costs are charged at prices that feedback sets",
+                is_in_textbook=True,
+            )
+        ],
+        adds="priced_limits:PricedLimits",
     )
     checkpoint_every: int | None = _count(
         None, "steps between checkpoints; 0 for none (default: 1/10 run)", low=0
@@ -115,12 +163,41 @@ class EnvSettings:
     )
     flicker: float = _fraction(0.0, "probability that an observation is blanked")
     state: tuple[str, ...] = _setting(
-        (), "keys of info, or of a Dict observation, whose numbers only training may use"
+        (),
+        "keys of info, or of a Dict observation, whose numbers only training may use",
+        only="online",
+        parts=[
+            Part(
+                "privileged-state",
+                "Baisero and Amato, 2022; Lambrechts et al., 2024",
+                (),
+                "the body predicts the simulator's state, and critics are shown it",
+            )
+        ],
+        adds="privileged_state:PrivilegedState",
     )
     team: str = _setting(
         "independent",
         "how several agents learn: each alone, through one value of the team, or with a central critic",
         choices=("independent", "vdn", "qmix", "central"),
+        parts=[
+            choice(
+                "team",
+                "vdn",
+                "Sunehag et al., 2018",
+                "the team's value is the sum of the agents'",
+                "independent",
+            ),
+            choice(
+                "team",
+                "qmix",
+                "Rashid et al., 2018",
+                "the team's value is a monotonic mix of the agents'",
+                "independent",
+            ),
+            choice("team", "central", "Yu et al., 2022", "critics see the whole team", "independent"),
+        ],
+        adds="teams:TeamPart",
     )
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
     restarts: int = _count(0, "how often, in all, an environment that raises or dies is made anew", low=0)
@@ -134,7 +211,23 @@ class NetworkSettings:
     hidden: tuple[int, ...] = _count((64, 64), "sizes of the feature network's dense layers", high=16_384)
     head_hidden: tuple[int, ...] = _count((), "sizes of each head's own dense layers", high=16_384)
     memory: str = _setting(
-        "none", f"{', '.join(MEMORIES)}, none, or your own as module:name", needs="recurrent"
+        "none",
+        f"{', '.join(MEMORIES)}, none, or your own as module:name",
+        needs="recurrent",
+        parts=[
+            choice("memory", "gru", "Cho et al., 2014", "a GRU in place of the LSTM", "lstm"),
+            choice(
+                "memory", "mingru", "Feng et al., 2024", "stacked minimal GRUs in place of the LSTM", "lstm"
+            ),
+            choice("memory", "attention", "Vaswani et al., 2017", "causal attention above the LSTM", "lstm"),
+            choice(
+                "memory",
+                "transformer",
+                "Vaswani et al., 2017",
+                "causal attention in place of the LSTM",
+                "lstm",
+            ),
+        ],
     )
     memory_kwargs: dict[str, Any] = _setting(
         {}, "keywords for the memory's class, as JSON", needs="recurrent"
@@ -149,33 +242,109 @@ class NetworkSettings:
     memory_heads: int = _count(4, "attention heads", high=256, needs="recurrent")
     memory_layers: int = _count(1, "attention blocks, or layers of mingru", high=32, needs="recurrent")
     memory_skip: bool = _setting(
-        True, "join the features to the memory's output, and normalise both", needs="recurrent"
+        True,
+        "join the features to the memory's output, and normalise both",
+        needs="recurrent",
+        parts=[
+            Part(
+                "memory-skip",
+                OURS,
+                False,
+                "the heads see the features too, normalised with the memory's output",
+            )
+        ],
     )
-    chrono_init: bool = _setting(True, "start with gates that remember for 2 to 100 steps", needs="recurrent")
+    chrono_init: bool = _setting(
+        True,
+        "start with gates that remember for 2 to 100 steps",
+        needs="recurrent",
+        parts=[Part("chrono-init", "Tallec and Ollivier, 2018", False)],
+    )
     attention_leak: float = _fraction(
-        0.3, "share of an even softmax's gradient added to attention's", "recurrent"
+        0.3,
+        "share of an even softmax's gradient added to attention's",
+        "recurrent",
+        parts=[Part("attention-leak", OURS, 0.0, "the softmax's gradient reaches every visible step")],
     )
     position_pace: float = _setting(
-        10.0, "how much faster attention's tables of positions learn", above=0, needs="recurrent"
+        10.0,
+        "how much faster attention's tables of positions learn",
+        above=0,
+        needs="recurrent",
+        parts=[Part("position-pace", OURS, 1.0, "the tables of positions learn faster than other weights")],
     )
     recall_size: int = _count(
-        0, "with attention and 9 to 1,024 actions: numbers kept on each action's latest use", 0, 64, "q"
+        0,
+        "with attention and 9 to 1,024 actions: numbers kept on each action's latest use",
+        0,
+        64,
+        "q",
+        parts=[
+            Part(
+                "action-slots",
+                "after Vinyals et al., 2015",
+                0,
+                "a slot for each action holds what followed its latest use",
+                applies=has_slots,
+            )
+        ],
     )
     reward_head: bool = _setting(
-        False, "predict the immediate reward with a head of its own", needs="q policy"
+        False,
+        "predict the immediate reward with a head of its own",
+        needs="q policy",
+        parts=[Part("reward-head", "after Jaderberg et al., 2017", False)],
     )
-    previous_action: bool = _setting(False, "give the agent its previous action")
-    previous_reward: bool = _setting(False, "give the agent its previous reward")
-    start_flag: bool = _setting(True, "tell the memory when an episode starts", needs="recurrent")
-    code_bits: bool = _setting(True, "also give the agent the low bits of bytes that may be codes")
+    previous_action: bool = _setting(
+        False,
+        "give the agent its previous action",
+        parts=[Part("previous-action", "Wang et al., 2016", False, in_papers_of="sac-lstm")],
+    )
+    previous_reward: bool = _setting(
+        False,
+        "give the agent its previous reward",
+        parts=[Part("previous-reward", "Wang et al., 2016", False, in_papers_of="sac-lstm")],
+    )
+    start_flag: bool = _setting(
+        True,
+        "tell the memory when an episode starts",
+        needs="recurrent",
+        parts=[Part("start-flag", OURS, False, applies=remembers)],
+    )
+    code_bits: bool = _setting(
+        True,
+        "also give the agent the low bits of bytes that may be codes",
+        parts=[Part("code-bits", OURS, False, applies=has_codes)],
+    )
     frame_stack: int = _count(1, "show the agent this many of its latest observations", high=64)
-    scale_observations: bool = _setting(True, "standardise observations by running statistics")
-    robust_inputs: bool = _setting(True, "keep outlying readings out of those statistics")
-    action_emphasis: bool = _setting(True, "scale up the actions that the critics are given", needs="sac")
+    scale_observations: bool = _setting(
+        True,
+        "standardise observations by running statistics",
+        parts=[Part("observation-scaling", "Andrychowicz et al., 2021", False, applies=has_amounts)],
+    )
+    robust_inputs: bool = _setting(
+        True,
+        "keep outlying readings out of the statistics of observations",
+        parts=[Part("robust-inputs", OURS, False, applies=has_floats)],
+    )
+    action_emphasis: bool = _setting(
+        True,
+        "scale up the actions that the critics are given",
+        needs="sac",
+        parts=[Part("action-emphasis", OURS, False)],
+    )
     activation: str = _setting("relu", "of hidden layers", choices=("relu", "tanh", "elu", "gelu", "swish"))
     initializer: str = _setting("glorot", "of hidden layers", choices=("glorot", "he", "lecun", "orthogonal"))
-    layer_norm: bool = _setting(False, "normalise each dense hidden layer")
-    dropout: float = _setting(0.0, "dropout after each dense hidden layer", low=0, high=0.99)
+    layer_norm: bool = _setting(
+        False, "normalise each dense hidden layer", parts=[Part("layer-norm", "Ba et al., 2016", False)]
+    )
+    dropout: float = _setting(
+        0.0,
+        "dropout after each dense hidden layer",
+        low=0,
+        high=0.99,
+        parts=[Part("dropout", "Srivastava et al., 2014", 0.0)],
+    )
 
 
 @dataclass(frozen=True)
@@ -183,32 +352,124 @@ class UpdateSettings:
     """Update"""
 
     gamma: float = _fraction(0.99, "discount factor")
-    td_lambda: float = _fraction(1.0, "lambda of Q(lambda) or GAE; 1 if only --n-step is set", "value")
-    n_step: int | None = _count(None, "steps after which returns bootstrap", high=1024, needs="value")
-    reward_norm: float | None = _setting(None, "fixed multiplier on rewards (default: automatic)", above=0)
+    td_lambda: float = _fraction(
+        1.0,
+        "lambda of Q(lambda) or GAE; 1 if only --n-step is set",
+        "value",
+        parts=[
+            Part(
+                "gae",
+                "Schulman et al., 2016",
+                1.0,
+                "returns are λ-returns",
+                in_papers_of="dqn drqn ppo ppo-lstm sac sac-lstm",
+            )
+        ],
+    )
+    n_step: int | None = _count(
+        None,
+        "steps after which returns bootstrap",
+        high=1024,
+        needs="value",
+        parts=[
+            Part(
+                "multi-step",
+                "Peng and Williams, 1996",
+                1,
+                "targets are n-step or Q(λ) returns",
+                in_papers_of="a3c a3c-lstm ppo ppo-lstm reinforce reinforce-lstm",
+                applies=lambda config, spec: config.td_lambda,
+            )
+        ],
+    )
+    reward_norm: float | None = _setting(
+        None,
+        "fixed multiplier on rewards (default: automatic)",
+        above=0,
+        parts=[
+            Part(
+                "value-scaling",
+                "after van Hasselt et al., 2016",
+                1.0,
+                "errors are measured in a unit that follows the targets",
+                applies=lambda config, spec: config.reward_norm is None,
+            )
+        ],
+    )
     robust_scaling: bool = _setting(
-        True, "cap a reward far larger than all others, until it has come three times"
+        True,
+        "cap a reward far larger than all others, until it has come three times",
+        parts=[Part("robust-rewards", OURS, False)],
     )
     centre_rewards: bool = _setting(
-        True, "take a constant out of the rewards, where no action changes its worth"
+        True,
+        "take a constant out of the rewards, where no action changes its worth",
+        parts=[
+            Part(
+                "reward-centring",
+                "Naik et al., 2024",
+                False,
+                applies=lambda config, spec: not config.clip_rewards,
+            )
+        ],
     )
     cut_traces: bool = _setting(
-        False, "stop returns before actions that the agent would not take, more and more", needs="q sac"
+        False,
+        "late in a run, stop returns before actions that the agent would not take",
+        needs="q sac",
+        parts=[
+            Part(
+                "trace-cut",
+                "Watkins, 1989",
+                False,
+                applies=lambda config, spec: config.td_lambda and config.n_step != 1,
+            )
+        ],
+        adds="trace_cut:TraceCut",
     )
-    clip_rewards: bool = _setting(False, "train on rewards clipped to [-1, 1]")
-    curiosity: float = _setting(0.0, "weight of a bonus for what is new; 1 suits most tasks", low=0)
+    clip_rewards: bool = _setting(
+        False,
+        "train on rewards clipped to [-1, 1]",
+        parts=[Part("reward-clipping", "Mnih et al., 2015", False, in_papers_of="dqn drqn a3c a3c-lstm")],
+    )
+    curiosity: float = _setting(
+        0.0,
+        "weight of a bonus for what is new; 1 suits most tasks",
+        low=0,
+        only="online",
+        parts=[
+            Part(
+                "curiosity",
+                "Tang et al., 2017; Henaff et al., 2023",
+                0.0,
+                "a fading bonus for observations that are new in the episode and rare in the run",
+            )
+        ],
+        adds="curiosity:Curiosity",
+    )
     batch_size: int | None = _count(None, "steps in a minibatch", high=2**24, needs="minibatch")
     sequence_length: int | None = _count(
         None,
         "consecutive steps trained on together, which gradients flow back through (default: all)",
         high=65_536,
         needs="recurrent replay",
+        parts=[
+            Part(
+                "consecutive-steps",
+                OURS,
+                1,
+                "without a memory too, replay draws runs of steps, which share the cost of encoding pictures",
+                applies=lambda config, spec: config.memory == "none" and config.replay != "none",
+                is_in_textbook=True,
+            )
+        ],
     )
     updates_per_session: int | None = _count(
         None,
         "minibatches a session (default: from --replay-ratio or --epochs)",
         high=2**20,
         needs="minibatch",
+        only="online",
     )
     optimizer: str = _setting("adam", "of every training op", choices=("adam", "rmsprop"))
     momentum: float | None = _setting(None, "(default: 0.9 for Adam, 0 for RMSProp)", low=0, high=0.9999)
@@ -220,11 +481,37 @@ class UpdateSettings:
         low=0,
         needs="recurrent",
     )
-    memory_pace: float = _setting(1.0, "the belief network's share of --lr", low=0, needs="recurrent")
+    memory_pace: float = _setting(
+        1.0,
+        "the belief network's share of --lr",
+        low=0,
+        needs="recurrent",
+        parts=[
+            Part(
+                "slow-memory",
+                "Luo et al., 2024",
+                1.0,
+                "the memory learns at a rate of its own, since its changes add up over a sequence",
+                applies=lambda config, spec: config.memory != "none" and config.memory_lr is None,
+            )
+        ],
+    )
     value_lr: float | None = _rate("value", "policy")
     qvalue_lr: float | None = _rate("Q-value", "q sac")
     policy_lr: float | None = _rate("policy", "policy sac")
-    lr_end: float = _fraction(0.05, "fraction of the learning rates left when the schedule ends")
+    lr_end: float = _fraction(
+        0.05,
+        "fraction of the learning rates left when the schedule ends",
+        parts=[
+            Part(
+                "rate-decay",
+                "Mnih et al., 2016",
+                1.0,
+                "learning rates fall in a line",
+                in_papers_of="a3c a3c-lstm ppo ppo-lstm",
+            )
+        ],
+    )
     max_grad_norm: float = _setting(10.0, "limit on each network's gradient norm", above=0)
 
 
@@ -237,13 +524,23 @@ class ReplaySettings:
         "none learns from the latest session",
         choices=("none", "uniform", "prioritized"),
         needs="replay",
+        only="online",
+        parts=[
+            Part(
+                "prioritized-replay",
+                "Schaul et al., 2016",
+                "uniform",
+                "steps with large errors are replayed more often",
+                applies=lambda config, spec: config.replay == "prioritized",
+            )
+        ],
     )
-    replay_size: int = _count(100_000, "steps that replay holds", needs="replay")
+    replay_size: int = _count(100_000, "steps that replay holds", needs="replay", only="online replayed")
     replay_ratio: float = _setting(
-        8.0, "steps trained on for each step taken", above=0, high=1e4, needs="replay"
+        8.0, "steps trained on for each step taken", above=0, high=1e4, needs="replay", only="online paced"
     )
     learning_starts: int = _count(
-        1000, "steps taken before the first update from replay", low=0, needs="replay"
+        1000, "steps taken before the first update from replay", low=0, needs="replay", only="online replayed"
     )
     burn_in: int | None = _count(
         None,
@@ -251,26 +548,61 @@ class ReplaySettings:
         0,
         65_536,
         "burn-in",
+        only="online replayed",
+        parts=[
+            Part(
+                "burn-in",
+                "Kapturowski et al., 2019",
+                0,
+                "steps before a sequence warm the belief up",
+                applies=remembers,
+            )
+        ],
     )
-    overlap: bool = _setting(False, "step Python environments while the last update runs", needs="replay")
-    align_sequences: bool = _setting(False, "start replayed sequences where episodes start", needs="burn-in")
-    stored_state: bool = _setting(
-        True, "start replayed sequences from the belief that acted, and not from zeros", needs="burn-in"
-    )
-    priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay")
-    priority_beta: float = _fraction(0.4, "exponent of importance weights, annealed from here to 1", "replay")
-    priority_norm: str = _setting(
-        "replay",
-        "over what importance weights have mean 1; batch is biased if that holds few sequences, and is a Q "
-        "agent's default from 128 on",
-        choices=("replay", "batch"),
+    overlap: bool = _setting(
+        False,
+        "step Python environments while the last update runs",
         needs="replay",
+        only="online replayed local",
+        parts=[Part("overlap", OURS, False, "Python environments play on weights that are one update old")],
+    )
+    align_sequences: bool = _setting(
+        False,
+        "start replayed sequences where episodes start",
+        needs="burn-in",
+        only="online replayed",
+        parts=[Part("aligned-sequences", OURS, False, in_papers_of="sac-lstm", applies=remembers)],
+    )
+    stored_state: bool = _setting(
+        True,
+        "start replayed sequences from the belief that acted, and not from zeros",
+        needs="burn-in",
+        only="online replayed",
+        parts=[Part("stored-state", "Kapturowski et al., 2019", False, applies=remembers)],
+    )
+    priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay", only="online prioritized")
+    priority_beta: float = _fraction(
+        0.4, "exponent of importance weights, annealed from here to 1", "replay", only="online prioritized"
     )
     target_period: int = _count(
         0, "steps between target updates; 0 for every minibatch", low=0, needs="replay"
     )
     target_tau: float = _setting(
-        0.02, "size of a target update; 1 if only --target-period is set", above=0, high=1, needs="replay"
+        0.02,
+        "size of a target update; 1 if only --target-period is set",
+        above=0,
+        high=1,
+        needs="replay",
+        parts=[
+            Part(
+                "soft-target",
+                "Lillicrap et al., 2016",
+                1.0,
+                "the target network follows by small steps",
+                in_papers_of="sac sac-lstm",
+                also_off={"target_period": 1000},
+            )
+        ],
     )
 
 
@@ -278,20 +610,62 @@ class ReplaySettings:
 class QSettings:
     """Q-learning"""
 
-    double: bool = _setting(True, "the online network picks the action that the target scores", needs="q")
-    dueling: bool = _setting(True, "split Q into a value and mean-centred advantages", needs="q")
+    double: bool = _setting(
+        True,
+        "the online network picks the action that the target scores",
+        needs="q",
+        parts=[Part("double", "van Hasselt et al., 2016", False)],
+    )
+    dueling: bool = _setting(
+        True,
+        "split Q into a value and mean-centred advantages",
+        needs="q",
+        parts=[Part("dueling", "Wang et al., 2016", False)],
+    )
     loss: str = _setting(
-        "mse", "on TD errors; huber underrates rare large rewards", choices=("mse", "huber"), needs="q"
+        "mse",
+        "on TD errors; huber underrates rare large rewards",
+        choices=("mse", "huber"),
+        needs="q",
+        parts=[
+            Part(
+                "squared-error",
+                OURS,
+                "huber",
+                "values learn the mean, where the Huber loss would underrate rare large rewards",
+            )
+        ],
     )
-    value_rescaling: bool = _setting(False, "learn about the square root of Q, as R2D2 does", needs="q")
+    value_rescaling: bool = _setting(
+        False,
+        "learn about the square root of Q, as R2D2 does",
+        needs="q",
+        parts=[Part("value-rescaling", "Pohlen et al., 2018", False)],
+    )
     gap_boost: float = _setting(
-        0.0, "alpha of advantage learning, which keeps close actions apart", low=0, high=0.99, needs="q"
+        0.0,
+        "alpha of advantage learning, which keeps close actions apart",
+        low=0,
+        high=0.99,
+        needs="q",
+        parts=[
+            Part("gap-boost", "Bellemare et al., 2016", 0.0, "advantage learning keeps close actions apart")
+        ],
     )
-    explore_rare: bool = _setting(False, "raise epsilon where the observation is rare", needs="q")
-    epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q")
-    epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q")
+    explore_rare: bool = _setting(
+        False,
+        "raise epsilon where the observation is rare",
+        needs="q",
+        only="online",
+        parts=[Part("explore-rare", "after Tang et al., 2017", False)],
+    )
+    epsilon_start: float = _fraction(1.0, "probability of a random action at first", "q", only="online")
+    epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q", only="online")
     epsilon_steps: int | None = _count(
-        None, "steps over which epsilon falls (default: 1/5 run; on images, at most 50,000)", needs="q"
+        None,
+        "steps over which epsilon falls (default: 1/5 run; on images, at most 50,000)",
+        needs="q",
+        only="online",
     )
 
 
@@ -299,16 +673,46 @@ class QSettings:
 class PolicySettings:
     """Policy gradients"""
 
-    entropy: float = _setting(0.01, "weight of the entropy bonus", low=0, needs="policy")
+    entropy: float = _setting(
+        0.01,
+        "weight of the entropy bonus",
+        low=0,
+        needs="policy",
+        parts=[
+            Part(
+                "entropy-bonus",
+                "Williams and Peng, 1991",
+                0.0,
+                "the policy earns a bonus for its entropy",
+                in_papers_of="a3c a3c-lstm ppo ppo-lstm",
+            )
+        ],
+    )
     value_weight: float = _setting(0.5, "weight of the value loss", low=0, needs="policy")
     baseline: bool = _setting(True, "subtract a learned value from returns", needs="episodes")
     episode_cap: int = _count(2000, "where training cuts off an episode", high=100_000, needs="episodes")
-    epochs: int = _count(1, "passes over each session", high=1000, needs="ppo")
+    epochs: int = _count(1, "passes over each session", high=1000, needs="ppo", only="online paced")
     clip_range: float = _setting(0.2, "how far a probability ratio may move from 1", above=0, needs="ppo")
     kl_penalty: float = _setting(
-        1.0, "weight of the divergence from the policy that acted", low=0, needs="ppo"
+        1.0,
+        "weight of the divergence from the policy that acted",
+        low=0,
+        needs="ppo",
+        parts=[
+            Part(
+                "kl-penalty",
+                "Schulman et al., 2017",
+                0.0,
+                "beside the clip, so that the policy moves in proportion to its advantages",
+            )
+        ],
     )
-    standardise_advantages: bool = _setting(True, "by their deviation in recent minibatches", needs="ppo")
+    standardise_advantages: bool = _setting(
+        True,
+        "divide advantages by their deviation in recent minibatches",
+        needs="ppo",
+        parts=[Part("standardised-advantages", "Engstrom et al., 2020", False)],
+    )
 
 
 @dataclass(frozen=True)
@@ -321,7 +725,19 @@ class SoftSettings:
     temperature: float = _setting(
         0.1, "the price of entropy at the start, in typical rewards", above=0, needs="sac"
     )
-    pessimism: float = _fraction(1.0, "1 trusts the lower of the twin critics, and 0 their mean", "sac")
+    pessimism: float = _fraction(
+        1.0,
+        "1 trusts the lower of the twin critics, and 0 their mean",
+        "sac",
+        parts=[
+            Part(
+                "less-pessimism",
+                "Moskovitz et al., 2021; Nauman et al., 2024",
+                1.0,
+                "values lie above the lower of the twin critics",
+            )
+        ],
+    )
 
 
 GROUPS = (

@@ -7,8 +7,7 @@ from typing import Any
 from ..errors import UsageError
 from .checking import check, flag, kind_of
 from .classes import entry_for
-from .effects import DECIDING, Effects
-from .parts import PARTS
+from .effects import DECIDING, Effects, departures_from
 from .resolving import preset_of
 
 Space = dict[str, list[Any] | dict[str, Any]]
@@ -39,7 +38,7 @@ def usual_space(chosen: Mapping[str, Any]) -> Space:
     """Without what the user or their preset has set, and what has no effect."""
     traits, has_effect = {"", *entry_for(chosen["agent"], chosen.get("memory")).traits}, _effects(chosen)
     # A preset's stand-ins for its rates may be tuned, but not its parts back on.
-    fixed = chosen.keys() | (preset_of(chosen).keys() & {name for part in PARTS for name in part.off})
+    fixed = chosen.keys() | (preset_of(chosen).keys() & {name for name, _ in departures_from("")})
     space = {name: entry for trait in _USUAL if trait in traits for name, entry in _USUAL[trait].items()}
     return {name: entry for name, entry in space.items() if name not in fixed and has_effect(name)}
 

@@ -32,6 +32,17 @@ def making_lasting_objects() -> Iterator[None]:
         gc.enable()
 
 
+@contextlib.contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """For what a library offers no setting for."""
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, usual)
+
+
 def give_back_memory() -> None:
     """After a run, in a program that may start many. glibc would keep what compiling needed."""
     if not _is_claimed:

@@ -127,8 +127,3 @@ def mismatch(constructor: Callable[..., Any], /, *args: Any, **kwargs: Any) -> s
     except TypeError as error:
         return f"{error}; it takes {', '.join(signature.parameters) or 'no keywords'}"
     return None
-
-
-def accepts(function: Callable[..., Any], keyword: str) -> bool:
-    parameters = inspect.signature(function).parameters
-    return keyword in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values())

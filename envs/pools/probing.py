@@ -17,7 +17,7 @@ from .serial import GymPool
 from .vector import VectorPool
 
 _EPISODES = 5
-_PATIENCE = 512  # Steps of one episode. Fewer say too little about how rare its rewards are.
+_PATIENCE = 512  # Steps, after which an episode is given up.
 _STEPS_COMPARED, _STEPS_FOR_ROUNDING = 16, 32
 _EPISODES_FOR_TEXT, _STEPS_FOR_TEXT = 12, 8
 _JITTER = 5e-7  # Smaller changes are a solver's own noise, as in a body at rest.
@@ -40,22 +40,17 @@ class Probe:
 
     def episode_lengths(self, pool: Pool, cap: int, time_limit: int | None) -> EpisodeLengths:
         """Follows the pool's first environment, and starts no episode after `cap` steps."""
-        draws, lengths, rewards = np.random.default_rng(0), list[int](), 0
+        draws, lengths = np.random.default_rng(0), list[int]()
         while len(lengths) < _EPISODES and sum(lengths) <= cap:
-            paid = []
+            length = 0
             for step in itertools.islice(self._play(pool, len(lengths), draws), 1, max(cap, _PATIENCE) + 2):
-                paid.append(step.reward[0] != 0)
-                ended = step.terminated[0] or step.truncated[0]
+                length, ended = length + 1, step.terminated[0] or step.truncated[0]
                 if ended or step.first[0]:
                     break
-            if step.is_real[0]:  # Otherwise a restart broke it off.
-                lengths.append(len(paid))
-                rewards += sum(paid)
+            lengths += [length] * bool(step.is_real[0])  # Otherwise a restart broke it off.
         longest = max(lengths)
         is_bounded = bool(ended) and (longest == time_limit or (len(lengths) > 1 and min(lengths) == longest))
-        return EpisodeLengths(
-            longest, is_bounded, is_sparse=bool(rewards <= len(lengths)), has_ended=bool(ended)
-        )
+        return EpisodeLengths(longest, is_bounded, has_ended=bool(ended))
 
     def info_numbers(self, pool: Pool) -> dict[str, np.ndarray]:
         """The last value of each key in one episode."""

@@ -105,6 +105,7 @@ class PettingZooTeam(Team):
         return self._turn(*result)
 
     def step(self, actions: dict[int, Any]) -> Turn:
+        self._last_to_act = {self._agents[place] for place in actions}
         observations, rewards, *ends, infos = _five(self.env.step(self.as_given(actions)))
         terminated, truncated = (_where_true(self._by_place(flags)) for flags in ends)
         return self._turn(observations, infos)._replace(
@@ -114,10 +115,11 @@ class PettingZooTeam(Team):
     def goes_on_when_empty(self) -> bool:
         """Right after an episode's end: whether more steps bring agents in again."""
         with contextlib.suppress(Exception):  # An environment may well refuse such a step.
-            for _ in range(_EMPTY_STEPS):
-                observations = self.env.step({})[0]
-                if self.env.agents:  # If just those that start are there, it has reset itself.
-                    return bool(observations) and set(self.env.agents) != self._starters
+            for waited in range(_EMPTY_STEPS):
+                self.env.step({})
+                if agents := set(self.env.agents):
+                    # At once, it may only have reset itself, or have listed the last ones again.
+                    return bool(waited or (agents != self._starters and agents - self._last_to_act))
         return False
 
     def as_given(self, values: dict[int, Any]) -> Any:

@@ -7,9 +7,10 @@ from gymnasium import spaces
 from kit import SPEC, agent_for, config_for, random_transitions, scramble, sent_gradients
 
 from beliefrl import UsageError
-from beliefrl.agents import DRQN, Explorer, Loss, OnePassAgent, Shaper
+from beliefrl.agents import DRQN, Explorer, Loss, Shaper
 from beliefrl.agents.body import Body
 from beliefrl.envs.spaces import read_spaces
+from beliefrl.networks import FeatureNet
 from beliefrl.training.backend.device import Compiler
 from beliefrl.training.backend.numpy_graph import NumpyCall
 from beliefrl.training.update import update
@@ -57,28 +58,24 @@ def test_each_step_goes_through_each_body_once_and_gives_the_gradient_of_two_pas
         return tf.nest.flatten(sent), steps_through(agent, rows_run)
 
     once, steps = gradients()
-    monkeypatch.setattr(OnePassAgent, "needs_only_one_pass", False)
+    monkeypatch.setattr(FeatureNet, "is_same_in_training", False)
     twice, more_steps = gradients()
     assert set(steps) == {9} and min(more_steps) > 9 and np.abs(once[0]).max() > 1e-5
     for found, expected in zip(once, twice, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_dropout_keeps_the_passes_apart():
-    assert not agent_for("dqn", dropout=0.1).needs_only_one_pass
+def test_dropout_keeps_the_passes_apart(rows_run):
+    agent = agent_for("dqn", dropout=0.1)
+    rows_run.clear()
+    update(agent, random_transitions(length=8))
+    assert min(steps_through(agent, rows_run)) > 9
 
 
-def test_a_users_own_tape_sees_the_body():
-    class Curious(DRQN):
-        def losses(self, batch, memory, training=True):
-            with tf.GradientTape() as tape:
-                losses = super().losses(batch, memory, training)
-            self.gradients = tape.gradient(losses.hidden, self.body.memory.trainable_weights)
-            return losses
-
-    agent = Curious.from_config(config_for("drqn", **SMALL), SPEC)
-    update(agent, random_transitions(length=10))
-    assert all(gradient is not None for gradient in agent.gradients) and agent.gradients
+@pytest.mark.parametrize("method, instead", [("losses", "main_losses"), ("estimate", "bootstrap")])
+def test_overriding_what_training_does_not_call_is_refused(method, instead):
+    with pytest.raises(UsageError, match=f"defines `{method}`.*`{instead}`.*CHANGELOG"):
+        type("Curious", (DRQN,), {method: lambda self: None})
 
 
 class SmallHidden(Loss):
@@ -139,7 +136,7 @@ def test_a_part_that_does_not_fit_is_told_why():
         def __call__(self, outputs, batch):
             return {"flat": outputs.hidden[:, 0]}
 
-    with pytest.raises(UsageError, match="instances of Explorer, Shaper, Loss"):
+    with pytest.raises(UsageError, match="instances of Explorer, Shaper and Loss"):
         with_parts(Bonus)
     with pytest.raises(UsageError, match=r"Flat gives the term 'flat' of shape \(1,\)"):
         with_parts(Flat())

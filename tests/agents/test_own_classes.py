@@ -10,6 +10,7 @@ from kit import QUICK, agent_for, config_for, random_transitions, scramble, trai
 
 import beliefrl
 from beliefrl import UsageError, settings
+from beliefrl.agents import DQN
 from beliefrl.specs import EpisodeLengths
 from beliefrl.system import usercode
 from beliefrl.training.storage.metrics import read_metrics
@@ -18,9 +19,8 @@ from beliefrl.training.update import update
 OWN = """
 import tensorflow as tf
 from tf_keras import layers
-from beliefrl.agents import A3C, PPO, Agent, Decision, Estimates, Losses
+from beliefrl.agents import A3C, PPO, Agent, Decision, Estimates, Losses, Outputs
 from beliefrl.networks import AttentionBelief, HiddenState, MemoryNeeds, PolicyNet
-from beliefrl.networks.hidden_state import LSTMBelief
 
 class Last(HiddenState):  # Written against state_sizes and unroll alone.
     def __init__(self, size, gain=1.0):
@@ -43,6 +43,9 @@ class Fixed(AttentionBelief):
     def __init__(self, size):
         super().__init__(size, span=7)
 
+class Standalone(Fixed):
+    needs = MemoryNeeds()
+
 class Needy(Last):
     needs = MemoryNeeds({"reach": "memory_span"}, {"q": {"lr": 0.5}}, 300, sequences_per_batch=2)
     takes_previous_action = True
@@ -58,11 +61,9 @@ class Needy(Last):
     def unroll(self, features, first, belief, previous_action):
         return super().unroll(features + tf.cast(previous_action, tf.float32), first, belief)
 
-class Strict(A3C):  # It lists the keywords of format 2 one by one.
-    def __init__(self, spec, feature, memory, optimizer, td_lambda, n_step, previous_action, previous_reward,
-                 frame_stack, scale_observations, scale_values, value_rescaling, robust_scaling, seed, policy,
-                 value, reward, entropy, value_weight):
-        super().__init__(spec, feature, policy, value, memory)
+class Strict(A3C):
+    def __init__(self, spec, feature, memory):
+        pass
 
 class Penalised(PPO):
     defaults = {"epochs": 2}
@@ -71,9 +72,9 @@ class Penalised(PPO):
         super().__init__(*args, **options)
         self.size, self.extra = size, self.add_head("extra", layers.Dense(1))
 
-    def losses(self, batch, memory, training=True):
-        losses = super().losses(batch, memory, training)
-        term = self.size * tf.reshape(self.extra(losses.hidden), batch.weights.shape) ** 2
+    def main_losses(self, outputs, batch):
+        losses = super().main_losses(outputs, batch)
+        term = self.size * tf.reshape(self.extra(outputs.hidden), batch.weights.shape) ** 2
         return losses._replace(terms=losses.terms | {"extra": term}, trains={"extra": ["extra"]})
 
 class Optimist(A3C):
@@ -93,13 +94,16 @@ class Bandit(Agent):
         policy = self.policy.distribution(self.policy(hidden), mask)
         return Decision(policy.sample(noise), policy.summary(), 0 * hidden[:, 0])
 
-    def estimate(self, inputs, memory, actions):
+    def bootstrap(self, hidden, inputs, memory, actions):
         zeros = tf.zeros(actions.shape[:2])
         return Estimates(zeros, (), zeros, zeros)
 
-    def losses(self, batch, memory, training=True):
-        outputs = tf.reshape(self.policy(self.body(batch.inputs, memory)[0]), [*batch.weights.shape, -1])
-        log_probs = self.policy.distribution(outputs, batch.inputs.mask).log_prob(batch.actions)
+    def run_heads(self, hidden, batch, training):
+        logits = tf.reshape(self.policy(hidden), [*batch.weights.shape, -1])
+        return Outputs(hidden, {"policy": self.policy.distribution(logits, batch.inputs.mask)}, training)
+
+    def main_losses(self, outputs, batch):
+        log_probs = outputs.heads["policy"].log_prob(batch.actions)
         return Losses({"greed": -batch.rewards * log_probs}, batch.targets, {})
 """
 
@@ -121,7 +125,7 @@ def test_a_subclass_of_attention_keeps_its_flags_and_defaults_if_it_takes_its_ke
     )
     assert own.burn_in == 9 and vars(own) == vars(shipped) | {"memory": "own.py:Looking"}
     assert agent_for("drqn", memory="own.py:Looking", memory_span=9).body.memory.span == 9
-    assert agent_for("drqn", memory="own.py:Fixed").body.memory.span == 7
+    assert agent_for("drqn", memory="own.py:Standalone").body.memory.span == 7
 
 
 def test_a_memory_of_ones_own_can_ask_for_all_that_attention_gets():
@@ -133,8 +137,10 @@ def test_a_memory_of_ones_own_can_ask_for_all_that_attention_gets():
     assert agent.body.memory.reach == 9 and update(agent, random_transitions(), burn_in=2).losses["q"] >= 0
 
 
-def test_a_subclass_is_not_given_keywords_that_are_newer_than_it():
-    assert agent_for("own.py:Strict").noise_size == 2
+@pytest.mark.parametrize("method, instead", [("estimate", "bootstrap"), ("losses", "main_losses")])
+def test_an_override_that_would_be_passed_over_is_told_what_to_write(method, instead):
+    with pytest.raises(UsageError, match=f"Write `{instead}`"):
+        type("Old", (DQN,), {method: lambda *arguments: None})
 
 
 def test_every_target_network_follows_and_is_saved():
@@ -173,7 +179,9 @@ def test_a_new_head_takes_the_default_rate():
     "agent, options, message",
     [
         ("own.py:Last", {}, "subclass of beliefrl's Agent"),
-        ("own.py:Agent", {}, "must define decide, estimate, losses"),
+        ("own.py:Agent", {}, "must define bootstrap, decide, main_losses, run_heads"),
+        ("own.py:Strict", {}, r"should take \*\*options"),
+        ("drqn", {"memory": "own.py:Fixed"}, r"set needs = MemoryNeeds\(\)"),
         ("own.py:Penalised", {"agent_kwargs": {"sise": 2}}, "unexpected keyword argument 'sise'"),
         ("drqn", {"memory": "own.py:PPO"}, "subclass of beliefrl's HiddenState"),
         ("drqn", {"memory": "own.py:Last", "memory_kwargs": {"gian": 2}}, "gian.*it takes size, gain"),

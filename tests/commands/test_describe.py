@@ -12,7 +12,7 @@ import beliefrl
 from beliefrl import UsageError
 from beliefrl.cli import flags, main
 from beliefrl.cli.short_help import SHORT_HELP
-from beliefrl.settings.parts import PARTS
+from beliefrl.settings.effects import departures_from
 from beliefrl.settings.registry import AGENTS
 from beliefrl.training.update import update
 
@@ -62,7 +62,7 @@ def test_every_part_can_be_on_and_its_flags_turn_it_off():
             assert part.paper and part.name not in names(
                 beliefrl.describe(**given | flags.parse(part.off.split())[1])
             )
-    assert seen == {part.name for part in PARTS}
+    assert seen == {part.name for _, part in departures_from("")}
 
 
 def test_textbook_drqn_is_a_plain_lstm_with_one_step_targets():
@@ -116,7 +116,11 @@ def test_a_run_is_described_as_its_flags_were_and_its_summary_names_the_parts(no
     assert beliefrl.describe("run") == planned and names(planned)[-1] == "next-observation"
     assert planned.parts[-1].off == "--agent drqn" and planned.paper.startswith("Hausknecht")
     assert main(["describe", "run", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["settings"]["steps"] == {"value": 8, "source": "flag"}
+    assert json.loads(capsys.readouterr().out)["settings"]["steps"] == {
+        "value": 8,
+        "source": "flag",
+        "row": "",
+    }
     with pytest.raises(UsageError, match="not both"):
         beliefrl.describe("run", lr=1)
 

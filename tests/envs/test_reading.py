@@ -231,7 +231,7 @@ def test_what_a_suite_cannot_do_is_said(name, kwargs, message):
         (EnvRecipe("toy_envs:VariedLength"), EpisodeLengths(30, False), None),
         (
             EnvRecipe("toy_envs:Cue", {"length": 900}),
-            EpisodeLengths(513, False, is_sparse=True, has_ended=False),
+            EpisodeLengths(513, False, has_ended=False),
             513,
         ),
     ],
@@ -239,7 +239,8 @@ def test_what_a_suite_cannot_do_is_said(name, kwargs, message):
 def test_a_probe_finds_how_long_episodes_are(recipe, expected, steps):
     with EnvSource(recipe) as source:
         source.measure_episodes(cap=100, subprocesses=False)
-        assert source.episodes == expected and source.probe.steps == (steps or source.probe.steps)
+        assert source.episodes == expected
+        assert source.probe.steps == steps if steps else source.probe.steps >= expected.longest
 
 
 def test_gymnasiums_normalizers_are_noticed():

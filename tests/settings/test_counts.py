@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from beliefrl.settings import choose, effects_in, probe_cap, resolve, resolve_with_sources
 from beliefrl.settings.counts import updates_for_ratio
+from beliefrl.settings.defaults import DERIVED_ROWS, table
 from beliefrl.settings.presets import PRESETS
 from beliefrl.settings.registry import AGENTS
+from beliefrl.settings.schema import Config
 from beliefrl.specs import EpisodeLengths
 
 FLAGS = {
@@ -68,9 +70,6 @@ def test_derived_counts(agent, flags, kind, episodes):
         ({"explore_rare": True}, (103, True), {"epsilon_end": 0.00971}),
         ({}, (11, True), {"sequence_length": 64, "epsilon_end": 0.02}),
         ({}, (900, True), {"sequence_length": 64, "lr": 3e-3}),
-        ({}, (129, False, True), {"lr": 7e-4}),
-        ({}, (128, True, True), {"lr": 3e-3}),
-        ({"lr": 0.01}, (129, False, True), {"lr": 0.01}),
         ({"memory": "attention"}, (501, True), {"sequence_length": 501, "memory_span": 501, "burn_in": 0}),
         ({"memory": "attention"}, (80, False), {"sequence_length": 80, "memory_span": 80, "burn_in": 80}),
         ({"memory": "attention"}, (513, False), {"sequence_length": 512, "memory_span": 512, "burn_in": 512}),
@@ -125,22 +124,39 @@ def test_giving_a_setting_the_value_that_it_would_have_had_changes_nothing(agent
 
 
 def test_no_memory_changes_only_what_concerns_memory():
-    long_and_sparse = EpisodeLengths(400, False, is_sparse=True)
-    usual, without = (vars(resolved(long_and_sparse, **given)) for given in ({}, {"memory": "none"}))
-    assert without == usual | {"memory": "none"} and usual["lr"] == 7e-4
+    usual, without = (
+        vars(resolved(EpisodeLengths(400, False), **given)) for given in ({}, {"memory": "none"})
+    )
+    assert without == usual | {"memory": "none"}
 
 
 @pytest.mark.parametrize(
-    "episodes, replay_size",
-    [
-        (EpisodeLengths(25, True), 20_000),
-        (EpisodeLengths(25, True, is_sparse=True), 300_000),
-        (EpisodeLengths(200, True), 300_000),
-    ],
+    "given", [{}, {"team": "vdn"}, {"replay": "prioritized"}, {"agent": "ppo-lstm"}, {"agent": "sac-lstm"}]
 )
-def test_a_mixer_has_a_short_replay_only_in_short_episodes_with_frequent_rewards(episodes, replay_size):
-    assert resolved(episodes, team="vdn").replay_size == replay_size
-    assert resolved(episodes, team="vdn", replay_size=5000).replay_size == 5000
+def test_only_sizes_follow_episodes_and_the_batch(given):
+    sizes = {"sequence_length", "t_max", "n_envs", "batch_size", "updates_per_session"}
+    configs = [
+        vars(resolved(EpisodeLengths(length, is_bounded), batch_size=batch, **given))
+        for length in (5, 50, 51, 128, 129, 600)
+        for is_bounded in (False, True)
+        for batch in (64, 10_000)
+    ]
+    assert {name for config in configs for name in config if config[name] != configs[0][name]} <= sizes
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("kind", ["vector", "image"])
+def test_each_default_names_the_row_that_set_it(agent, kind):
+    chosen = choose({"env": "any", "agent": agent, "curiosity": 1})
+    found, rows = (
+        resolve_with_sources(chosen, kind, EpisodeLengths(90, True)),
+        {x.name: x for x in [*table(), *DERIVED_ROWS]},
+    )
+    for name, value in vars(found.config).items():
+        if name in found.rows:
+            assert rows[found.rows[name]].values.get(name, value) == value and name not in chosen
+        elif name not in chosen:
+            assert value == getattr(Config(), name), name
 
 
 @pytest.mark.parametrize(

@@ -83,17 +83,9 @@ def test_a_curious_q_agent_replays_by_priority_and_takes_the_flags_for_that(caps
     assert resolved(agent="drqn").replay == resolved(agent="sac", curiosity=1).replay == "uniform"
 
 
-@pytest.mark.parametrize(
-    "options, norm",
-    [
-        ({"agent": "dqn"}, "batch"),
-        ({"agent": "dqn", "batch_size": 32}, "replay"),
-        ({"agent": "dqn", "priority_norm": "replay"}, "replay"),
-        ({"agent": "drqn"}, "replay"),
-    ],
-)
-def test_importance_weights_are_normalised_over_a_minibatch_only_if_it_is_large(options, norm):
-    assert resolved(replay="prioritized", **options).priority_norm == norm
+def test_a_removed_setting_says_what_to_do():
+    with pytest.raises(UsageError, match="Leave it out"):
+        resolved(priority_norm="batch")
 
 
 def test_from_logs_only_the_sac_with_a_memory_learns_at_other_rates():
@@ -146,7 +138,7 @@ def test_shipped_defaults_and_presets_are_valid_settings(agent, preset):
         config = resolved(kind, agent=agent, preset=preset)
         assert Config(**settings.check(dataclasses.asdict(config))) == config
         assert (config.memory != "none") == ("recurrent" in AGENTS[agent].traits)
-        assert config.previous_action == (config.memory != "none") or preset == "textbook"
+        assert config.previous_action == (config.memory != "none") or preset in ("textbook", "short-episodes")
 
 
 def values_of(name):

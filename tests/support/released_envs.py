@@ -115,5 +115,5 @@ def answers(policy):
         if policy.agent.has_values:
             found.append(policy.predict_values(seen, belief, reward))
         action, belief = policy.act(seen, belief, reward)
-        found += [action, [state.sum() for state in (belief.agents if spec.team else belief).memory]]
+        found += [action, [state.sum() for state in belief.memory]]
     return [float(x) for values in tf.nest.flatten(found) for x in np.ravel(values)]

@@ -60,7 +60,8 @@ def test_a_replayed_session_gives_what_it_acted_on(name, env):
     inputs, _ = make_inputs(
         data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
-    estimates = agent.estimate(inputs, data.belief.memory, data.actions)
+    hidden, memories = agent.unroll(inputs, data.belief.memory)
+    estimates = agent.bootstrap(hidden, inputs, data.belief.memory, data.actions)._replace(memories=memories)
     if name == "drqn":
         replayed = tf.reshape(agent.qvalue(agent.body(inputs, data.belief.memory)[0]), [8, 3, -1])[:-1]
         np.testing.assert_allclose(replayed, acted, atol=1e-5)

@@ -141,15 +141,15 @@ def test_replay_keeps_teammates_together_and_steps_count_once(options, no_xla):
 
 def test_minibatches_keep_teammates_together(no_xla):
     agent, _, session = with_session("ppo", team_envs.Shifts, team="central")
-    dealt, losses = [], agent.losses
+    dealt, losses = [], agent.all_losses
 
-    def noting(batch, memory):
+    def noting(hidden, batch):
         dealt.append(
             [x[..., 0].numpy().reshape(-1, 3) for x in (*batch.inputs.observation, batch.weights[..., None])]
         )
-        return losses(batch, memory)
+        return losses(hidden, batch)
 
-    agent.losses = noting
+    agent.all_losses = noting
     update(agent, session.transitions, batch_size=8)
     times, waits, numbers, weights = np.concatenate(dealt, axis=1)
     assert len(dealt) == 3 and weights.sum() == session.transitions.valid.sum()

@@ -9,15 +9,17 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+
+from ...system.process import replaced
 
 try:
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.eager.executor import new_executor
+    from tensorflow.python.framework import ops
     from tensorflow.python.framework.ops import EagerTensor, _gradient_registry
 except ImportError:  # They have moved. The public call gives the same results, more slowly.
     quick_execute = None
@@ -32,7 +34,7 @@ def _with_steady_names() -> contextlib.AbstractContextManager[Any]:
     the cache's key. A function that is traced after some training would never be found again."""
     if not quick_execute:
         return contextlib.nullcontext()
-    return mock.patch("tensorflow.python.framework.ops.uid", _traced_ids.__next__)
+    return replaced(ops, "uid", _traced_ids.__next__)
 
 
 def _is_packed(value: Any) -> bool:

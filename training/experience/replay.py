@@ -153,9 +153,6 @@ class PrioritizedReplay(Replay):
         """Leaves, and importance weights."""
         leaves, priorities = self._tree.draw(self._batch_windows, self._agent.random)
         beta = self._beta(self._agent.clock())
-        if self._config.priority_norm == "batch":  # Biased where a minibatch has few windows.
-            weights = priorities**-beta
-            return leaves, weights / tf.reduce_mean(weights)
         mean_priority = self._tree.total() / tf.cast(self.windows.count(), tf.float32)
         return leaves, (priorities / mean_priority) ** -beta
 

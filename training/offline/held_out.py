@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from ...agents import Agent, Belief
 from ...agents.body import make_inputs
-from ...agents.parts.logged_support import LoggedSupport
 from ...envs.logs.episodes import Episode
 from ...networks.tensors import nest_map
 from ..backend.device import Compiler
@@ -43,7 +42,7 @@ class HeldOut:
         decision = agent.decide(hidden, inputs.mask[0], tf.fill([self._size, agent.noise_size], 0.5))
         agrees = tf.reduce_all(tf.abs(tf.cast(decision.action - logged, tf.float32)) <= _NEAR, axis=-1)
         has_alternatives, likelihood = tf.zeros_like(agrees), tf.zeros_like(decision.value)
-        for support in agent.parts_of(LoggedSupport):
+        if support := agent.support:
             own = tf.split(hidden, len(agent.bodies), axis=-1)[0]
             has_alternatives = support.has_alternatives(own, inputs.mask[0])
             likelihood = support.log_likelihood(own, logged)

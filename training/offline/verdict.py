@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...agents import Agent
-from ...agents.parts.logged_support import LoggedSupport
 from ...envs.logs.episodes import Episode
 from .estimate import Estimate, NoEstimateError, estimate_return
 from .held_out import HeldOut, Judged
@@ -18,7 +17,7 @@ _POOR_COPY = 0.8
 
 def held_out_metrics(judged: Judged, agent: Agent) -> dict[str, float]:
     columns = {"agreement": judged.agrees}
-    if agent.parts_of(LoggedSupport):
+    if agent.support:
         columns |= {"alternatives": judged.has_alternatives, "behaviour_loss": -judged.log_likelihood}
     columns |= {"value": judged.value} if agent.has_values else {}
     return {f"held_out/{name}": float(np.mean(values)) for name, values in columns.items()}
@@ -38,7 +37,7 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
     picks_a_rule = has_few_alternatives and _rules_part_ways(held_out.episodes, judged)
     if imitates:
         notes.append("This agent only copies the logs. To improve on them, use drqn, dqn, sac-lstm or sac.")
-    elif not agent.parts_of(LoggedSupport):
+    elif not agent.support:
         notes.append("Without --support, nothing keeps the policy from actions that the logs never tried.")
     elif picks_a_rule:
         notes.append(

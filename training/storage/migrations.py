@@ -31,7 +31,7 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(data: dict[str, Any]) -> dict[str, Any]:
-    config = data["config"] | {"robust_inputs": False, "priority_norm": "batch"}
+    config = data["config"] | {"robust_inputs": False}
     # It kept no sources, so every value counts as the run's own; but for the loss, which was the default.
     return data | {"config": config, "sources": {name: "run" for name in config if name != "loss"}}
 
@@ -42,8 +42,10 @@ def _from_format_3(data: dict[str, Any]) -> dict[str, Any]:
         config |= {"loss": "mse", "cut_traces": config["replay"] != "none"}
     if config.get("demos") and config.get("columns"):  # It was never asked, and took these for granted.
         config["columns"] = [*config["columns"], "ends=truncated", "observed=before"]
+    config.pop("priority_norm", None)
     config["at_most"] = [re.sub(r"^([^:]*)=([^=]*)$", r"\1:last=\2", x) for x in config.get("at_most", ())]
-    return data | {"config": config, "inputs": {}, "seen_seeds": []}
+    sources = {name: source for name, source in data["sources"].items() if name in config}
+    return data | {"config": config, "sources": sources, "rows": {}, "inputs": {}, "seen_seeds": []}
 
 
 def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import psutil
 
 from ... import __version__
 from ...errors import UsageError
-from ...settings import FIELDS, Config, Resolved, check
+from ...settings import CHOSEN_SOURCES, FIELDS, Config, Resolved, check
 from ...specs import EnvSpec
 from ...system.files import locked, read_json, write_json
 from .migrations import FORMAT, upgraded
@@ -65,6 +65,7 @@ class Run:
     spec: EnvSpec
     env_is_importable: bool = True  # False for a function that only the training process had.
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the settings; see `resolved`.
+    rows: Mapping[str, str] = dataclasses.field(default_factory=dict)
     inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Checksums of the user's files.
     seen_seeds: Sequence[int] = ()  # Of recorded episodes that it learned from, and is never scored on.
 
@@ -82,7 +83,9 @@ class Run:
                 config = Config(**check(data["config"]))
                 spec, sources = EnvSpec.from_json(data["spec"]), dict(data["sources"])
                 importable, inputs, seeds = data["env_is_importable"], data["inputs"], data["seen_seeds"]
-                return cls(path, config, spec, importable, sources, dict(inputs), list(seeds))
+                return cls(
+                    path, config, spec, importable, sources, dict(data["rows"]), dict(inputs), list(seeds)
+                )
         except _NewerError as error:
             raise UsageError(f"{error}. Upgrade beliefrl.") from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -92,14 +95,17 @@ class Run:
         )
 
     def resolved(self) -> Resolved:
-        return Resolved(self.config, {name: self.sources.get(name, "default") for name in FIELDS})
+        return Resolved(self.config, {name: self.sources.get(name, "default") for name in FIELDS}, self.rows)
 
     def with_settings(self, **changes: Any) -> "Run":
         """As flags change them."""
         sources = {**self.sources, **dict.fromkeys(changes, "flag")}
         if "steps" in changes:  # The schedules no longer follow from it.
             sources["schedule_steps"] = "run"
-        return dataclasses.replace(self, config=dataclasses.replace(self.config, **changes), sources=sources)
+        rows = {name: row for name, row in self.rows.items() if sources.get(name) not in CHOSEN_SOURCES}
+        return dataclasses.replace(
+            self, config=dataclasses.replace(self.config, **changes), sources=sources, rows=rows
+        )
 
     def result(self) -> dict[str, Any] | None:
         """What result.json says; None unless the run has ended."""
@@ -122,6 +128,7 @@ class Run:
             "config": dataclasses.asdict(self.config),
             "sources": {name: source for name, source in self.sources.items() if source != "default"},
             "env_is_importable": self.env_is_importable,
+            "rows": self.rows,
             "inputs": self.inputs,
             "seen_seeds": self.seen_seeds,
             "spec": dataclasses.asdict(self.spec),

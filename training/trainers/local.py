@@ -2,6 +2,7 @@
 
 import abc
 import time
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +13,7 @@ from ..backend.device import Compiler
 from ..collect import CompiledCollector, HostCollector
 from ..learner import Learner, steps_of
 from ..transitions import Session
+from ..warm_start import pretrain
 
 _SECONDS_PER_CALL = 0.1  # Python gets to see Ctrl-C and draw the bar between calls.
 
@@ -23,6 +25,11 @@ class Trainer(abc.ABC):
 
     def __init__(self, learner: Learner, compiler: Compiler) -> None:
         self.learner, self.compiler = learner, compiler
+
+    def warm_up(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
+        """Before the first step."""
+        if self.learner.demonstrations:
+            pretrain(self.learner, self.compiler, progress, check_interrupt)
 
     @abc.abstractmethod
     def advance(self, until: int) -> int:

@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import psutil
@@ -25,6 +24,7 @@ from ...errors import UsageError, missing_extra
 from ...system.console import notice
 from ...system.interrupts import keeping_handlers
 from ...system.machine import core_count
+from ...system.process import replaced
 from ...system.usercode import local_files
 
 _REAPER = """
@@ -114,7 +114,9 @@ def _stage(folder: Path) -> None:
 def without_api_server() -> contextlib.AbstractContextManager[Any]:
     """With the dashboard off, Ray's API server only gathers usage data. It asks the cloud providers'
     metadata addresses who hosts the machine even when reporting is off, so it is not started."""
-    return mock.patch("ray._private.node.Node.start_api_server")
+    from ray._private.node import Node
+
+    return replaced(Node, "start_api_server", lambda *arguments, **options: None)
 
 
 @contextlib.contextmanager

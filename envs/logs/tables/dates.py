@@ -16,7 +16,7 @@ _CLOCK = re.compile(
 # By what they are called in a message. The marks between a date's numbers have become spaces.
 _READINGS = {
     "year first": ("%Y %m %d", "%Y%m%d", "%Y %m", "%Y%m", "%Y %b %d"),
-    "day first": ("%d %m %Y", "%d%m%Y", "%d %m %y", "%d %b %Y", "%d %B %Y", "%d %b %y"),
+    "day first": ("%d %m %Y", "%d%m%Y", "%d %m %y", "%d %b %Y", "%d %B %Y", "%d %b %y", "%m %Y"),
     "month first": ("%m %d %Y", "%m%d%Y", "%m %d %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"),
     "with a short year first": ("%y %m %d",),
 }
@@ -53,7 +53,7 @@ def _day(reading: str, formats: Sequence[str], text: str) -> float:
     for layout in formats:
         with contextlib.suppress(ValueError):
             day = datetime.strptime(words, layout).replace(tzinfo=UTC)
-            if day.year in _YEARS or not text.isdigit():
+            if day.year in _YEARS or not text.replace(".", "", 1).isdigit():
                 return day.timestamp()
     raise ValueError(text)
 
@@ -66,3 +66,10 @@ def _seconds(text: str) -> float:
     hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
     ahead = int(f"{sign}1") * (3600 * int(zone[0] or 0) + 60 * int(zone[1] or 0))
     return 3600 * hour + 60 * int(minutes) + float(seconds.replace(",", ".") or 0) - ahead
+
+
+def may_wrap(cells: Sequence[str]) -> bool:
+    """Whether numbers may be dates or times that start again from low values, as 310124 and 235959 do."""
+    day, month, sixty = "(0[1-9]|[12]\\d|3[01])", "(0[1-9]|1[0-2])", "[0-5]\\d"
+    patterns = (rf"{day}{month}\d\d", rf"{month}{day}\d\d", rf"[0-2]\d{sixty}{sixty}", rf"{day}\.{month}")
+    return any(all(re.fullmatch(pattern, cell) for cell in cells) for pattern in patterns)

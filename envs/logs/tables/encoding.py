@@ -30,6 +30,7 @@ def read_table(
     """Without a `spec`, the table gives one, with `actions` that are "discrete", "continuous" or "any"."""
     given, answers = read_columns(columns)
     table = Table(files, given)
+    table.refuse_sums()
     for name in table.roles["observation"]:
         table.require(name)
     cuts = cut_into_episodes(table, find_order(table), answers)

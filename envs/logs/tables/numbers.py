@@ -7,21 +7,26 @@ import numpy as np
 
 END = "\0"  # Of each cell.
 MARKS = (".", ",")  # Before decimals.
-MISSING = r"(?i:|-|na|nan|n/a|#n/a|null)"
+MISSING = r"(?i:|-|na|nan|n/a|#n/a|null|#[a-z]+[!?]|#div/0!)"
 _CURRENCY = "[$€£¥₹₩₽₺₪₫]|US\\$|R\\$|USD|EUR|GBP|JPY|CHF|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|MXN|KRW|ZAR"
 # An amount with its unit. A word before a whole number makes a name, such as A1 or "zone 3".
 _AMOUNT = re.compile(
     rf"[-+(]? ?(?P<before>{_CURRENCY}|[^\W\d]+(?= ?-?\d+[.,]\d))? ?[-+(]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?"
     r"-? ?(?P<after>[^\d\s.,()'-]\D{0,11}?)?\)?"
 )
+_WRAPPED = re.compile(r"""(?:[\w.]*[(\[]+|=?["'])[-+]?[\d.][-+\d.e, ]*(?:[)\]"].*)?|\d+ \d+/\d+""")
 _SIGNS = str.maketrans(
     dict.fromkeys("\u2212\u2013", "-") | dict.fromkeys("\xa0\u202f\u2009", " ") | {"\u2019": "'"}
 )
 _FACTORS = ("%", "k", "K", "M")  # Whether 5% is 5 or 0.05 depends on who reads it.
 
 
+def other_mark(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
 def _column_pattern(mark: str) -> re.Pattern[str]:
-    other = "," if mark == "." else "."
+    other = other_mark(mark)
     grouped = rf"[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+" + (
         r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == "." else ""
     )
@@ -33,7 +38,8 @@ _COLUMNS = {mark: _column_pattern(mark) for mark in MARKS}
 
 
 def is_amount(cell: str) -> bool:
-    return bool(_AMOUNT.fullmatch(cell.translate(_SIGNS)))
+    """Also if it is wrapped, as in tensor(3.5), [3.5] or ="5". Such a column must not pass for categories."""
+    return bool(_AMOUNT.fullmatch(cell.translate(_SIGNS)) or _WRAPPED.fullmatch(cell))
 
 
 def without_unit(column: str) -> tuple[str, str]:
@@ -45,8 +51,9 @@ def without_unit(column: str) -> tuple[str, str]:
     if unit and unit not in _FACTORS:
         bare, count = re.subn(rf" ?{re.escape(unit)} ?", "", column)
         column = bare if count == len(re.findall(rf"\d[^{END}]*", column)) else column
-    if "(" in column or f"-{END}" in column:  # As accountants write a loss.
-        column = re.sub(rf"(?<![^{END}])(?:\(([\d.,' ]+)\)|([\d.,' ]+)-)(?={END})", r"-\1\2", column)
+    if "(" in column or f"-{END}" in column:  # As accountants write a whole amount, and a loss.
+        column = re.sub(rf"(?<=\d)[.,]-(?={END})", "", column)
+        column = re.sub(rf"(?<![^{END}])(?:\(([\d.,' ]+)\)|([\d.,' ]*\d)-)(?={END})", r"-\1\2", column)
     return column, unit
 
 
@@ -71,7 +78,7 @@ def shown_mark(column: str) -> str | None:
 
 def parsed(column: str, mark: str) -> np.ndarray:
     """Of a column that the mark fits. NaN stands for a missing value."""
-    for separator in f"{',' if mark == '.' else '.'} '":
+    for separator in f"{other_mark(mark)} '":
         column = column.replace(separator, "")
     cells = column.replace(",", ".").split(END)[:-1]
     try:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....errors import UsageError
 from ....system.console import notice
+from .dates import may_wrap
 from .table import Table
 
 _DAY = 86_400
@@ -57,6 +58,13 @@ def _by_steps(table: Table, name: str, keys: list[np.ndarray]) -> Order:
     table.require(name)
     times, are_dates = table.times(name)
     rows, is_last = _sorted(keys or [table.file], times)
+    is_moved = (np.diff(rows) < 0) & ~is_last[:-1]
+    if not are_dates and is_moved.any() and may_wrap(table.cells(name)):
+        table.fail(
+            name,
+            rows[is_moved.argmax()],
+            "is out of order as a number, and may be a date or a time. Write those as 2024-05-31 14:00",
+        )
     is_repeat, is_conflict = _repeats(table, rows, is_last, times)
     if is_conflict.any() and _files_count_alike(table, rows, is_last, times, is_repeat, is_conflict):
         rows, is_last = _sorted([table.file, *keys], times)

@@ -38,6 +38,7 @@ class Records(NamedTuple):
     lines: np.ndarray  # Where each row starts in its file.
     samples: list[str]  # The first cells of every column, also of those that were not asked for.
     typed: frozenset[int]  # The columns that the file itself declares to be numbers.
+    last_label: tuple[int, str]  # The place and the text of the last row's first cell that is not empty.
     skipped: collections.Counter[str]  # Records that are no rows, by what they are.
 
 
@@ -98,18 +99,22 @@ def read_records(file: Path, header: Header, places: Sequence[int]) -> Records:
         if header.delimiter
         else _parquet_chunks(file, places, typed)
     )
-    count = 0
+    count, label = 0, (-1, "")
     for columns in chunks:
         texts = [END.join([*map(str.strip, cells), ""]) for cells in (columns[place] for place in places)]
         if any(text.count(END) != len(columns[places[0]]) for text in texts):
             raise UsageError(f"Cannot read the table {file}: it holds NUL bytes. Save it as UTF-8.")
         for piece, text in zip(pieces, texts, strict=True):
-            piece.append(text)
+            piece.append(text if text.isascii() else re.sub("[\u200b\u2060\ufeff]", "", text))  # Invisible.
         if not count and header.delimiter:
             samples = [END.join([*map(str.strip, cells[:1000]), ""]) for cells in columns]
+        if header.delimiter:
+            label = next(
+                (place, cells[-1].strip()) for place, cells in enumerate(columns) if cells[-1].strip()
+            )
         count += len(columns[places[0]])
     numbers = np.array(lines) if header.delimiter else np.arange(1, count + 1)
-    return Records(list(map("".join, pieces)), numbers, samples, frozenset(typed), skipped)
+    return Records(list(map("".join, pieces)), numbers, samples, frozenset(typed), label, skipped)
 
 
 def _parquet_chunks(file: Path, places: Sequence[int], typed: set[int]) -> Iterator[Any]:

@@ -42,7 +42,10 @@ def read_columns(entries: Sequence[str]) -> Columns:
     answers = {}
     for entry in entries:
         role, _, text = entry.partition("=")
-        role, names = role.strip().lower(), [x.strip() for x in next(csv.reader([" ".join(text.splitlines())]), [""])]
+        role, names = (
+            role.strip().lower(),
+            [x.strip() for x in next(csv.reader([" ".join(text.splitlines())]), [""])],
+        )
         if folded(text) in _ANSWERS.get(role, ()):
             answers[role] = folded(text)
         elif role in _ROLES and names and all(names):

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -18,8 +19,8 @@ from .records import Header, Records, find_header, read_records
 from .roles import Roles, fitted_to
 
 _MOST_CATEGORIES = 1024
-_FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0", "1,0"], 1) | dict.fromkeys(
-    ["false", "no", "n", "f", "0", "0.0", "0,0"], 0
+_FLAGS = dict.fromkeys(["true", "yes", "y", "t", "wahr", "x", "1", "1.0", "1,0"], 1) | dict.fromkeys(
+    ["false", "no", "n", "f", "falsch", "0", "0.0", "0,0"], 0
 )
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|summe|gesamt)( .*|:)?|.* total", re.IGNORECASE)
 _MISSING = re.compile(rf"(?<![^{END}]){numbers.MISSING}{END}")
@@ -69,8 +70,11 @@ class Table:
         return _File(path, header, dict(zip(names, records.columns, strict=True)), records)
 
     def _without_totals(self, file: _File) -> _File:
-        """A spreadsheet's sums stand under a word in place of the episode or the step."""
-        totals: set[int] = set()
+        """A spreadsheet's sums stand under a word in place of the episode or the step, or in the last row."""
+        place, label = file.records.last_label
+        used = {folded(name) for role in ("observation", "action") for name in self.roles[role]}
+        is_total = _TOTAL.fullmatch(label) and folded(file.header.names[place]) not in used
+        totals = {len(file.records.lines) - 1} if is_total else set()
         for name in (*self.roles.get("episode", ()), *self.roles.get("step", ())):
             cells = file.cells[name].split(END)
             labels = {cell for cell in set(cells) if cell[:1].isalpha() or cell[-1:].isalpha()}
@@ -85,6 +89,21 @@ class Table:
         return file._replace(
             cells=kept, records=file.records._replace(lines=np.delete(file.records.lines, list(totals)))
         )
+
+    def refuse_sums(self) -> None:
+        """Totals may also stand under any other word, or none."""
+        names = [x for role in ("reward", "observation") for x in self.roles[role] if not self.is_text(x)]
+        for start, end in itertools.pairwise(np.searchsorted(self.file, range(len(self.paths) + 1))):
+            columns = [self.numbers(name)[start:end] for name in names]
+            are_sums = [
+                np.count_nonzero(x) > 2 and np.isclose(x[-1], np.nansum(x[:-1]), atol=0) for x in columns
+            ]
+            if len(names) > 1 and all(are_sums):
+                self.fail(
+                    names[0],
+                    end - 1,
+                    "is the sum of the rows above it, as the others of its row are. Remove the totals",
+                )
 
     def _column(self, name: str) -> str:
         return "".join(file.cells[name] for file in self._files)
@@ -151,11 +170,13 @@ class Table:
             if not marks and set(map(folded, self._distinct(name).names)) <= {"true", "false", ""}:
                 return np.where(self.missing(name), np.nan, self.flags(name))
             if not marks:
+                may_be_text = name in (*self.roles["observation"], *self.roles["action"])
+                advice = f". If the column holds categories, add --columns category={name}" * may_be_text
                 row = start + max(numbers.fitting_cells(column, mark) for mark in numbers.MARKS)
                 self.fail(
                     name,
                     row,
-                    f"is not a number like the others. If they are categories, add --columns category={name}",
+                    f"is not a plain number{advice}",
                 )
             if len(marks) > 1 and not (marks := self._marks_of(file, name)):
                 row = start + column.count(
@@ -167,6 +188,9 @@ class Table:
                     "may have a decimal mark or one between thousands, and no other number tells. Leave out "
                     "marks between thousands, or write one number with four decimals",
                 )
+            if len(marks) == 1 and self._is_odd_one_out(file, name, marks[0]):
+                row = start + numbers.fitting_cells(column, numbers.other_mark(marks[0]))
+                self.fail(name, row, "has another decimal mark than the other columns have")
             pieces.append(numbers.parsed(column, marks[0]))
             if len(units := units | ({unit} - {""})) > 1:
                 self.fail(name, start, "has another unit than an earlier file has")
@@ -174,6 +198,13 @@ class Table:
         self.refuse(name, np.abs(values) >= 1e38, "is too large a number")
         self.kinds[name] = " in ".join(["numbers", *units])
         return values
+
+    def _is_odd_one_out(self, file: _File, name: str, mark: str) -> bool:
+        """Whether a slip such as 2162,000 may have turned a column's thousands into decimals."""
+        other, column = numbers.other_mark(mark), file.cells[name]
+        if mark not in column or other in column or re.search(rf"[{mark}](?!\d{{3}}(?!\d))", column):
+            return False
+        return any(other in cells and numbers.shown_mark(cells) == other for cells in file.cells.values())
 
     def _marks_of(self, file: _File, name: str) -> list[str]:
         """For a column in which 1,200 or 1.200 could be read in two ways; none if the file does not tell."""
@@ -194,7 +225,7 @@ class Table:
                 self.fail(
                     name,
                     int((codes == misfit).argmax()),
-                    "is neither a number nor a date like those above it, such as 2024-05-31 14:00",
+                    "is neither a number nor a date, if all are to have one form, such as 2024-05-31 14:00",
                 )
             return self.numbers(name), False
         (reading, seconds), *others = found.items()
@@ -210,6 +241,9 @@ class Table:
     def identities(self, name: str) -> np.ndarray:
         """Numbers that rise with the names. Letter case counts, and 7.0 is 7."""
         codes, texts = self._distinct(name)
+        self.refuse(
+            name, np.isin(texts, ['"', "''", "\u3003"])[codes], "stands for the name above it. Write that out"
+        )
         is_rounded = np.array([bool(re.fullmatch(r"\d[.,]\d{1,5}E\+\d\d", text)) for text in texts])
         self.refuse(
             name, is_rounded[codes], "is a name that a spreadsheet has rounded. Save the column as text"

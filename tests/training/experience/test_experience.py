@@ -77,7 +77,7 @@ def test_windows_are_whole_and_never_cross_the_write_head(
 
 def test_draws_follow_priority_and_weights_undo_the_bias(agent):
     options = {"priority_alpha": 0.5, "priority_beta": 1, "sequence_length": 2, "batch_size": 80_000}
-    options |= {"replay": "prioritized", "priority_norm": "replay", "align_sequences": False}
+    options |= {"replay": "prioritized", "align_sequences": False}
     replay = PrioritizedReplay(agent, config_for("drqn", t_max=6, n_envs=COLUMNS, **options), COLUMNS)
     replay.add(numbered(agent, 0, 6, stride=2))
     errors = tf.constant([[0.0, 1, -4, 10], [0, 1, 0, 0]])
@@ -222,7 +222,7 @@ def test_every_stored_step_is_trained_on_equally_often(
 def test_aligned_windows_are_drawn_by_their_own_priorities_and_weights_undo_that(agent):
     shape = {"sequence_length": 4, "batch_size": 160_000, "priority_alpha": 1, "priority_beta": 1}
     shape |= {"align_sequences": True}
-    shape |= {"replay": "prioritized", "priority_norm": "replay"}
+    shape |= {"replay": "prioritized"}
     config = config_for("drqn", t_max=4, n_envs=COLUMNS, replay_size=160, **shape)
     replay = PrioritizedReplay(agent, config, COLUMNS)
     for session in sessions_of(agent, [5, 2], 4, 4, count=5):
