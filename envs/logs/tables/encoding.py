@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import UsageError
-from ....specs import ActionSpec, EnvSpec, Part, TableLayout
+from ....specs import EnvSpec, Part, TableLayout
 from ...spaces.actions import ActionCodec
 from ...spaces.codec import Codec
 from ...spaces.reading import read_spaces
@@ -40,9 +40,9 @@ def read_table(
     for role in ("observation", "action") if spec.table else ():
         roles[role] = _in_order_of(getattr(spec.table, role), roles[role])
     if spec.table and spec.table.gives_spaces:
-        observe, taken = _in_own_spaces, _own_actions(table, roles["action"], spec)
+        observe, act = _in_own_spaces, _own_actions
     else:
-        observe, taken = _observations, _actions(table, roles["action"], spec.action)
+        observe, act = _observations, _actions
         layout = TableLayout(tuple(roles["observation"]), tuple(roles["action"]))
         spec, roles["observation"] = (
             dataclasses.replace(spec, table=spec.table or layout),
@@ -52,6 +52,7 @@ def read_table(
     if following:
         later = observe(table, [following[name] for name in roles["observation"]], spec)
         parts = [np.concatenate(pair) for pair in zip(parts, later, strict=True)]
+    taken = act(table, roles["action"], spec)
     rewards = table.numbers(roles["reward"][0]).astype(np.float32)
     return Logs(_episodes(cuts, parts, taken, rewards, spec), spec, _account(table, cuts))
 
@@ -163,7 +164,7 @@ def _in_own_spaces(table: Table, names: list[str], spec: EnvSpec) -> list[np.nda
 def _own_actions(table: Table, names: list[str], spec: EnvSpec) -> np.ndarray:
     assert spec.table
     if not spec.table.choices:
-        return _actions(table, names, spec.action)
+        return _actions(table, names, spec)
     _require_count(names, len(spec.table.choices), "action")
     return np.column_stack(
         [_places_among(table, *pair) for pair in zip(names, spec.table.choices, strict=True)]
@@ -221,8 +222,9 @@ def _part(table: Table, names: list[str], part: Part) -> np.ndarray:
     return Codec.encode_rows(values.reshape(-1, *part.raw_shape), part)
 
 
-def _actions(table: Table, names: list[str], action: ActionSpec) -> np.ndarray:
+def _actions(table: Table, names: list[str], spec: EnvSpec) -> np.ndarray:
     """An action's choices come before its continuous values."""
+    action = spec.action
     _require_count(names, action.width, "action")
     codec, columns = ActionCodec(action), []
     for name, start, size in zip(names, action.starts, action.sizes, strict=False):
