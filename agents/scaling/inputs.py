@@ -26,7 +26,7 @@ class InputScaler:
         robust: bool,
         pictures: Sequence[Part] = (),
     ) -> None:
-        """`pictures` are the parts that lose their background."""
+        """`pictures` are the parts whose background is subtracted."""
         self._backgrounds = {part.name: Background(part) for part in pictures if standardise}
         self._parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
         self.moments = {
@@ -35,7 +35,7 @@ class InputScaler:
             if standardise and part.kind != "category" and not part.brightest
         }
         self._rewards, self.level = Moments(), RewardLevel()
-        # In a team, which agents have each part, where some do not. The zeros of the others are no readings.
+        # Team members that lack a part show zeros there, which must stay out of its statistics.
         places = spec.team.part_places if spec.team else ()
         owners = {part.name: [at in own for own in places] for at, part in enumerate(spec.parts)}
         self._owners = {
@@ -51,7 +51,7 @@ class InputScaler:
         return sums | {f"histogram/{name}": each.histogram for name, each in robust.items()}
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
-        """`rewards` are without their level."""
+        """Count a session into the statistics. `rewards` already have their level subtracted."""
         for part, values in zip(self._parts, observations, strict=True):
             if part.name in self.moments:
                 counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
@@ -64,7 +64,7 @@ class InputScaler:
         self._rewards.add(rewards[..., None], valid & (rewards != 0))
 
     def observation(self, parts: Parts) -> Parts:
-        """Of stacked frames."""
+        """Scale observations whose frames are stacked."""
         scaled = [self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True)]
         return tuple(
             where(~self._is_own(part, parts), 0.0, values) if part.name in self._owners else values
@@ -72,7 +72,7 @@ class InputScaler:
         )
 
     def _is_own(self, part: Part, observations: Parts) -> tf.Tensor:
-        """A team's last part is the agent's number."""
+        """Whether each row's agent has this part. A team observation's last part is the agent's number."""
         return tf.gather(self._owners[part.name].astype(np.float32), observations[-1][..., -1]) > 0
 
     def flat(self, parts: Parts) -> tf.Tensor:

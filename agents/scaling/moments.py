@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from ...networks.tensors import where
 
-_USUAL_REACH = 10.0  # Of scaled inputs.
+_USUAL_REACH = 10.0  # Scaled inputs up to this size are not compressed.
 
 
 def compressed(values: tf.Tensor) -> tf.Tensor:
-    """Beyond ±10, values grow with their logarithm: too slowly to upset a network, yet all stay apart."""
+    """Beyond ±10, values grow with their logarithm: too slowly to upset a network, yet still distinct."""
     sizes = tf.minimum(tf.abs(values), 1e38)
     beyond = tf.math.log(tf.maximum(sizes, _USUAL_REACH) / _USUAL_REACH)
     return tf.sign(values) * (tf.minimum(sizes, _USUAL_REACH) + beyond / 4)
@@ -48,5 +48,5 @@ class Moments:
         return compressed((values - mean) / std)
 
     def rms(self) -> tf.Tensor:
-        """Of the first channel; 0 until something is counted."""
+        """The first channel's root mean square; 0 until something is counted."""
         return tf.cast(tf.sqrt(self.sums[2, 0] / tf.maximum(self.sums[0, 0], 1e-30)), tf.float32)

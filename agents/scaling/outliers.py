@@ -10,7 +10,7 @@ _LOWEST_POWER, _POWERS = -10, 24
 _BINS = 2 * _POWERS + 1
 _TAIL = 0.1  # The share of values at each end that may be outliers.
 _GAP = 30.0  # An outlier lies this many times as far out as the usual values reach.
-_LEAST_SHARE = 0.002  # Of a bin that counts as usual.
+_LEAST_SHARE = 0.002  # A bin needs this share of all values to widen the usual range.
 _WIDENINGS = 4
 
 
@@ -55,13 +55,12 @@ def _central_bins(counts: tf.Tensor) -> tf.Tensor:
 
 
 def _usual_bins(histogram: tf.Tensor) -> tf.Tensor:
-    """The central bins, and those that no wide gap parts from them. A heavy tail has no such gap."""
+    """The central bins, and those not separated from them by a wide gap. So a heavy tail counts as usual."""
     counts = histogram[..., 0]
     central = _central_bins(counts)
     mean, std = _mean_and_std(histogram, central)
-    is_constant = std <= 1e-6 * tf.abs(
-        mean
-    )  # As a rare cue's channel is. Its other values then set the scale.
+    # A channel that shows a rare cue is constant in its central bins. Its other values then set the scale.
+    is_constant = std <= 1e-6 * tf.abs(mean)
     central |= is_constant & _central_bins(counts * tf.cast(~central, tf.float64))
     mean, reach = _mean_and_std(histogram, central)
     distances = tf.abs(tf.math.divide_no_nan(histogram[..., 1], counts) - mean)
@@ -91,12 +90,12 @@ class OutlierLimit:
         return tf.reduce_max(tf.where(self.sessions >= 3, self._sizes, 0.0))
 
     def capped(self, rewards: tf.Tensor) -> tf.Tensor:
-        """For training. A gain gets more room: the agent tries it again, and so finds out if it was false."""
+        """Rewards to train on. Gains have a higher cap: the agent retries them, which exposes false ones."""
         usual = self._usual()
         return tf.where(usual > 0, tf.clip_by_value(rewards, -32 * usual, 256 * usual), rewards)
 
     def limit(self, rewards: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
-        """For statistics. Until there is a usual size, it is 10 times the geometric mean of these rewards."""
+        """The cap for statistics. Until there is a usual size, 10 times these rewards' geometric mean."""
         usual = self._usual()
         counted = valid & (rewards != 0)
         logs = tf.math.log(tf.where(counted, tf.abs(rewards), 1.0))

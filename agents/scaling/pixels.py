@@ -5,12 +5,13 @@ import tensorflow as tf
 from ...networks.tensors import where
 from ...specs import Part
 
-_LEAST_SPREAD = 1 / 4  # Of the contrast. A few small sprites would otherwise become huge inputs.
+# The deviation's floor, as a share of the contrast. A few small sprites would otherwise become huge inputs.
+_LEAST_SPREAD = 1 / 4
 _EVERY = 4  # Neighbouring steps look alike, so only some are counted.
 
 
 def _is_lit(pictures: tf.Tensor) -> tf.Tensor:
-    """For each channel. A wholly black one may be a lost frame, and says nothing of the background."""
+    """1 for each channel that is not all black. A black one may be a lost frame, and shows no background."""
     rows = tf.reshape(pictures, [-1, pictures.shape[1] * pictures.shape[2], pictures.shape[3]])
     return tf.cast(tf.reduce_max(tf.cast(rows, tf.float32), axis=1) > 0, tf.float32)[:, None, None]
 
@@ -23,14 +24,15 @@ class Background:
         self.pixels = tf.Variable(tf.zeros(part.shape, tf.float64), trainable=False)
         # For each channel: the frames counted, and the sum of their mean squared distances from the mean.
         self.frames = tf.Variable(tf.zeros([2, part.shape[-1]], tf.float64), trainable=False)
-        # The sums of those distances to the powers 0, 2 and 4, which tell how much stands out where any does.
+        # Sums of those distances to the powers 0, 2 and 4. The root of the last two's ratio is the contrast:
+        # the typical distance of the pixels that do differ from the mean.
         self.contrast = tf.Variable(tf.zeros([3], tf.float64), trainable=False)
 
     def _mean(self) -> tf.Tensor:
         return tf.cast(self.pixels / tf.maximum(self.frames[0], 1), tf.float32)
 
     def add(self, pictures: tf.Tensor, counted: tf.Tensor) -> None:
-        """`[T, B, ...]`."""
+        """Count `[T, B, ...]` pictures into the sums."""
         pictures = tf.reshape(pictures[::_EVERY], [-1, *self._shape])
         weights = where(~tf.reshape(counted[::_EVERY], [-1]), 0.0, _is_lit(pictures))
         values, count = tf.cast(pictures, tf.float32), tf.cast(tf.reduce_sum(weights, [0, 1, 2]), tf.float64)
@@ -43,9 +45,9 @@ class Background:
         self.contrast.assign_add(tf.cast(tf.stack(powers), tf.float64))
 
     def removed(self, pictures: tf.Tensor, frames: int) -> tf.Tensor:
-        """`[N, ...]` with the channels of `frames` stacked frames.
+        """Subtract the background and scale. `pictures` is `[N, ...]`, with `frames` frames as channels.
 
-        A black channel shows as a faint negative of the background. As zeros, it would equal the background.
+        A black channel becomes a faint negative of the background. Zeros would look like the bare background.
         """
         count, squares = tf.unstack(tf.cast(tf.reduce_sum(self.frames, axis=1), tf.float32))
         counted, second, fourth = tf.unstack(tf.cast(self.contrast, tf.float32))

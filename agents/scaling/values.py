@@ -30,7 +30,7 @@ class ValueScale:
         if self._outliers:
             limit = self._outliers.limit(rewards, valid)
             rewards = tf.clip_by_value(rewards, -limit, limit)
-            # Returns may outgrow rewards.
+            # Returns can be far larger than rewards, so their cap also follows recent targets.
             limit = tf.maximum(limit, 4 * self.from_output(self.targets.rms()))
             targets = tf.clip_by_value(targets, -limit, limit)
         self.targets.add(self.to_output(targets)[..., None], valid)
@@ -43,7 +43,7 @@ class ValueScale:
         return tf.where(unit > 0, unit, 1.0)
 
     def value_unit(self) -> tf.Tensor:
-        """The same before any rescaling."""
+        """`unit` in the rewards' own terms, with any rescaling undone."""
         return self.from_output(self.unit())
 
     def reward_size(self) -> tf.Tensor:
@@ -55,7 +55,7 @@ class ValueScale:
         return tf.where(size > 0, size, 1.0)
 
     def units(self) -> dict[str, tf.Tensor]:
-        """By the names that `Head.weights_in_units` uses."""
+        """Both units, by the names that `Head.weights_in_units` uses."""
         return {"value": self.unit(), "reward": self.reward_unit()}
 
     def to_output(self, values: tf.Tensor) -> tf.Tensor:
