@@ -17,16 +17,17 @@ from .interface import Shaper
 # Observations are counted in the cells of three hashes, of this many bits. The finest tells nearly all
 # apart. Where noise makes each of them unique, the coarser ones still find the places that are seldom seen.
 _BITS = (8, 16, 32)
-_SLOTS = 2**14  # Of each hash's table.
-_LEAST_SPREAD = 0.02  # Of novelty. Once all is familiar, what differences remain are not blown up.
-# While nearly all rewards are costs, nothing tells how large a gain might be, and the bonus must outbid them.
+_SLOTS = 2**14  # The size of each hash's table of counts.
+_LEAST_SPREAD = 0.02  # The floor on novelty's deviation, so that tiny differences are not magnified.
+# A factor on the bonus while nearly all rewards are costs, so that exploring is worth its cost.
 _AMONG_COSTS = 10.0
-_RARE_GAINS = 0.01  # Of all rewards. The first few gains count as outliers, and leave the scale as it is.
-_WITHOUT_REWARDS = 1e-4  # Any unit would do, but the scale of values grows more readily than it shrinks.
+_RARE_GAINS = 0.01  # That factor holds while gains are at most this share of the nonzero rewards.
+# The bonus's unit before any reward. It is small, since the scale of values grows faster than it shrinks.
+_WITHOUT_REWARDS = 1e-4
 
 
 class RandomFeatures:
-    """Numbers of deviation 1 for one part of an observation, which are alike where that is alike."""
+    """Random projections of one observation part, with deviation 1. Similar inputs give similar ones."""
 
     def __init__(self, part: Part, size: int, random: np.random.Generator) -> None:
         self._is_category, width = part.kind == "category", math.prod(part.shape)
@@ -69,8 +70,8 @@ class Curiosity(Shaper):
             config.curiosity * (config.reward_norm or 1.0),
             1.0 if config.clip_rewards else math.inf,
         )
-        # A target network would keep the mean bonus in its values long after the bonus has faded. An agent
-        # without one needs that mean, or it settles on ending its episodes before it has looked around.
+        # With replay the bonus is centred: a positive mean would stay in the slow target network's values
+        # long after the bonus has faded. Other agents need that mean, or they learn to end episodes early.
         return cls(weight, fade_steps(config), largest, config.replay != "none") if weight else None
 
     def build(self) -> None:
@@ -114,7 +115,7 @@ class Curiosity(Shaper):
         self._counts.assign_add(visits)
 
     def novelty(self, observations: Parts, first: tf.Tensor) -> tf.Tensor:
-        """`[T, B]`, from 0 to 1. Of an episode it knows only the steps that it is given."""
+        """`[T, B]`, from 0 to 1. Repeats within an episode are found only among the steps given."""
         slots = self._slots(observations)
         counts = tf.cast(self._counts.sparse_read(slots), tf.float32)
         # A geometric mean, since in a plain one the finest hash would make all noise look new.
@@ -125,7 +126,7 @@ class Curiosity(Shaper):
         return tf.where(is_repeated, 0.0, in_run)
 
     def unit(self) -> tf.Tensor:
-        """The root mean square of the rewards of all steps."""
+        """The bonus's unit: the root mean square of all steps' rewards, raised if nearly all are costs."""
         share_paid, share_of_gains = tf.unstack(self._signs.mean_and_std()[0])
         size = tf.minimum(self.agent.scaler.reward_size(), self._largest_reward) * tf.sqrt(share_paid)
         size = tf.where(share_of_gains > _RARE_GAINS * share_paid, size, _AMONG_COSTS * size)

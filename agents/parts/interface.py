@@ -14,7 +14,7 @@ class AgentPart:
 
     name: str = ""  # By default, that of the class.
     paper: str = ""
-    is_shipped = False  # Then the field of its setting describes it.
+    is_shipped = False  # True for beliefrl's own parts, which `describe` lists from their settings.
     agent: Any  # Set before `build`.
 
     def build(self) -> None:
@@ -32,7 +32,7 @@ class AgentPart:
 
 
 class Explorer(AgentPart, abc.ABC):
-    """Has the last word on each action."""
+    """May replace each action that the agent chose."""
 
     @abc.abstractmethod
     def __call__(
@@ -45,14 +45,14 @@ class Explorer(AgentPart, abc.ABC):
 
 
 class Shaper(AgentPart):
-    """Changes what the agent learns towards. No reported return shows it."""
+    """Changes the rewards, λs or targets that the agent trains on. Reported returns are not affected."""
 
     def rewards(self, rewards: tf.Tensor, window: Window) -> tf.Tensor:
         """The `[T, B]` rewards to make returns of."""
         return rewards
 
     def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
-        """`[T, B]`: how far each step's return goes on through the next step, and does not bootstrap."""
+        """`[T, B]`: each step's λ. At 0 its return bootstraps; at 1 it goes on with the next step's."""
         return lambdas
 
     def targets(self, targets: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
@@ -65,7 +65,7 @@ class Shaper(AgentPart):
 
 
 class CriticInput(AgentPart, abc.ABC):
-    """Shows a critic what acting does not have."""
+    """Gives a critic inputs that are not available when acting."""
 
     @abc.abstractmethod
     def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:

@@ -16,11 +16,11 @@ from .interface import Loss
 
 BEHAVIOUR = "behaviour"  # The head's name.
 _FORBIDDEN = -1e30
-# Of the gradient that a Gaussian sends into the body. In full it drowns the actor's, and the body learns only
-# who wrote the log.
+# With continuous actions, the share of this head's gradient that reaches the body. In full it drowns the
+# actor's gradient, and the body learns only to predict the logged actions.
 _BODY_SHARE = 0.002
 _TEMPERATURE = 0.02  # In value units. Smaller differences in Q are taken for noise.
-_NARROW = 0.1  # Of a continuous action with its bounds at ±1: a range that leaves no real choice.
+_NARROW = 0.1  # A continuous range of this half-width, with bounds at ±1, leaves no real choice.
 
 
 class LoggedSupport(Loss):
@@ -78,19 +78,19 @@ class LoggedSupport(Loss):
     def preferences(self, hidden: tf.Tensor, q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
         """Logits for a Q agent: the logged policy, tilted towards higher values (Peng et al., 2019).
 
-        A plain maximum would pick the largest error at every step. With no new data, that feeds on itself.
+        A plain maximum would pick the largest error at every step. With no new data, such errors add up.
         """
         shares, scale = self._log_shares(hidden, legal), self.agent.scale
         temperature = _TEMPERATURE * scale.value_unit() * self._strength()
         return tf.where(shares >= self._least_log_share(), shares + q / temperature, _FORBIDDEN)
 
     def _range(self, hidden: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Its middle, and half of its width."""
+        """The middle and the half-width of the range of continuous actions that is allowed."""
         means, log_stds = tf.split(tf.stop_gradient(self._head(hidden)), 2, axis=-1)
         return tf.clip_by_value(means, -1.0, 1.0), tf.exp(log_stds) * tf.sqrt(-2 * self._least_log_share())
 
     def actions(self, hidden: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-        """Continuous ones, moved to where they are allowed."""
+        """Clip continuous actions to the allowed range."""
         middle, reach = self._range(hidden)
         # The gradient passes through, or an actor outside the range could never turn to its other end.
         return actions + tf.stop_gradient(

@@ -39,7 +39,10 @@ class PricedLimits(Shaper):
         self._costs.add(session.costs[0], session.valid)
 
     def prices(self) -> tf.Tensor:
-        """In rewards for a unit of cost. At a multiplier of 1, costs and rewards are about equally large."""
+        """The reward charged for a unit of cost. At a multiplier of 1, charges are about as large as rewards.
+
+        A cost's size is its deviation, or its mean if it has never varied.
+        """
         mean, std = self._costs.mean_and_std()
         has_varied = std > 1e-5 * tf.abs(mean) + 1e-12
         size = tf.where(has_varied, std, tf.abs(mean))

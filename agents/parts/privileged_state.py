@@ -14,7 +14,7 @@ from ..scaling.moments import Moments
 from ..style import make_style
 from .interface import CriticInput, Loss
 
-_WEIGHT = 0.1  # Of the prediction. Much of a state cannot be foretold, and its errors are noise.
+_WEIGHT = 0.1  # The prediction loss is kept small: much of a state is unpredictable, and only adds noise.
 
 
 class PrivilegedState(CriticInput, Loss):
@@ -32,7 +32,7 @@ class PrivilegedState(CriticInput, Loss):
 
     @classmethod
     def from_config(cls, config: Config, spec: EnvSpec) -> "PrivilegedState | None":
-        """A team's `state()` comes with no flag, and is only shown to its critic or its mixer."""
+        """A team's `state()` is used without `--state`. Its critic or mixer sees it; no head predicts it."""
         head = (
             StateNet(spec.state_size, config.head_hidden, make_style(config))
             if config.state and spec.state
@@ -53,7 +53,7 @@ class PrivilegedState(CriticInput, Loss):
         self._moments.add(state, tf.math.is_finite(state))
 
     def _scaled(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
-        """`[T * B, size]` numbers with zeros for the unknown ones, and ones for those that are known."""
+        """The scaled state `[T * B, size]` with zeros where it is unknown, and a mask of what is known."""
         state = merge_time(inputs.state[0])
         # Until the first session is counted, nothing tells their scale.
         is_known = tf.math.is_finite(state) & (self._moments.sums[0] > 0)

@@ -41,7 +41,7 @@ class RareEpsilon(Explorer):
         self._counts.assign_add(tf.math.unsorted_segment_sum(visits, cells, 2**_BITS))
 
     def _epsilon(self, observations: Parts) -> tf.Tensor:
-        """The usual one × (mean count of the visited cells) / (this cell's count), up to a bound."""
+        """The agent's epsilon × (mean count of the visited cells) / (this cell's count), up to a bound."""
         counts = tf.cast(self._counts, tf.float32)
         mean = tf.reduce_sum(counts) / tf.maximum(tf.reduce_sum(tf.sign(counts)), 1.0)
         by_cell = tf.minimum(self.agent.epsilon() * mean / tf.maximum(counts, 1.0), _HIGHEST_EPSILON)

@@ -14,8 +14,8 @@ from .interface import AgentPart, CriticInput, Shaper
 
 
 def team_hidden(hidden: tf.Tensor, inputs: Inputs, agents: int) -> tf.Tensor:
-    """`[T * teams, agents * size]`, with zeros for those that are absent. No gradient flows back."""
-    is_there = merge_time(inputs.present[0] | ~inputs.first)  # Or this is its last observation.
+    """Each team's hidden vectors as `[T * teams, agents * size]`, without gradients. Absent agents give 0."""
+    is_there = merge_time(inputs.present[0] | ~inputs.first)  # An agent's last observation counts too.
     shown = where(~is_there, 0.0, tf.stop_gradient(hidden))
     return tf.reshape(shown, [-1, agents * hidden.shape[-1]])
 
@@ -81,11 +81,11 @@ class Mixer(TeamPart, Shaper):
         return tf.reshape(tf.repeat(tf.reduce_min(of_members, axis=1), self._agents), lambdas.shape)
 
     def values(self, taken: tf.Tensor, hidden: tf.Tensor, batch: Minibatch) -> tf.Tensor:
-        """`[T, B]`, from the Q-values of the actions taken. One that was just cut off has taken none."""
+        """The team's value `[T, B]`, from its actions' Q-values. A member just cut off took no action."""
         return self._mixed(self._network, tf.where(batch.weights > 0, taken, 0.0), hidden, batch.inputs)
 
     def next_values(self, best: tf.Tensor, target_hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
-        """The same by the target networks, where `target_hidden` and `inputs` have `T + 1` steps."""
+        """The target networks' team value, where `target_hidden` and `inputs` have `T + 1` steps."""
         later = nest_map(lambda steps: steps[1:], inputs)
         return self._mixed(self._target_network, best, target_hidden[best.shape[1] :], later)
 

@@ -13,7 +13,7 @@ class TraceCut(Shaper):
     """A return stops, and bootstraps, before a replayed action that the agent would not take now.
 
     Otherwise a path beside a cliff would be valued as if the agent kept stepping off it. Uncut returns learn
-    faster while most actions are random (Kozuno et al., 2021), so the cut comes in over that many `steps`.
+    faster while most actions are random (Kozuno et al., 2021), so the cut is phased in over `steps`.
     """
 
     is_shipped = True
@@ -26,6 +26,6 @@ class TraceCut(Shaper):
         return cls(fade_steps(config)) if config.cut_traces else None
 
     def lambdas(self, lambdas: tf.Tensor, window: Window, estimates: Estimates) -> tf.Tensor:
-        """No continuous action is ever taken again, so there every return is cut."""
+        """A continuous action is never repeated exactly, so with those every return is cut."""
         is_greedy = estimates.extras.get("next_is_greedy", False)
         return tf.where(is_greedy, lambdas, lambdas * self._uncut(self.agent.clock()))
