@@ -78,7 +78,7 @@ def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
 
 
 def labels_of(agent: Agent) -> dict[str, list[str]]:
-    """For a checkpoint's record."""
+    """The labels of each network's weights, in order. They are saved for `require_same_order`."""
     return {name: weight_labels(network) for name, network in agent.networks.items()}
 
 
@@ -95,8 +95,11 @@ def require_same_order(path: Path, agent: Agent) -> None:
 
 
 class RingLog:
-    """A ring on disk, as pieces that never change. A checkpoint adds only the rows since the last one,
-    a piece at a time, so it neither copies the ring in memory nor writes it again."""
+    """A ring buffer on disk, as pieces that never change.
+
+    A checkpoint adds only the rows since the last one, a piece at a time. So it neither copies the whole
+    buffer in memory nor writes it again.
+    """
 
     def __init__(self, ring: Ring, folder: Path, compiler: Compiler) -> None:
         self._ring, self._folder = ring, folder

@@ -13,9 +13,8 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
     if not path.exists():
         return []
     try:
-        whole_lines = (
-            path.read_bytes().decode("utf-8-sig").rpartition("\n")[0]
-        )  # A kill may have cut the last.
+        # A killed run may have left its last line unfinished.
+        whole_lines = path.read_bytes().decode("utf-8-sig").rpartition("\n")[0]
         return [
             {name: float(cell) for name, cell in row.items() if cell} | {"step": int(row["step"])}
             for row in csv.DictReader(io.StringIO(whole_lines, newline=""))

@@ -1,4 +1,4 @@
-"""A run directory's config and places. Reading one imports and executes nothing."""
+"""A run directory's config and paths. Reading one imports and executes nothing."""
 
 import contextlib
 import dataclasses
@@ -52,7 +52,7 @@ def require_unused(path: Path) -> None:
 
 
 def _remove_dead_drafts(folder: Path) -> None:
-    """Of processes that were killed while they made a run."""
+    """Delete the half-made run directories that killed processes left on this machine."""
     for draft in folder.glob(f".{_HOST}-*.partial"):
         if not psutil.pid_exists(int(draft.name.split("-")[1])):
             shutil.rmtree(draft, ignore_errors=True)
@@ -64,10 +64,10 @@ class Run:
     config: Config
     spec: EnvSpec
     env_is_importable: bool = True  # False for a function that only the training process had.
-    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the settings; see `resolved`.
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Where each setting came from.
     rows: Mapping[str, str] = dataclasses.field(default_factory=dict)
     inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Checksums of the user's files.
-    seen_seeds: Sequence[int] = ()  # Of recorded episodes that it learned from, and is never scored on.
+    seen_seeds: Sequence[int] = ()  # Seeds of the recordings that it learned from. Scoring avoids them.
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -98,9 +98,9 @@ class Run:
         return Resolved(self.config, {name: self.sources.get(name, "default") for name in FIELDS}, self.rows)
 
     def with_settings(self, **changes: Any) -> "Run":
-        """As flags change them."""
+        """A copy with these settings changed, as if by flags."""
         sources = {**self.sources, **dict.fromkeys(changes, "flag")}
-        if "steps" in changes:  # The schedules no longer follow from it.
+        if "steps" in changes:  # The schedules keep their length, so it is no longer a default.
             sources["schedule_steps"] = "run"
         rows = {name: row for name, row in self.rows.items() if sources.get(name) not in CHOSEN_SOURCES}
         return dataclasses.replace(
