@@ -14,7 +14,7 @@ from .held_out import Judged
 from .split import FEWEST_EPISODES
 
 _SCORES, _SIZES = 4, (4, 16)  # How many main directions of the scores, and of the hidden vector, a fit gets.
-_KNOTS = 6  # Of the value's course over time.
+_KNOTS = 6  # Points of the piecewise linear curve by which the value depends on the step number.
 _STEPS_PER_FEATURE = 5
 _FOLDS, _RESAMPLES = 100, 1000
 
@@ -29,7 +29,7 @@ class NoEstimateError(Exception):
 
 
 def estimate_return(episodes: Sequence[Episode], judged: Judged) -> Estimate:
-    """Undiscounted, and for episodes as long as these."""
+    """The policy's undiscounted return, over episodes as long as the logged ones."""
     if len(episodes) < FEWEST_EPISODES:
         raise NoEstimateError(f"that takes {5 * FEWEST_EPISODES} logged episodes or more")
     times = np.concatenate([np.arange(len(episode.rewards)) for episode in episodes])
@@ -54,7 +54,7 @@ def _main_directions(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _features(judged: Judged, times: np.ndarray) -> list[np.ndarray]:
-    """For several fits, which widen the interval where they disagree. All get the time and the value."""
+    """Feature sets for several fits, whose disagreement widens the interval. All have the time and value."""
     share = times / (times.max() + 1)
     knots = np.linspace(0, 1, min(_KNOTS, times.max() + 1))
     course = np.stack([np.interp(share, knots, row) for row in np.eye(len(knots))], axis=1)

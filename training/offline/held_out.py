@@ -16,7 +16,7 @@ _NEAR = 0.1  # Continuous actions agree within this, with their bounds at ±1.
 
 
 class Judged(NamedTuple):
-    """For each held-out step, episode after episode."""
+    """What the agent makes of each held-out step, episode after episode."""
 
     hidden: np.ndarray
     value: np.ndarray

@@ -1,4 +1,4 @@
-"""Parting logged episodes into those to train on and those to hold out."""
+"""Splitting logged episodes into those to train on and those to hold out."""
 
 import collections
 import hashlib
@@ -14,7 +14,7 @@ _SHARE, _MOST_STEPS, _LONGEST_END = 0.2, 100_000, 2000
 
 
 class Side(NamedTuple):
-    """What a run remembers of an episode, so that it keeps its side when the logs have grown."""
+    """Which side of the split an episode is on. It is saved, so that it stays there when the logs grow."""
 
     length: int
     start: str  # The checksums of its first step, and of all its steps.
@@ -46,7 +46,7 @@ def _piece(episode: Episode, start: int, stop: int) -> Episode:
 
 
 def _known_sides(episodes: Sequence[Episode], now: Sequence[Side], before: Sequence[Side]) -> dict[int, bool]:
-    """By place, whether each episode was held out. One that was unfinished then may be longer now."""
+    """Whether each episode was held out `before`, by index. One that has grown is matched by its start."""
     unmatched, known = collections.defaultdict[str, collections.deque[Side]](collections.deque), {}
     for side in before:
         unmatched[side.whole].append(side)
@@ -64,7 +64,7 @@ def _known_sides(episodes: Sequence[Episode], now: Sequence[Side], before: Seque
 
 
 def split(episodes: Sequence[Episode], before: Sequence[Side] = ()) -> Split:
-    """Every new run on the same logs holds out the same. `before` are the sides in earlier training."""
+    """The same logs always give the same split. Episodes keep the sides that they had `before`."""
     lengths = np.array([len(episode.rewards) for episode in episodes])
     sides = [
         Side(length, _checksum(episode, 1), _checksum(episode, length), is_held_out=False)

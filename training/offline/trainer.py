@@ -27,7 +27,7 @@ _UPDATES_PER_CALL = 20
 
 
 def _earlier_sides(run: Run) -> list[Side]:
-    """Those of the run itself if it is resumed, or else of the run that it starts from."""
+    """The split that this run saved, if it is resumed; or else that of the run of `--init`."""
     latest = run.checkpoint("latest")
     if not latest.exists() and run.config.init:
         latest = Run.open(run.config.init).checkpoint("latest")
@@ -37,7 +37,7 @@ def _earlier_sides(run: Run) -> list[Side]:
 
 
 class OfflineTrainer(Trainer):
-    """Its steps are the logged ones that it trains on."""
+    """Trains without an environment. `--steps` counts the logged steps that it trains on."""
 
     def __init__(self, run: Run, agent: Agent, logs: Sequence[Episode]) -> None:
         self.logs, self.split = logs, split(logs, _earlier_sides(run))
@@ -45,7 +45,7 @@ class OfflineTrainer(Trainer):
         super().__init__(
             Learner(agent, Experience(None, None), run.config, 1, self._trained), Compiler(agent)
         )
-        # A policy gradient holds only on the policy's own actions.
+        # A policy gradient is valid only for the policy's own actions, so such agents copy the logs instead.
         self.imitates = "replay" not in entry_for(run.config.agent, run.config.memory).traits
         self._practise = self.compiler(functools.partial(self.learner.practise, imitates=self.imitates))
 
@@ -59,7 +59,7 @@ class OfflineTrainer(Trainer):
 
 
 class HeldOutScoring(Scoring):
-    """The last weights are the result: choosing some on held-out episodes would flatter the estimate."""
+    """The last weights are the result: picking a checkpoint on held-out episodes would bias the estimate."""
 
     def __init__(self, run: Run, trainer: OfflineTrainer, source: EnvSource | None) -> None:
         super().__init__(run, trainer, source, spent=0)

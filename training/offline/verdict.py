@@ -11,7 +11,7 @@ from .estimate import Estimate, NoEstimateError, estimate_return
 from .held_out import HeldOut, Judged
 from .split import FEWEST_EPISODES
 
-_FEW_ALTERNATIVES = 0.15  # A model of one fixed rule still hesitates on some steps.
+_FEW_ALTERNATIVES = 0.15  # Even in the logs of one fixed rule, the model finds alternatives at some steps.
 _POOR_COPY = 0.8
 
 
@@ -24,7 +24,7 @@ def held_out_metrics(judged: Judged, agent: Agent) -> dict[str, float]:
 
 
 def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: bool) -> dict[str, Any]:
-    """Fields of the run's result."""
+    """The logged return, the agreement, any estimate and the notes, as fields of the run's result."""
     logged = float(np.mean([episode.rewards.sum(dtype=np.float64) for episode in logs]))
     if not held_out.episodes:
         return {
@@ -55,7 +55,7 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
     try:
         if not agent.deterministic_by_default:
             raise NoEstimateError("that needs a policy that does not sample its actions")
-        if picks_a_rule:  # A fit over all steps gives those few too little weight.
+        if picks_a_rule:  # A fit over all steps would underweight the few at which the rules differ.
             raise NoEstimateError("that hinges on the few steps at which the rules part ways")
         estimate = estimate_return(held_out.episodes if len(logs) >= FEWEST_EPISODES else [], judged)
         notes.append(_against_the_logs(estimate, logged))
@@ -70,7 +70,8 @@ def verdict(agent: Agent, logs: Sequence[Episode], held_out: HeldOut, imitates: 
 def _rules_part_ways(episodes: Sequence[Episode], judged: Judged) -> bool:
     """Whether, at one step number, many episodes take another action that the policy could have taken.
 
-    From then on the history shows which rule is at work, and so there are no more alternatives.
+    That is the sign of several fixed rules in the logs. After that step the history shows which rule is at
+    work, so later steps have no alternatives.
     """
     times = np.concatenate([np.arange(len(episode.rewards)) for episode in episodes])
     departures = np.bincount(times, weights=judged.has_alternatives & ~judged.agrees)
