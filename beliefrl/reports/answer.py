@@ -18,7 +18,10 @@ Scores = Sequence[Mapping[str, Any]]  # The result of each run.
 def paired_difference(
     arm: Scores, reference: Scores, level: float = 0.95
 ) -> tuple[float, tuple[float, float] | None]:
-    """Of the interquartile means over runs. Where both played the same episodes, their luck cancels."""
+    """The difference of the two arms' interquartile means over runs, and its interval.
+
+    Where both played the same episodes, they are compared episode by episode, so that luck cancels.
+    """
     ours, theirs = episode_means(arm), episode_means(reference)
     shared = sorted(ours.keys() & theirs.keys())
     if is_paired := len(shared) > max(1, min(len(ours), len(theirs)) / 2):
@@ -41,7 +44,10 @@ def paired_difference(
 def with_differences(
     summaries: Sequence[AgentSummary], scores: Sequence[Scores], reference: int
 ) -> list[AgentSummary]:
-    """The intervals all hold together at 95% (Bonferroni), or the best of many arms would win by chance."""
+    """Add each arm's difference from the reference.
+
+    The intervals hold jointly at 95% (Bonferroni). Otherwise the best of many arms would win by chance.
+    """
     filled, level = list(summaries), 1 - 0.05 / max(1, sum(map(bool, scores)) - 1)
     for place, summary in enumerate(summaries):
         if scores[place] and scores[reference]:
@@ -52,7 +58,7 @@ def with_differences(
 
 
 def answer(summaries: Sequence[AgentSummary], reference: int, limits: Sequence[Limit]) -> str:
-    """For the arms of one environment."""
+    """A few sentences that rank the arms of one environment."""
     ranked = sorted((each for each in summaries if each.returns), key=lambda each: -(each.return_iqm or 0))
     if not ranked:
         return f"On {summaries[0].env}, no arm has a score."

@@ -57,7 +57,7 @@ def draw_episode(trajectory: Mapping[str, Any], action: ActionSpec, *, in_full: 
 
 
 def advantages(trajectory: Mapping[str, Any]) -> np.ndarray:
-    """Q changes far more from step to step than from action to action, which would hide the choice."""
+    """Each Q less the step's best. Q varies far more over time than by action, which would hide the gaps."""
     q = trajectory["qvalues"]
     if "masks" in trajectory and trajectory["masks"].shape[1] == q.shape[1]:
         q = np.where(trajectory["masks"][:-1], q, np.nan)

@@ -49,7 +49,7 @@ def draw_differences(summaries: Sequence[AgentSummary]) -> Figure | None:
 
 
 def draw_curves(summaries: Sequence[AgentSummary]) -> Figure | None:
-    """A row for each environment that has any. An arm has the same colour in all."""
+    """A row of learning curves for each environment that has any. An arm has the same colour in all."""
     curves = [(arm, *_curves_of(arm)) for arm in summaries]
     curves = [(arm, label, by_axis) for arm, label, by_axis in curves if by_axis[0]]
     if not curves:
@@ -76,7 +76,7 @@ def draw_curves(summaries: Sequence[AgentSummary]) -> Figure | None:
 
 
 def _curves_of(arm: AgentSummary) -> tuple[str, list[list[np.ndarray]]]:
-    """Its label; and each run's points against steps, then against seconds."""
+    """The arm's label; and each run's points against steps, then against seconds."""
     runs = [read_metrics(Path(run)) for run in arm.runs]
     is_evaluated = all(any("eval_return" in row for row in rows) for rows in runs)
     y = "eval_return" if is_evaluated else "episode_return"

@@ -13,7 +13,7 @@ Rows = Sequence[dict[str, float]]
 
 
 def curve(rows: Rows, x: str, y: str) -> np.ndarray:
-    """`[2, points]`."""
+    """The columns `x` and `y` as `[2, points]`, from the rows that have a `y`."""
     return np.array([(row[x], row[y]) for row in rows if y in row], float).reshape(-1, 2).T
 
 

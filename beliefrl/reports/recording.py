@@ -20,9 +20,9 @@ from .video import VideoWriter
 
 
 class Recorder:
-    """Watches a pool of one, and numbers its episodes on from those already in `folder`.
+    """Records the episodes of a pool of one environment, under numbers that are still free in `folder`.
 
-    `recordings` has one file for each: the video, or the trajectory if there is none. An episode that is
+    `recordings` has one file for each episode: the video, or else the trajectory. An episode that is
     interrupted leaves no half-written file.
     """
 

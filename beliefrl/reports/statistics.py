@@ -26,7 +26,7 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
 
 
 def noise_of_runs(*groups: Sequence[float]) -> Noise:
-    """Of the interquartile mean of all their values, from the winsorised spread in each (Yuen, 1974)."""
+    """The noise of the groups' pooled interquartile mean, from each one's winsorised spread (Yuen, 1974)."""
     ordered = np.sort(np.concatenate(groups))
     trim = len(ordered) // 4
     kept, winsorised = (
@@ -84,9 +84,9 @@ def by_env(summaries: Sequence[AgentSummary]) -> dict[str, list[AgentSummary]]:
 
 
 def aggregate(summaries: Sequence[AgentSummary]) -> list[AgentSummary]:
-    """Of the arms that have a score in every environment, if there are several.
+    """One summary across environments, if there are several, for each arm that has a score in all.
 
-    In each, the best run scores 1, and the random baseline or else the worst run scores 0.
+    In each environment, the best run scores 1, and the random baseline or else the worst run scores 0.
     """
     envs = by_env([summary for summary in summaries if summary.returns])
     normalised: dict[str, list[list[float]]] = {}
@@ -111,7 +111,7 @@ def aggregate(summaries: Sequence[AgentSummary]) -> list[AgentSummary]:
 
 
 def has_few_runs(summary: AgentSummary) -> bool:
-    """A controller has no runs, and needs none."""
+    """Whether an arm has too few seeds for a verdict. A controller is not trained, so it never has."""
     return bool(summary.runs) and 0 < len(summary.returns) < FEWEST_FOR_A_VERDICT
 
 

@@ -13,7 +13,7 @@ from ..settings.search_space import Space
 from .curves import as_text
 
 _COLUMNS = 3
-_LETTERS_ACROSS = 30  # That fit under a panel.
+_LETTERS_ACROSS = 30  # How many letters fit under a panel.
 
 
 def draw_trials(space: Space, trials: Sequence[tuple[str, float | None, dict[str, Any]]]) -> Figure:

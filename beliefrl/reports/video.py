@@ -58,7 +58,7 @@ class VideoWriter:
     def finish(self) -> None:
         if self._stream is not None:
             self._stream.close()
-            # ffmpeg's failure is not passed on, so read what it wrote.
+            # imageio-ffmpeg does not report ffmpeg's failures, so check that the file can be read.
             with writing(self.path, RuntimeError):
                 imageio_ffmpeg.count_frames_and_secs(str(self._partial.resolve()))
                 replace(self._partial, self.path)
