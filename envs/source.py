@@ -1,4 +1,4 @@
-"""An environment looked at once, from which pools of the right kind are then opened."""
+"""Inspecting an environment once, and then opening pools of the right kind for it."""
 
 import contextlib
 import dataclasses
@@ -42,7 +42,7 @@ _NORMALIZERS = ("NormalizeObservation", "NormalizeReward")
 
 @contextlib.contextmanager
 def another_instance() -> Iterator[None]:
-    """Around making more of an environment that could be made once."""
+    """Around making further instances: an error gets the advice for environments that allow only one."""
     try:
         yield
     except Exception as error:
@@ -70,7 +70,7 @@ class EnvSource(contextlib.ExitStack):
         # The first pool takes this instance over: some simulators allow only one.
         self._spares = [recipe.make()]
         self.callback(self.release_spares)
-        self.fixed_size: int | None = None  # Of a vector environment that chooses its own.
+        self.fixed_size: int | None = None  # Set if a vector environment decides its own size.
         try:
             if not saved and may_be_team(self._spares[0]):
                 self._find_tuple_team()
@@ -93,7 +93,7 @@ class EnvSource(contextlib.ExitStack):
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "EnvSource":
-        """The same environment with some keywords changed. Neither keeps an instance until it has a pool."""
+        """The same environment with some keywords changed. Both sources close their spare instances."""
         self.release_spares()
         recipe = dataclasses.replace(self.recipe, kwargs={**self.recipe.kwargs, **kwargs})
         changed = self.enter_context(EnvSource(recipe, self.spec, self.restarts))
@@ -103,7 +103,7 @@ class EnvSource(contextlib.ExitStack):
     def _find_tuple_team(self) -> None:
         self.probe.steps += 1
         is_team = False
-        with contextlib.suppress(Exception):  # Whatever is wrong shows again, where it can be explained.
+        with contextlib.suppress(Exception):  # A real fault recurs later, where the error is explained.
             is_team = rewards_each_agent(self._spares[0])
         if is_team:
             self.release_spares()
@@ -117,7 +117,7 @@ class EnvSource(contextlib.ExitStack):
         observation, info = reset_checked(env, seed=0)
         spec = self.recipe.read(env, masked=mask_reader(env)(info) is not None, saved=saved)
         encode = StepEncoder(dataclasses.replace(spec, state=()), mask_reader(env))
-        encode(observation, info, ended=False)  # A misfit shows at once.
+        encode(observation, info, ended=False)  # Raises now if the observation does not fit its space.
         return spec
 
     def _read_vector(self, env: VectorEnv, saved: EnvSpec | None) -> EnvSpec:
@@ -134,12 +134,12 @@ class EnvSource(contextlib.ExitStack):
         return self.recipe.read(env, masked=vector_mask_reader(env)(info)[0] is not None, saved=saved)
 
     def measure_episodes(self, cap: int, subprocesses: bool) -> None:
-        """Play a few of up to `cap` steps. Call it before a pool is opened."""
+        """Play a few episodes at random, to set `episodes`. Call it before a pool is opened."""
         with self._trial_pool(subprocesses) as pool:
             self.episodes = self.probe.episode_lengths(pool, cap, self.time_limit)
 
     def info_numbers(self, subprocesses: bool) -> dict[str, np.ndarray]:
-        """Those in the info of one episode, by dotted keys."""
+        """The numbers in the info of one episode, by dotted keys."""
         with self._trial_pool(subprocesses, InfoFilter(everything=True)) as pool:
             return self.probe.info_numbers(pool)
 
@@ -164,7 +164,7 @@ class EnvSource(contextlib.ExitStack):
 
     @property
     def _shown(self) -> EnvSpec:
-        """For pools that only play, and so need no state, and learn nothing wrong from a text's change."""
+        """The spec for pools that do not train: no `--state`, and no check that ignored texts stay fixed."""
         return dataclasses.replace(self.spec, state=(), fixed_texts=())
 
     def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
@@ -206,7 +206,10 @@ class EnvSource(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def _leaving_failures_to_training(self) -> Iterator[None]:
-        """That meets them again, and has a step to name and a run to save."""
+        """Ignore an environment's errors during a check, and close the instances that may be broken.
+
+        Training will meet the same error, and can then report its step and save the run.
+        """
         try:
             yield
         except Exception:
@@ -217,8 +220,8 @@ class EnvSource(contextlib.ExitStack):
     def _trial_pool(
         self, subprocesses: bool, info: InfoFilter | None = None
     ) -> Iterator[GymPool | VectorPool]:
-        """A pool that gives its environment back, as the spare."""
-        if subprocesses and not self.is_vector and self.compiled is None:  # It may kill its process.
+        """A pool for probing. Its environment stays open afterwards, for the next pool to take over."""
+        if subprocesses and not self.is_vector and self.compiled is None:  # It could crash this process.
             self.release_spares()
             with contextlib.closing(
                 SubprocessPool(self.recipe.make, self._shown, 1, None, info, self.restarts)
@@ -250,7 +253,7 @@ class EnvSource(contextlib.ExitStack):
         return GymPool(make, self._shown, 1, None, info, self.restarts)
 
     def open_raw(self, info: InfoFilter) -> GymPool | VectorPool:
-        """As few environments as can be, and never compiled, so that raw values show."""
+        """The smallest possible pool, never compiled, so that raw observations can be read."""
         pool = self._raw_pool(self._maker(1), info)
         self.callback(pool.close)
         return pool
@@ -267,7 +270,8 @@ class EnvSource(contextlib.ExitStack):
     ) -> Pool:
         """`compile` is for a compiled environment's functions. `fixed_size` wins over `size`.
 
-        Only training gets the state, and a `faster_vector`, in which a seed gives another episode.
+        Only training gets the numbers of `--state`. Only training uses `faster_vector` too, because a seed
+        gives another episode there than in the single environment.
         """
         pool: Pool
         spec = self.spec if for_training else self._shown
@@ -291,7 +295,7 @@ class EnvSource(contextlib.ExitStack):
         return pool
 
     def _maker(self, size: int) -> Callable[[], Any]:
-        """Of one environment, or of a vector environment of that size."""
+        """A function that makes one environment, or a vector environment of that size."""
         if not self.is_vector or self.fixed_size or size == self.recipe.num_envs:
             return self._take
         self.release_spares()

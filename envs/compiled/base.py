@@ -64,11 +64,11 @@ class CompiledEnv(gym.Env, abc.ABC):
         return observation, reward.numpy().item(), terminated, truncated, info
 
     def follow_progress(self, fraction: float) -> None:
-        """For `reset` and `step`. A traced step would not see an attribute change, so it takes this along."""
+        """Keep the progress for `reset` and `step`. They pass it in, as a traced step would miss changes."""
         self._progress = np.array(fraction, np.float32)
 
     def tell_progress(self, fraction: Any) -> None:
-        """Call it in the same traced function as `start` and `advance`."""
+        """Calls `set_progress`, if any. Use it in the same traced function as `start` and `advance`."""
         if fraction is not None and hasattr(self, "set_progress"):
             self.set_progress(tf.cast(fraction, tf.float32))
 

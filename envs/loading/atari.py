@@ -14,7 +14,7 @@ from ...system.machine import core_count
 
 _FRAME_SKIP, _MOST_NO_OPS = 4, 30
 _MOST_FRAMES = 108_000  # Half an hour of play, the customary end of a game.
-# The keywords that ALE's vector environment follows in the same way.
+# The keywords that mean the same to a single game and to ALE's vector environment.
 _OF_BOTH = {
     "game",
     "frameskip",
@@ -56,7 +56,7 @@ def make_game(make: Callable[..., gym.Env], kwargs: Mapping[str, Any]) -> gym.En
 
 
 def vector_options(env: gym.Env, source: Any, kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
-    """With which `AtariGames` plays as `env` does, which `make_game` made; None if it cannot."""
+    """The options that make `AtariGames` play like `env`, a game from `make_game`; None if none do."""
     options = {**source.kwargs, "frameskip": _FRAME_SKIP, **kwargs}
     options.pop("obs_type", None)
     if options.keys() - _OF_BOTH:

@@ -28,9 +28,8 @@ class EnvPoolTask(VectorEnv):
         )
         self.num_envs, self.render_mode = num_envs, render_mode
         self._shown: Any = None
-        with warnings.catch_warnings(
-            action="ignore", category=UserWarning
-        ):  # On the precision of its bounds.
+        # EnvPool's spaces warn about the precision of their bounds.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             try:
                 self._pool = self._make(0)
             except TypeError as error:

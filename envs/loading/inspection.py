@@ -10,7 +10,7 @@ from ...specs import tightest
 
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
-    """Of one environment's observations and actions."""
+    """The observation and action spaces of a single environment, also if `env` is a vector one."""
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
 
@@ -30,7 +30,7 @@ def time_limit(env: Any) -> int | None:
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)
         elif not type(env).step.__module__.startswith(("gymnasium.", "beliefrl.")):
-            break  # It may join several episodes into one.
+            break  # A user's wrapper may join several episodes into one, so inner limits say nothing.
         env = env.env
     if is_compiled(env):
         limits.append(getattr(env, "time_limit", None))

@@ -18,6 +18,6 @@ def mask_reader(env: gym.Env) -> Callable[[dict[str, Any]], Any]:
     """A function from a step's info to its action mask, or to None."""
     for name in reversed(MASK_KEYS):
         method = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
-        if callable(method) and not mismatch(method):  # Taxi's needs an argument, and fills its info.
+        if callable(method) and not mismatch(method):  # Taxi's takes an argument; its info has the mask.
             return lambda info: method()
     return mask_in_info

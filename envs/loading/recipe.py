@@ -55,7 +55,7 @@ class EnvRecipe:
     observation_kind: tuple[str, ...] = ()
     channels: str | None = None
     num_envs: int = 1  # For a function that makes a vector environment.
-    as_table: EnvSpec | None = None  # Of an agent whose spaces came from a table.
+    as_table: EnvSpec | None = None  # The agent's spec, if its spaces came from a table.
     state: tuple[str, ...] = ()
     is_tuple_team: bool = False  # A Gymnasium environment that was found to reward several agents.
     reads_team_state: bool = False
@@ -105,7 +105,7 @@ class EnvRecipe:
         return AsTable(env, self.as_table) if self.as_table else env
 
     def faster_vector(self, env: Any) -> Callable[[int], VectorEnv] | None:
-        """What makes a number of environments that play as `env` does, but faster; None if nothing does."""
+        """A function from a size to a faster vector environment that plays like `env`, if there is one."""
         is_changed = self.wrappers or self.resize or self.grayscale or self.as_table
         if is_changed or not is_atari(source := self._source(), self.kwargs):
             return None

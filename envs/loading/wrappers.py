@@ -13,7 +13,7 @@ from ..spaces.reading import MASK_KEYS, board_axes
 
 
 class FreshStickyAction(gym.Wrapper):
-    """MinAtar may repeat the last action of the episode before, even after a seeded reset."""
+    """Clears MinAtar's sticky action, which would carry over from the last episode, even past a seed."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.env.get_wrapper_attr("game").last_action = 0

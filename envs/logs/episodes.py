@@ -11,24 +11,24 @@ from ..spaces.actions import ActionCodec, action_name, nest
 from ..spaces.codec import Codec
 
 _FLAG_WORDS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
-SLACK = 0.001  # Of an action's range, by which a rounded value may pass its bound.
+SLACK = 0.001  # A rounded action may pass its bound by this share of half its range.
 
 
 class Episode(NamedTuple):
-    """Encoded. An episode of `T` steps has `T + 1` observations and masks."""
+    """In an agent's encoding. An episode of `T` steps has `T + 1` observations and masks."""
 
     observations: tuple[np.ndarray, ...]
     masks: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
     terminated: bool
-    has_last_observation: bool = True  # If not, another stands in for it.
+    has_last_observation: bool = True  # If not, the last row of `observations` is a placeholder.
 
 
 class Logs(NamedTuple):
     episodes: list[Episode]
     spec: EnvSpec
-    account: Sequence[tuple[str, str]] = ()  # Of what was read: lines of the start-up summary, with labels.
+    account: Sequence[tuple[str, str]] = ()  # What was read, as labelled lines for the start-up summary.
 
     def summary(self) -> list[tuple[str, str]]:
         lengths = [len(episode.rewards) for episode in self.episodes]
@@ -43,7 +43,10 @@ class Logs(NamedTuple):
 
 
 class Log:
-    """Arrays by their names in a trajectory; None for one of Python objects. A misfit is a ValueError."""
+    """A trajectory's arrays by name, with None for an array of Python objects.
+
+    Its methods raise ValueError where the arrays do not fit the spec.
+    """
 
     def __init__(self, arrays: Mapping[str, Any], spec: EnvSpec) -> None:
         self._arrays, self._spec, self._codec = arrays, spec, Codec(spec)
@@ -65,7 +68,7 @@ class Log:
         return values
 
     def _flags(self, name: str) -> np.ndarray:
-        """One for each step. The log may have one for the last, for each step, or for each observation."""
+        """A flag for each step. The log may give one for the last step, each step, or each observation."""
         values = np.ravel(self._column(name))
         words = np.char.lower(np.char.strip(values.astype(str))).tolist()
         if wrong := [word for word in words if word not in _FLAG_WORDS]:
@@ -130,7 +133,7 @@ class Log:
 
 
 def _check_bounds(values: np.ndarray, leaf: ActionSpec) -> None:
-    """Of `[T, width]` actions in the environment's own terms."""
+    """`values` are `[T, width]` actions in the environment's own terms."""
     if leaf.kind != "box":
         return
     codec = ActionCodec(leaf)

@@ -23,13 +23,13 @@ from .tables.roles import read_columns
 
 _TABLES = (".csv", ".tsv", *PARQUET)
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
-_BESIDE_A_TRAJECTORY = (".png", ".mp4", ".gif", ".txt")  # The rest of a recording.
+_BESIDE_A_TRAJECTORY = (".png", ".mp4", ".gif", ".txt")  # The other files that `eval --record` writes.
 
 Named = Iterator[tuple[str, Mapping[str, Any]]]
 
 
 def read_logs(source: str, spec: EnvSpec | None, columns: Sequence[str] = (), actions: str = "any") -> Logs:
-    """Only a table can do without a `spec`. It then gives one, with the kind of `actions` of `read_table`."""
+    """`spec` may be None only for a table, whose columns then give one. `actions` is as for `read_table`."""
     path = Path(source).expanduser()
     if path.suffix.lower() in _SPREADSHEETS:
         raise UsageError(f"--demos {source} is a spreadsheet. Save its sheet as CSV.")
@@ -47,7 +47,7 @@ def read_logs(source: str, spec: EnvSpec | None, columns: Sequence[str] = (), ac
 
 
 def recorded_seeds(source: str | None) -> list[int]:
-    """Of the episodes that `eval --record` wrote there."""
+    """The seeds of the episodes that `eval --record` wrote to `source`."""
     path, seeds = Path(source or "").expanduser(), []
     for file in ([path] if path.is_file() else _visible_files(path)) if source else ():
         if file.suffix.lower() == ".npz" and zipfile.is_zipfile(file):
@@ -111,7 +111,10 @@ def _visible_files(folder: Path) -> list[Path]:
 def _files_in(
     path: Path, is_read: Callable[[Path], bool], kind: str, beside: Sequence[str] = ()
 ) -> list[Path]:
-    """The file itself, or those below a folder. Others are named, unless their suffix is in `beside`."""
+    """The file itself, or a folder's files that pass `is_read`.
+
+    A notice names the others, unless their suffix is in `beside`.
+    """
     if path.is_file():
         return [path]
     files = {file: is_read(file) for file in _visible_files(path)}
@@ -204,7 +207,7 @@ def _require_saved_spaces(source: str, data: Path) -> None:
 
 
 def _flattened(nested: Any, name: str) -> dict[str, Any]:
-    """Of nested values, or of a nested space."""
+    """The leaves of nested values, or of a nested space, by dotted names."""
     nested = getattr(nested, "spaces", nested)
     if not isinstance(nested, dict | tuple):
         return {name: nested}

@@ -1,4 +1,4 @@
-"""One Gymnasium environment, made to speak the arrays that agents work on."""
+"""One Gymnasium environment, translated to and from the arrays that agents work on."""
 
 import contextlib
 import inspect
@@ -95,7 +95,7 @@ class EncodedEnv:
         self._failure: Exception | None = None
 
     def reset(self, seed: int | None, once: bool) -> Row:
-        """With `once`, it plays one episode, or none without a seed. It then rests: steps may be costly."""
+        """With `once`, play one episode, or none without a seed, and then idle: steps may be costly."""
         if self._failure:
             raise self._failure
         self._once, self._resting, self._ended = once, once and seed is None, False
@@ -128,7 +128,7 @@ class EncodedEnv:
         return self._encode(self._raw, info, ended), reward, terminated, truncated, numbers
 
     def set_progress(self, fraction: float) -> bool:
-        """Whether the environment has such a method."""
+        """Pass the progress on. Returns whether the environment has a `set_progress` method."""
         try:
             if self._set_progress:
                 self._set_progress(fraction)

@@ -17,7 +17,7 @@ _LARGEST = 1e34  # So that a session's sum fits float32.
 
 
 def reductions(entries: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """From `--info` to the key and the reduction of each column. The two that need no flag come last."""
+    """From `--info` to the key and the reduction of each column. Success and own return come last."""
     asked = list(dict.fromkeys(map(key_and_reduction, entries)))
     uses = collections.Counter(key for key, _ in asked)
     columns = {key if uses[key] == 1 else f"{key}:{how}": (key, how) for key, how in asked}
@@ -47,7 +47,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 class InfoFilter:
-    """Picks what must leave an environment. With no `entries`, it looks at last steps only."""
+    """Picks the numbers of an info that are needed. With no `entries`, only last steps are looked at."""
 
     def __init__(self, entries: Sequence[str] = (), everything: bool = False) -> None:
         self._keys = {key for key, _ in reductions(entries).values()}
@@ -59,7 +59,7 @@ class InfoFilter:
 
 
 class InfoTally:
-    """Follows the episodes of a pool."""
+    """Reduces the info numbers of each episode in a pool to one figure for each column."""
 
     def __init__(self, entries: Sequence[str], limits: Sequence[Limit] = ()) -> None:
         self.columns, self._limits = reductions(entries), limits
@@ -136,7 +136,7 @@ def step_costs(
 
 
 def info_sums(episodes: Sequence[Mapping[str, float]], columns: Sequence[str]) -> np.ndarray:
-    """For each column: the sum of the finite figures, the count of all, and those of +inf and of -inf.
+    """For each column: the sum of the finite figures, the count of all, and the counts of +inf and -inf.
 
     NaN counts as both. Unlike plain sums, these can be added up for a whole run and subtracted again.
     """

@@ -28,8 +28,8 @@ class TimeStep(NamedTuple):
     truncated: Any
     infos: Mapping[int, Mapping[str, Any]] = {}  # What `InfoFilter` let through, by place in the pool.
     state: tuple[Any, ...] = ()  # With `--state`, in a training pool: one array `[B, size]`.
-    # Of teams, in which each agent has a column: one array `[B]` of those that count in the team's value,
-    # and one time step whose rewards and flags are those of the environments.
+    # Only for teams, where each agent has a column. Each holds one item. `present`: flags `[B]` of the agents
+    # that count in the team's value. `whole`: a time step with the rewards and flags of whole environments.
     present: tuple[Any, ...] = ()
     whole: tuple[Any, ...] = ()
     members: tuple[Members, ...] = ()
@@ -56,7 +56,7 @@ class Pool(Protocol):
     def step(self, actions: Any) -> TimeStep: ...
 
     def set_progress(self, fraction: float) -> None:
-        """Tell the environments that have such a method."""
+        """Pass the run's progress to the environments that have a `set_progress` method."""
 
     def render(self) -> Any:
         """A picture or a text of the first environment, or None."""

@@ -62,7 +62,7 @@ class Probe:
         return keys
 
     def ends_an_episode(self, pool: Pool) -> bool:
-        """Plays one, unless it is too long."""
+        """Whether random play terminates an episode within `_PATIENCE` steps."""
         steps = itertools.islice(self._play(pool, seed=0), _PATIENCE)
         return any(step.terminated[0] and not step.truncated[0] for step in steps)
 
@@ -83,7 +83,7 @@ class Probe:
             with _keeping_global_generators():
                 for step in itertools.islice(self._play(pool, seed=0), _STEPS_COMPARED):
                     seen.append((step.observation, step.reward, step.first))
-                    with _keeping_global_generators():  # To draw from those together does no harm.
+                    with _keeping_global_generators():  # Sharing global generators is harmless.
                         if not is_alone:
                             next(others)
             return seen
@@ -91,7 +91,7 @@ class Probe:
         alone = played(is_alone=True)
         if data_equivalence(alone, played(is_alone=False), exact=True):
             return False
-        # An environment that does not repeat itself anyway shows nothing.
+        # The difference proves nothing if the environment is not reproducible even when alone.
         return all(data_equivalence(alone, played(is_alone=True), exact=True) for _ in range(2))
 
     def lost_in_float32(self, pool: GymPool | VectorPool, parts: list[Part]) -> list[str]:

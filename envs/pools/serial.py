@@ -31,7 +31,7 @@ def encoded(env: Any, spec: EnvSpec, cap: int | None, info: InfoFilter | None) -
 
 @contextlib.contextmanager
 def alone(env: Any) -> Iterator[Any]:
-    """`lambda: env` would have every slot step the same object."""
+    """Refuse an instance that is in use. With `lambda: env`, every slot would step the same object."""
     key = id(env.unwrapped)
     if key in _IN_USE:
         raise UsageError(

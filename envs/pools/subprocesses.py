@@ -28,7 +28,7 @@ _SECONDS_TO_CLOSE = 2.0  # An environment that is stuck in a step must not keep 
 
 
 def exit_with_parent() -> None:
-    """A closed pipe says the same, but not to an environment that is stuck in a step."""
+    """Exit when the parent process dies. An environment stuck in a step would not see its pipe close."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -65,7 +65,7 @@ def _serve(pipe: Connection, make: Callable[[], Any]) -> None:
 
 
 class _RemoteEnv:
-    """Stands in for an `EncodedEnv`. A call that was `send` ahead only has its answer left to fetch."""
+    """Stands in for an `EncodedEnv`. After `send`, the next `call` only fetches that answer."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
         # Forking a process that has imported TensorFlow can hang. A daemon could not start others.
@@ -115,7 +115,7 @@ class _RemoteEnv:
         except TrainingError:
             if self._process.is_alive():
                 raise
-            return True  # Its next step meets the death again, and can restart it.
+            return True  # The next step finds the process dead too, and the pool can restart it there.
 
     def raw_observation(self) -> Any:
         return self.call("raw_observation")
@@ -132,7 +132,7 @@ class _RemoteEnv:
 
 
 class SubprocessPool(GymPool):
-    """It sends a call to all its environments, so that they work at once, and then fetches as usual."""
+    """Sends each call to all its environments, so that they work in parallel, then fetches the answers."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -142,7 +142,7 @@ class SubprocessPool(GymPool):
             for env in self._envs:
                 env.send("raw_observation")
             for env in self._envs:
-                env.raw_observation()  # Whatever keeps it from being made shows now.
+                env.raw_observation()  # Raises now if the environment cannot be made.
         except BaseException:
             self.close()
             raise

@@ -1,4 +1,4 @@
-"""A vector environment, made to speak the arrays that agents work on."""
+"""A vector environment, translated to and from the arrays that agents work on."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class VectorStep(NamedTuple):
 
 @contextlib.contextmanager
 def _keeping_statistics(env: gym.vector.VectorEnv, kept: np.ndarray) -> Iterator[None]:
-    """Gymnasium's vector RecordEpisodeStatistics takes any reset for one of all environments."""
+    """Gymnasium's vector RecordEpisodeStatistics clears all environments at any reset. Restore the `kept`."""
     before = [
         (layer, name, getattr(layer, name)[kept])
         for layer in layers_of(env)
@@ -60,7 +60,10 @@ class EncodedVectorEnv:
         self._have_ended = np.zeros(self.size, bool)
 
     def settle(self, which: np.ndarray | bool = True) -> None:
-        """Without shared memory, Gymnasium's workers forget that they were reset, and would reset again."""
+        """Use up the pending autoresets of ended episodes, before a reset.
+
+        Without shared memory, Gymnasium's workers keep them pending, and would reset again in the next step.
+        """
         inner = self.raw_env.unwrapped
         if isinstance(inner, gym.vector.AsyncVectorEnv) and not inner.shared_memory:
             is_next_step = autoreset_mode(self.raw_env) == gym.vector.AutoresetMode.NEXT_STEP
@@ -106,7 +109,10 @@ class EncodedVectorEnv:
         ]
 
     def reset_some(self, which: np.ndarray, in_earnest: bool = True) -> list[np.ndarray]:
-        """Unless `in_earnest`, they only repeat their last step, whose mask may allow nothing."""
+        """Reset the environments in `which`.
+
+        Without `in_earnest` nothing is encoded: resting ones repeat a last step, whose mask may be empty.
+        """
         self.settle(which)
         with _keeping_statistics(self.raw_env, ~which):
             self._raw, info = self.raw_env.reset(options={"reset_mask": which.copy()})
@@ -125,7 +131,7 @@ class EncodedVectorEnv:
             array[which] = new[which]
 
     def show_last_observations(self, step: VectorStep, which: np.ndarray) -> None:
-        """In the mode SAME_STEP, put them in the place of the next episodes' first ones."""
+        """In the mode SAME_STEP, replace new episodes' first observations by the ended ones' last."""
         for index in np.flatnonzero(which):
             share = split_info(step.info, int(index))
             last = self._encode_last(share["final_obs"], last_info(share), ended=True)

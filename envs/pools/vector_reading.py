@@ -38,7 +38,7 @@ def resets_singly(env: VectorEnv) -> bool:
 
 
 def clips_rewards(env: VectorEnv, kwargs: Mapping[str, Any]) -> bool:
-    """ALE does not tell afterwards, so only the `kwargs` that it was made with can show that it does not."""
+    """Whether it is ALE's and clips rewards. That is its default, and only its keywords show otherwise."""
     inner = env.unwrapped
     is_ale = "AtariVectorEnv" in [kind.__name__ for kind in type(inner).__mro__]
     return is_ale and {**getattr(inner.spec, "kwargs", {}), **kwargs}.get("reward_clipping", True)
@@ -113,7 +113,7 @@ def split_info(info: VectorInfo, index: int) -> dict[Any, Any]:
     share, markers = {}, {f"_{key}" for key in info}
     for key, values in info.items():
         if key not in markers and (f"_{key}" not in info or info[f"_{key}"][index]):
-            with contextlib.suppress(TypeError, IndexError):  # It is of the whole batch.
+            with contextlib.suppress(TypeError, IndexError):  # The value describes the whole batch.
                 share[key] = split_info(values, index) if isinstance(values, Mapping) else values[index]
     return share
 

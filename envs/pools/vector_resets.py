@@ -27,7 +27,7 @@ class Resets(abc.ABC):
         self.due, self._may_merge = self._nowhere, True
 
     def begin(self, may_merge: bool) -> None:
-        """Before all are reset."""
+        """Call it before all the environments are reset."""
         self.due, self._may_merge = self._nowhere, may_merge
 
     def before_step(self, actions: np.ndarray) -> np.ndarray:

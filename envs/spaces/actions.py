@@ -99,7 +99,7 @@ class ActionCodec:
         return flags
 
     def _flags(self, mask: Any) -> np.ndarray:
-        """Takes them flat, or nested as `action_space.sample(mask)` does."""
+        """Takes a mask that is flat, or nested as `action_space.sample(mask)` does."""
         spec = self.spec
         if mask is None:
             return np.ones(sum(spec.sizes), bool)
@@ -120,9 +120,8 @@ class ActionCodec:
                 f"This one holds {np.array2string(values, threshold=8)}. For logits, give `mask == 0`."
             )
         if spec.kind == "multi_binary" and values.size == spec.width:
-            return np.stack(
-                [values != 1, values != 0], axis=1
-            ).ravel()  # Gymnasium's: off, on, or 2 for either.
+            # In Gymnasium's masks for MultiBinary, 0 forces off, 1 forces on, and 2 allows either.
+            return np.stack([values != 1, values != 0], axis=1).ravel()
         return values.astype(bool)
 
 

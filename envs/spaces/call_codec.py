@@ -1,4 +1,4 @@
-"""Between the values of a user's own calls to a saved policy, and arrays with a row for each agent."""
+"""Translating a user's calls to a saved policy to and from arrays with a row for each agent."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class SingleCalls:
 
 
 class TeamCalls:
-    """Takes dicts by agent, for those that are present, and answers with one; or tuples, for tuples."""
+    """Takes a dict of the agents that are present, or a tuple of all, and answers in the same form."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._codec, self._size = TeamCodec(spec), spec.team_size

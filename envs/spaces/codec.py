@@ -19,7 +19,7 @@ class Codec:
         return tuple([_encode_part(observation, part, part.path) for part in self.spec.parts])
 
     def encode_batch(self, observations: Any, size: int) -> tuple[np.ndarray, ...]:
-        """From a vector environment."""
+        """Encode the batched observations of a vector environment."""
         return tuple([_encode_part(observations, part, part.path, (size,)) for part in self.spec.parts])
 
     @staticmethod

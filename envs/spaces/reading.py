@@ -86,7 +86,7 @@ def _is_for_text(entry: str) -> bool:
 
 
 def text_entries(paths: Iterable[Path]) -> list[str]:
-    """Those of `observation_kind` that have these texts read."""
+    """The `observation_kind` entries that make the agent read the texts at these paths."""
     return [f"{'.'.join(map(str, path))}=text" for path in paths]
 
 
@@ -97,7 +97,7 @@ def _state_key(leaf: _Leaf) -> StateKey:
 
 
 def wide_parts(observations: spaces.Space, spec: EnvSpec) -> list[Part]:
-    """Those whose type holds more digits than the float32 in which agents get them."""
+    """The parts whose type holds more digits than the float32 in which agents get them."""
     types = {leaf.path: leaf.space.dtype for leaf in _leaves(_Leaf(observations), in_key_order=True)}
     floats = [part for part in spec.parts if part.dtype == "float32" and not part.words]
     return [part for part in floats if not np.can_cast(types[part.path], np.float32)]
@@ -148,7 +148,7 @@ def _choices(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[tuple[int, 
 
 
 def _chosen_kinds(leaves: Sequence[_Leaf], entries: Sequence[str]) -> dict[int, str]:
-    """By the position of the part. Without a key, an entry is for every part that can be of its kind."""
+    """The kind chosen for each part, by index. An entry with no key is for all parts that can take it."""
     kinds: dict[int, str] = {}
     for entry in sorted(entries, key=lambda entry: "=" in entry):
         key, _, kind = entry.rpartition("=")
@@ -169,7 +169,7 @@ def _chosen_kinds(leaves: Sequence[_Leaf], entries: Sequence[str]) -> dict[int, 
 
 
 def _mask_parts(leaves: Sequence[_Leaf], action: ActionSpec) -> tuple[int, ...]:
-    """RLlib and PettingZoo put the mask into the observation."""
+    """The indices of the observation's parts that are the action mask, as in RLlib and PettingZoo."""
     found = {}
     for index, leaf in enumerate(leaves):
         for depth, key in enumerate(leaf.path):
@@ -189,7 +189,7 @@ def _mask_parts(leaves: Sequence[_Leaf], action: ActionSpec) -> tuple[int, ...]:
 
 
 def board_axes(shape: Sequence[int], channels: str | None) -> tuple[int, int]:
-    """The height's and the width's: the neighbours that are most alike, and large enough for a grid."""
+    """The axes of height and width: the adjacent pair that is large enough for a grid, and most square."""
     if channels == "first" or len(shape) == 2:
         return len(shape) - 2, len(shape) - 1
     if channels == "last":

@@ -34,7 +34,7 @@ def table_spaces(layout: TableLayout, low: Any, high: Any) -> tuple[spaces.Space
 
 
 def observation_of(row: Any, spec: EnvSpec) -> Any:
-    """From the values of the observation's columns, in their order or by name."""
+    """An observation from the values of a table's observed columns, given in order or by name."""
     layout = spec.table
     if layout is None or not (layout.gives_spaces or (isinstance(row, Mapping) and not spec.parts[0].path)):
         return row

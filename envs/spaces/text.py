@@ -28,7 +28,7 @@ def word_counts(text: str) -> np.ndarray:
 
 
 def as_counts(value: Any) -> Any:
-    """Of a text, or of several. A recording has the counts already."""
+    """The word counts of a text, or of several. A recording has the counts already."""
     if isinstance(value, str):
         return word_counts(value)
     return [word_counts(text) for text in value] if isinstance(value[0], str) else value
@@ -41,7 +41,7 @@ class TextGuard:
         self._paths, self._first = spec.fixed_texts, dict[Any, str]()
 
     def check(self, observation: Any) -> None:
-        """Of one environment, or of a vector environment."""
+        """Raise if a text that was left out has changed. Takes a single or a batched observation."""
         for path in self._paths:
             value = pick(observation, path)
             for text in [value] if isinstance(value, str) else value:

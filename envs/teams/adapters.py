@@ -49,7 +49,7 @@ class Team(abc.ABC):
 
     @abc.abstractmethod
     def as_given(self, values: dict[int, Any]) -> Any:
-        """By agent, as the environment has them."""
+        """Values by agent number, as the dict or tuple that the environment uses."""
 
     def state(self) -> np.ndarray | None:
         """The numbers of the environment's `state()`, if it has one."""
@@ -118,7 +118,7 @@ class PettingZooTeam(Team):
             for waited in range(_EMPTY_STEPS):
                 self.env.step({})
                 if agents := set(self.env.agents):
-                    # At once, it may only have reset itself, or have listed the last ones again.
+                    # Agents that appear at once may only show an autoreset, or the last ones listed again.
                     return bool(waited or (agents != self._starters and agents - self._last_to_act))
         return False
 
@@ -127,7 +127,7 @@ class PettingZooTeam(Team):
 
 
 class TupleTeam(Team):
-    """As lbforaging and rware have it. Its flags are one for all agents, or one for each."""
+    """A Gymnasium team, like lbforaging and rware. It gives end flags for the team, or for each agent."""
 
     is_tuple = True
 
@@ -198,14 +198,14 @@ def as_parallel(env: Any, name: object) -> Any:
 
 
 def may_be_team(env: Any) -> bool:
-    """One agent can have such spaces too; `rewards_each_agent` tells."""
+    """Whether both spaces are tuples of one length. A single agent's may be; see `rewards_each_agent`."""
     pair = (env.observation_space, env.action_space) if isinstance(env, gym.Env) else ()
     tuples = [space for space in pair if isinstance(space, spaces.Tuple)]
     return len(tuples) == 2 and len(tuples[0]) == len(tuples[1])
 
 
 def rewards_each_agent(env: gym.Env) -> bool:
-    """Takes one step."""
+    """Whether the environment gives a reward for each agent. It takes one step to find out."""
     _, info = env.reset(seed=0)
     action_space: Any = env.action_space
     action_space.seed(0)

@@ -9,10 +9,10 @@ from .spaces import TeamCodec, joint_spec
 
 
 def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
-    """Its spec; or `saved`, if that fits it."""
+    """The team's spec; or `saved`, if that fits the team."""
     turn = team.reset(seed=0)
     has_masks = any(mask is not None for mask in turn.masks.values())
-    reads_text = saved is None or any(part.words for part in saved.parts)  # It is often a message.
+    reads_text = saved is None or any(part.words for part in saved.parts)  # Texts may be messages.
     members, kinds = [], [*recipe.observation_kind, *["text"] * reads_text]
     for name, pair in zip(team.names, team.spaces, strict=True):
         try:
@@ -26,7 +26,7 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
         raise UsageError(
             f"{recipe.env} does not fit the agent, which was trained on {saved}. This environment has {spec}."
         )
-    TeamCodec(saved or spec).encode(turn.observations, {})  # A misfit shows at once.
+    TeamCodec(saved or spec).encode(turn.observations, {})  # Raises now if an observation does not fit.
     return saved or spec
 
 

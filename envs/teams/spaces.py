@@ -17,8 +17,9 @@ from ...specs import ActionSpec, EnvSpec, Part, StateKey, TeamSpec
 from ..spaces.codec import Codec
 
 MOST_STATE_NUMBERS = 4096  # A larger `state()` is a picture, which dense layers could not read.
-_MOST_SEEN_SINGLY = 8  # Each agent's critic sees all, so that takes memory by the square of their number.
-WAITING = ("waiting",)  # The path of that part.
+# In larger teams, central critics see the agents' mean. Seeing each takes memory by the square of the size.
+_MOST_SEEN_SINGLY = 8
+WAITING = ("waiting",)  # The path of the observation part that holds a waiting agent's last action.
 
 
 def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool, state_size: int) -> EnvSpec:
@@ -57,7 +58,7 @@ def action_places(own: ActionSpec, joint: ActionSpec) -> np.ndarray:
 
 
 def flag_places(own: ActionSpec, joint: ActionSpec) -> np.ndarray:
-    """The same for the flags of its mask."""
+    """Where the flags of an agent's own mask lie in the joint mask."""
     starts = np.cumsum([0, *joint.sizes])
     return np.array([starts[axis] + at for axis, size in enumerate(own.sizes) for at in range(size)], int)
 
@@ -71,7 +72,7 @@ def widest_mask(own: ActionSpec, joint: ActionSpec) -> np.ndarray:
 
 
 class TeamCodec:
-    """Between each agent's own values and arrays of `[agents, ...]`."""
+    """Translates between each agent's own values and arrays of `[agents, ...]`."""
 
     def __init__(self, spec: EnvSpec) -> None:
         assert spec.team
@@ -89,7 +90,7 @@ class TeamCodec:
     ) -> tuple[list[np.ndarray], Any]:
         """The parts, and the flags of legal choices. `masks` has one, or None, for each that must act.
 
-        Those that are `waiting` may only repeat the encoded actions that it has for them.
+        `waiting` has the last encoded action of each agent that waits, which is then its only legal one.
         """
         parts, legal = [blank.copy() for blank in self._blank], self._widest.copy()
         for agent, action in waiting.items():
@@ -114,7 +115,7 @@ class TeamCodec:
         return parts, legal
 
     def own_action(self, agent: int, action: np.ndarray) -> np.ndarray:
-        """Still encoded."""
+        """An agent's share of a joint action, still encoded."""
         own = action.take(self._action_places[agent], axis=-1)
         return own.astype(self._codecs[agent].spec.action.dtype, copy=False)
 
@@ -122,7 +123,7 @@ class TeamCodec:
         return legal[..., self._flag_places[agent]]
 
     def score_places(self, agent: int, scores_name: str) -> np.ndarray:
-        """Of its own actions among a decision's scores."""
+        """The indices of an agent's own actions among a decision's scores."""
         own, joint = self._codecs[agent].spec.action, self._action
         if scores_name == "qvalues":
             choices = np.indices(own.sizes + (1,) * (len(joint.sizes) - len(own.sizes)))
@@ -138,7 +139,7 @@ class TeamCodec:
         into[self._action_places[agent]] = self._codecs[agent].actions.encode(action)
 
     def by_place(self, values: Any) -> dict[int, Any]:
-        """From a dict by agent, or a tuple with None for those that are absent."""
+        """Values by agent number, from a dict by name, or a tuple with None for those that are absent."""
         names = self._team.names
         if isinstance(values, Mapping):
             if unknown := [agent for agent in values if str(agent) not in names]:

@@ -3,7 +3,7 @@
 Until an agent first joins, its column has one reset row after another, so it is not trained on. One that
 leaves or waits may still be paid, so its return goes on until the team's episode ends. Meanwhile its column
 repeats its last observation and action, and these steps carry what it is paid back to that action. When it
-returns, its memory starts anew, so they never affect what it does.
+returns, its memory starts anew, so those repeated steps never affect what it does.
 """
 
 from collections.abc import Container, Sequence
@@ -22,7 +22,7 @@ from .spaces import TeamCodec
 
 
 class EncodedTeam:
-    """An `EncodedEnv` whose arrays are `[agents, ...]`. The last three: who is `present`, acts, waits."""
+    """An `EncodedEnv` whose arrays are `[agents, ...]`. The last three flag who is present, acts, waits."""
 
     def __init__(self, team: Team, spec: EnvSpec, cap: int | None, info: InfoFilter | None = None) -> None:
         self._team, self._spec, self._info = team, spec, info or InfoFilter()
@@ -117,12 +117,12 @@ class EncodedTeam:
 
 
 class TeamSteps:
-    """`TimeSteps` for a batch of such rows."""
+    """`TimeSteps` for a batch of rows from `EncodedTeam`."""
 
     def __init__(self, spec: EnvSpec, size: int) -> None:
         self._agents, self._columns = spec.team_size, TimeSteps(spec, size * spec.team_size)
         self._acted = self._waited = np.zeros(size * spec.team_size, bool)
-        self.starting = np.zeros(size, bool)  # Of the environments.
+        self.starting = np.zeros(size, bool)  # The environments whose next step is an episode's first.
 
     def first(self, arrays: Sequence[np.ndarray]) -> TimeStep:
         never = np.zeros_like(arrays[-1])

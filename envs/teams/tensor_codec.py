@@ -1,4 +1,4 @@
-"""Between one kind of agent's tensors and those that its team shares, for exported models."""
+"""Translating between one kind of agent's tensors and those that its team shares, for exported models."""
 
 import numpy as np
 import tensorflow as tf

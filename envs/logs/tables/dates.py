@@ -13,18 +13,21 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+", re.IGNORE
 _CLOCK = re.compile(
     r"(\d\d?):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?", re.IGNORECASE
 )
-# By what they are called in a message. The marks between a date's numbers have become spaces.
+# Date formats, by the name that messages use. Separators are turned into spaces before matching.
 _READINGS = {
     "year first": ("%Y %m %d", "%Y%m%d", "%Y %m", "%Y%m", "%Y %b %d"),
     "day first": ("%d %m %Y", "%d%m%Y", "%d %m %y", "%d %b %Y", "%d %B %Y", "%d %b %y", "%m %Y"),
     "month first": ("%m %d %Y", "%m%d%Y", "%m %d %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"),
     "with a short year first": ("%y %m %d",),
 }
-_YEARS = range(1900, 2101)  # Of a date without marks. Other digits are only a number.
+_YEARS = range(1900, 2101)  # Digits without separators count as a date only in these years.
 
 
 def readings(cells: Sequence[str]) -> tuple[dict[str, np.ndarray], int]:
-    """The seconds by each reading that fits every cell; and the first cell that the best reading misses."""
+    """Timestamps for each order of day, month and year that fits every cell.
+
+    If none fits, the second result is the index of the first cell that the best one cannot read.
+    """
     with contextlib.suppress(ValueError):
         if cells[0][4:5] == "-":  # ISO 8601, which is far quicker to read.
             moments = map(datetime.fromisoformat, cells)

@@ -9,13 +9,13 @@ from ....errors import UsageError
 from .order import Order
 from .table import Table
 
-_ENOUGH_EPISODES = 10  # To see a pattern in.
+_ENOUGH_EPISODES = 10  # Fewer are too few to tell a pattern from chance.
 
 
 class Cuts(NamedTuple):
-    """Rows, episode after episode. Each episode has one more of `seen` than of `steps`.
+    """Row numbers, episode after episode: `seen` for the observations, and `steps` for actions and rewards.
 
-    From the number of rows up, `seen` stands for a row's next observation.
+    Each episode has one more of `seen`. There, the number of rows plus i stands for row i's next observation.
     """
 
     seen: np.ndarray
@@ -33,9 +33,8 @@ def cut_into_episodes(table: Table, order: Order, answers: Mapping[str, str]) ->
         table.flags(roles[role][0])[rows] if role in roles else np.zeros_like(is_bare)
         for role in ("terminated", "truncated")
     )
-    if (
-        "done" in roles.get("terminated", [""])[0].lower()
-    ):  # As in the old Gym, it is true at a time limit too.
+    # As in the old Gym, a column called `done` is true at a time limit too.
+    if "done" in roles.get("terminated", [""])[0].lower():
         terminated &= ~truncated
     is_last, is_cut = order.is_last | terminated | truncated, order.is_before_gap
     is_after = _is_observed_after(table, rows, np.roll(is_last, 1), is_bare, answers)
@@ -82,7 +81,7 @@ def _is_observed_after(
         return True
     columns = [table.values(name)[rows] for name in (*table.roles["action"], *table.roles["reward"])]
     has_zeros = all((np.nan_to_num(values[is_first]) == 0).all() for values in columns)
-    # Actions that chance would seldom make the same so many times. A fixed rule is no such case.
+    # First actions of 0 are suspicious only if 0 is too rare elsewhere for that to be chance.
     share = np.mean(columns[0][~is_first] == 0) if (~is_first).any() else 1
     if has_zeros and is_first.sum() >= _ENOUGH_EPISODES and share ** is_first.sum() < 1e-3:
         raise UsageError(
@@ -108,7 +107,10 @@ def _leads_on(table: Table, rows: np.ndarray) -> np.ndarray:
 def _ends_for_good(
     table: Table, rewards: np.ndarray, lengths: np.ndarray, is_whole: np.ndarray, answers: Mapping[str, str]
 ) -> bool:
-    """For a table without a column that tells. They count as cut off only where that changes little."""
+    """Whether episodes terminate, for a table with no column that says so.
+
+    Without an `ends=` answer they count as cut off, but the table is refused if the choice would matter.
+    """
     if "ends" in answers:
         return answers["ends"] == "terminated"
     is_final = np.zeros(len(rewards), bool)

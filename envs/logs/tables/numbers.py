@@ -5,8 +5,8 @@ import unicodedata
 
 import numpy as np
 
-END = "\0"  # Of each cell.
-MARKS = (".", ",")  # Before decimals.
+END = "\0"  # Follows each cell in a column's text.
+MARKS = (".", ",")  # The possible decimal marks.
 MISSING = r"(?i:|-|na|nan|n/a|#n/a|null|#[a-z]+[!?]|#div/0!)"
 _CURRENCY = "[$€£¥₹₩₽₺₪₫]|US\\$|R\\$|USD|EUR|GBP|JPY|CHF|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|MXN|KRW|ZAR"
 # An amount with its unit. A word before a whole number makes a name, such as A1 or "zone 3".
@@ -18,7 +18,7 @@ _WRAPPED = re.compile(r"""(?:[\w.]*[(\[]+|=?["'])[-+]?[\d.][-+\d.e, ]*(?:[)\]"].
 _SIGNS = str.maketrans(
     dict.fromkeys("\u2212\u2013", "-") | dict.fromkeys("\xa0\u202f\u2009", " ") | {"\u2019": "'"}
 )
-_FACTORS = ("%", "k", "K", "M")  # Whether 5% is 5 or 0.05 depends on who reads it.
+_FACTORS = ("%", "k", "K", "M")  # Never stripped as units: 5% could mean 5 or 0.05.
 
 
 def other_mark(mark: str) -> str:
@@ -38,12 +38,12 @@ _COLUMNS = {mark: _column_pattern(mark) for mark in MARKS}
 
 
 def is_amount(cell: str) -> bool:
-    """Also if it is wrapped, as in tensor(3.5), [3.5] or ="5". Such a column must not pass for categories."""
+    """Whether a cell holds a number, even as 3 kg, tensor(3.5), [3.5] or ="5". Those are no categories."""
     return bool(_AMOUNT.fullmatch(cell.translate(_SIGNS)) or _WRAPPED.fullmatch(cell))
 
 
 def without_unit(column: str) -> tuple[str, str]:
-    """With plain minus signs, and without a unit that every value has; and that unit."""
+    """The column with plain minus signs and without a unit that every value has; and that unit."""
     column = column if column.isascii() else unicodedata.normalize("NFKC", column).translate(_SIGNS)
     first = re.search(rf"(?<![^{END}])[^{END}\d]*+\d[^{END}]*", column)
     amount = first and _AMOUNT.fullmatch(first[0])
@@ -51,7 +51,7 @@ def without_unit(column: str) -> tuple[str, str]:
     if unit and unit not in _FACTORS:
         bare, count = re.subn(rf" ?{re.escape(unit)} ?", "", column)
         column = bare if count == len(re.findall(rf"\d[^{END}]*", column)) else column
-    if "(" in column or f"-{END}" in column:  # As accountants write a whole amount, and a loss.
+    if "(" in column or f"-{END}" in column:  # Accountants write 5,- for 5, and (5) or 5- for -5.
         column = re.sub(rf"(?<=\d)[.,]-(?={END})", "", column)
         column = re.sub(rf"(?<![^{END}])(?:\(([\d.,' ]+)\)|([\d.,' ]*\d)-)(?={END})", r"-\1\2", column)
     return column, unit
@@ -64,7 +64,7 @@ def fitting_cells(column: str, mark: str) -> int:
 
 
 def marks_that_fit(column: str) -> list[str]:
-    """If the column has neither mark, both give the same, and only the point counts."""
+    """The decimal marks with which every cell can be read. A column with neither gets only the point."""
     marks = MARKS if any(mark in column for mark in MARKS) else MARKS[:1]
     return [mark for mark in marks if fitting_cells(column, mark) == column.count(END)]
 
@@ -77,7 +77,7 @@ def shown_mark(column: str) -> str | None:
 
 
 def parsed(column: str, mark: str) -> np.ndarray:
-    """Of a column that the mark fits. NaN stands for a missing value."""
+    """The numbers of a column that this decimal mark fits. NaN stands for a missing value."""
     for separator in f"{other_mark(mark)} '":
         column = column.replace(separator, "")
     cells = column.replace(",", ".").split(END)[:-1]

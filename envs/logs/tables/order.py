@@ -14,10 +14,10 @@ _WEEK = 7 * _DAY
 
 
 class Order(NamedTuple):
-    """The flags are for the rows in that order."""
+    """Row numbers in sorted order, and flags that follow that order."""
 
     rows: np.ndarray
-    is_last: np.ndarray  # Of a stretch.
+    is_last: np.ndarray  # Whether the row ends a stretch of consecutive steps.
     is_before_gap: np.ndarray
 
 
@@ -41,7 +41,10 @@ def _sorted(keys: list[np.ndarray], times: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _require_whole_in_files(table: Table, keys: list[np.ndarray]) -> None:
-    """Without steps, nothing tells how an episode's parts join. Files may each count from 1, though."""
+    """Refuse an episode that spans files, since without a step column its parts cannot be ordered.
+
+    Files that each number their own episodes from the same start are fine.
+    """
     rows, is_last = _sorted(keys, table.file)
     starts = np.searchsorted(table.file, range(len(table.paths)))
     is_shared = (np.diff(table.file[rows]) != 0) & ~is_last[:-1]
@@ -105,7 +108,7 @@ def _files_count_alike(
     is_repeat: np.ndarray,
     is_conflict: np.ndarray,
 ) -> bool:
-    """Whether files use the same names for other episodes, which start anew in each, and mostly differ."""
+    """Whether files reuse episode names: each file's steps start anew, and most repeated steps conflict."""
     episodes = np.cumsum(np.roll(is_last, 1)) - 1
     starts = times[rows][np.roll(is_last, 1)]
     _, firsts = np.unique(episodes * len(table.paths) + table.file[rows], return_index=True)
@@ -115,7 +118,7 @@ def _files_count_alike(
 
 
 def _gaps(times: np.ndarray, is_last: np.ndarray, are_dates: bool) -> np.ndarray:
-    """Where rows are lost, if most of the others come at one pace."""
+    """Whether rows are missing after each row. That can be told only if most rows are evenly spaced."""
     strides = np.append(np.diff(times), 0)
     inner = np.sort(strides[~is_last])
     pace = inner[(len(inner) - 1) // 2] if len(inner) else 0
@@ -126,7 +129,7 @@ def _gaps(times: np.ndarray, is_last: np.ndarray, are_dates: bool) -> np.ndarray
 
 
 def _closed_hours(times: np.ndarray, strides: np.ndarray, gaps: np.ndarray, pace: float) -> np.ndarray:
-    """Nights and weekends lose no rows: no row is ever from that time of the week, and they come again."""
+    """Which gaps are only nights or weekends: they recur, and no row is ever from that time of the week."""
     weeks, within = np.divmod(times, _WEEK)
     slots, places = np.unique(within // pace, return_inverse=True)
     skips_no_slot = np.append(np.diff(weeks * len(slots) + places), 0) == 1

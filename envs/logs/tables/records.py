@@ -27,8 +27,8 @@ _QUOTES = 'Remove it; or put the cell in quotes, and write each quote in it twic
 class Header(NamedTuple):
     names: list[str]
     delimiter: str = ""  # Empty for Parquet.
-    above: int = 0  # The lines before it,
-    end: int = 0  # and up to its end.
+    above: int = 0  # The number of lines before the header.
+    end: int = 0  # The number of lines up to its end.
 
 
 class Records(NamedTuple):
@@ -39,7 +39,7 @@ class Records(NamedTuple):
     samples: list[str]  # The first cells of every column, also of those that were not asked for.
     typed: frozenset[int]  # The columns that the file itself declares to be numbers.
     last_label: tuple[int, str]  # The place and the text of the last row's first cell that is not empty.
-    skipped: collections.Counter[str]  # Records that are no rows, by what they are.
+    skipped: collections.Counter[str]  # Counts of the records that were skipped, by reason.
 
 
 @contextlib.contextmanager
@@ -71,7 +71,7 @@ def _parquet(file: Path) -> Iterator[Callable[[str], Any]]:
 
 
 def find_header(file: Path, wanted: Sequence[str]) -> Header:
-    """In a text file, it is the first of the records that have most of the `wanted` names."""
+    """In a text file, the header is the record with the most `wanted` names; the first, if several tie."""
     if file.suffix.lower() in PARQUET:
         with _parquet(file) as select:
             return Header([column[0] for column in select("*").description])
@@ -91,7 +91,7 @@ def find_header(file: Path, wanted: Sequence[str]) -> Header:
 
 
 def read_records(file: Path, header: Header, places: Sequence[int]) -> Records:
-    """Of the columns at those `places`."""
+    """Read the columns whose indices are `places`."""
     skipped, pieces, samples = collections.Counter[str](), [list[str]() for _ in places], list[str]()
     lines, typed = array.array("q"), set[int]()
     chunks = (
@@ -163,7 +163,7 @@ def _text_chunks(file: Path, header: Header, lines: Any, skipped: collections.Co
 
 
 def _holds_rows(record: list[str], delimiter: str, width: int) -> bool:
-    """Two stray quotes make one cell of all that lies between them."""
+    """Whether a record has swallowed other rows, as happens between two stray quotes."""
     return sum(line.count(delimiter) >= width - 1 for line in delimiter.join(record).splitlines()) > 1
 
 

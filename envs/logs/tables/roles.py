@@ -8,7 +8,7 @@ from ....errors import UsageError
 from ...spaces.table_codec import folded
 
 NEEDED = ("observation", "action", "reward")
-# The names that a column may have, to take a role without being named for it.
+# A column with one of these names takes the role, even if `--columns` does not say so.
 _USUAL_NAMES = {
     "episode": ("episode",),
     "step": ("step",),
@@ -33,7 +33,7 @@ Roles = dict[str, list[str]]
 
 class Columns(NamedTuple):
     roles: Roles
-    answers: dict[str, str]  # To what a table may leave open.
+    answers: dict[str, str]  # The values of `ends=` and `observed=`, which a table may not show.
 
 
 def read_columns(entries: Sequence[str]) -> Columns:
@@ -60,7 +60,7 @@ def read_columns(entries: Sequence[str]) -> Columns:
 
 
 def fitted_to(header: Sequence[str], given: Mapping[str, list[str]]) -> Roles:
-    """With the names that hold a comma joined again, and the columns that have a role's usual name."""
+    """Rejoin names that were split at a comma, and add the columns that have a role's usual name."""
     known = set(map(folded, header))
     with_commas = {tuple(map(folded, name.split(","))): name for name in header if "," in name}
     roles = {role: list(dict.fromkeys(_rejoined(names, with_commas))) for role, names in given.items()}

@@ -1,4 +1,4 @@
-"""The rows of several files as one table, in which each column is settled once, as a whole."""
+"""The rows of several files as one table, in which each column's type is decided once, from all its cells."""
 
 import collections
 import functools
@@ -39,7 +39,7 @@ class _File(NamedTuple):
 
 
 class Table:
-    """`file` has each row's place among the files. `kinds` and `skipped` say what was made of them."""
+    """`file` has each row's file number, `kinds` each column's type, and `skipped` counts unused records."""
 
     def __init__(self, paths: Sequence[Path], given: Roles) -> None:
         wanted = [name for names in given.values() for name in names]
@@ -70,7 +70,7 @@ class Table:
         return _File(path, header, dict(zip(names, records.columns, strict=True)), records)
 
     def _without_totals(self, file: _File) -> _File:
-        """A spreadsheet's sums stand under a word in place of the episode or the step, or in the last row."""
+        """Drop rows of sums: a word such as Total as their episode or step, or leading the last row."""
         place, label = file.records.last_label
         used = {folded(name) for role in ("observation", "action") for name in self.roles[role]}
         is_total = _TOTAL.fullmatch(label) and folded(file.header.names[place]) not in used
@@ -91,7 +91,7 @@ class Table:
         )
 
     def refuse_sums(self) -> None:
-        """Totals may also stand under any other word, or none."""
+        """Refuse a last row that is the sum of the rows above it, which finds totals under any label."""
         names = [x for role in ("reward", "observation") for x in self.roles[role] if not self.is_text(x)]
         for start, end in itertools.pairwise(np.searchsorted(self.file, range(len(self.paths) + 1))):
             columns = [self.numbers(name)[start:end] for name in names]
@@ -141,7 +141,7 @@ class Table:
         self.refuse(name, self.missing(name) & rows, remedy)
 
     def _find_distinct(self, name: str) -> Categories:
-        """In the order in which they first come. Both Unicode forms of a letter are the same."""
+        """A column's distinct texts, in order of appearance. Both Unicode forms of a letter count as one."""
         places: dict[str, int] = {}
         cells = unicodedata.normalize("NFC", self._column(name)).split(END)[:-1]
         return Categories(np.array([places.setdefault(cell, len(places)) for cell in cells]), list(places))
@@ -213,7 +213,7 @@ class Table:
         shown = set(map(numbers.shown_mark, file.cells.values())) - {None}
         shown = shown or set(map(numbers.shown_mark, file.records.samples)) - {None}
         if not shown and file.header.delimiter == "," and "," not in file.cells[name]:
-            return ["."]  # Who writes decimal commas parts cells in another way.
+            return ["."]  # A file with decimal commas would use another delimiter.
         return [mark for mark in numbers.MARKS if shown == {mark}]
 
     def times(self, name: str) -> tuple[np.ndarray, bool]:
@@ -239,7 +239,7 @@ class Table:
         return seconds[codes], True
 
     def identities(self, name: str) -> np.ndarray:
-        """Numbers that rise with the names. Letter case counts, and 7.0 is 7."""
+        """Each row's rank among the column's sorted names. Letter case counts, and 7.0 is 7."""
         codes, texts = self._distinct(name)
         self.refuse(
             name, np.isin(texts, ['"', "''", "\u3003"])[codes], "stands for the name above it. Write that out"
@@ -257,7 +257,10 @@ class Table:
         return np.array([ranks[text] for text in texts])[codes]
 
     def categories(self, name: str, known: Sequence[str] = (), also: str | None = None) -> Categories:
-        """Letter case does not count. Only `known` may occur; or without them, those of `also` join."""
+        """A column as categories, ignoring letter case.
+
+        If `known` names are given, no others may occur. Otherwise those of the column `also` are included.
+        """
         codes, texts = self._distinct(name)
         spellings = {folded(text): text for text in self.categories(also).names} if also else {}
         counts = np.bincount(codes[~self.missing(name)], minlength=len(texts))
