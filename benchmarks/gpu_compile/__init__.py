@@ -1,0 +1,1 @@
+"""Compiles training sessions for an H100 with no GPU present, and counts their kernel launches."""

@@ -1,0 +1,51 @@
+"""Installing JAX in a virtual environment of its own, and running the two scripts that need it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..harness import ROOT
+
+_HERE = Path(__file__).parent
+_VERSION = "0.10.2"
+# Compiling needs the plugin and ptxas, but not the gigabytes of CUDA libraries that they depend on.
+_PLUGIN = [f"jax-cuda12-pjrt=={_VERSION}", f"jax-cuda12-plugin=={_VERSION}", "nvidia-cuda-nvcc-cu12"]
+_INSTALLS = {
+    "gpu_compile": [[f"jax=={_VERSION}"], ["--no-deps", *_PLUGIN]],
+    "gpu_run": [[f"jax[cuda12]=={_VERSION}"]],
+}
+
+
+def python(name: str = "gpu_compile") -> Path:
+    folder = ROOT / "benchmarks" / ".peers" / name
+    interpreter = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for words in _INSTALLS[name]:
+            subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *words], check=True)
+        (folder / "installed").touch()
+    return interpreter
+
+
+def compile_for_h100(path: Path) -> str:
+    """The optimized HLO, which is also written beside the StableHLO at `path`."""
+    target = path.with_suffix(".hlo")
+    command = [python(), "-I", _HERE / "compile_for_h100.py", path, target]
+    process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(f"XLA ended with status {process.returncode}:\n{process.stderr[-2000:]}")
+    return target.read_text()
+
+
+def run(folder: Path, cases: Sequence[str]) -> bool:
+    """Prints a table, and says whether JAX agreed with TensorFlow."""
+    script = shutil.copy(_HERE / "run_with_jax.py", folder)
+    if shutil.which("nvidia-smi"):
+        # The flags that beliefrl sets here are for a CPU.
+        interpreter, environment = python("gpu_run"), {"XLA_FLAGS": ""}
+    else:
+        interpreter, environment = python(), {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    return not subprocess.run([interpreter, "-I", script, *cases], env=os.environ | environment).returncode
