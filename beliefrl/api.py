@@ -257,9 +257,9 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
             "If you trust it, pass allow_imports=True (--allow-imports)."
         )
     import_tensorflow("cpu")
-    from .training.policy import Policy, load_agent
+    from .training.policy import load_policy
 
-    return Policy(load_agent(saved, checkpoint, "cpu"), saved.config)
+    return load_policy(saved, checkpoint)
 
 
 def export(

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
+from .forms import is_for_gpu
 from .random import RandomStream
 
 _INITIALIZERS = {
@@ -116,7 +117,7 @@ class _Readout(layers.Dense):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         is_minibatch = inputs.shape.rank == 2 and (inputs.shape[0] or 0) >= 128
-        if not (is_minibatch and 1 < self.units < 16):
+        if is_for_gpu() or not (is_minibatch and 1 < self.units < 16):
             return super().call(inputs)
         rows = tf.reverse(tf.transpose(self.kernel), [0])
         return tf.reverse(tf.matmul(inputs, rows, transpose_b=True), [1]) + self.bias

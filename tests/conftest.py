@@ -16,7 +16,7 @@ import_tensorflow()
 import kit  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
-from beliefrl.training.backend import device  # noqa: E402
+from beliefrl.training.backend import builds, device  # noqa: E402
 
 device.tune_xla_for_cpu()
 gc.freeze()  # Tracing makes many objects, and each collection would search all of TensorFlow.
@@ -35,6 +35,7 @@ settings.load_profile("seeded")
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
+    builds.forget_builds()  # Tests patch the code that is traced.
     while kit.STARTED:  # A failed test must not leave a run behind.
         kit.STARTED.pop().kill()
 

@@ -11,7 +11,7 @@ from ..agents import Agent
 from ..agents.naming import prefixed
 from ..envs.pools.info import OWN_RETURN, info_means, info_sums, reductions
 from ..errors import MISSING_READINGS, NonFiniteError
-from ..networks.tensors import scan
+from ..networks.recurrences import linear_scan
 from ..settings import Config
 from .experience.demonstrations import Demonstrations
 from .experience.latest import Experience
@@ -161,15 +161,10 @@ class Learner:
         return result
 
     def _count_episodes(self, data: Progress) -> None:
-        def step(so_far: tf.Tensor, row: Any) -> Any:
-            first, gained = row
-            so_far = tf.where(first, tf.zeros_like(so_far), so_far) + gained
-            return so_far, so_far
-
         gains = tf.cast(tf.stack([data.rewards, tf.cast(data.valid, tf.float32)], axis=1), tf.float64)
-        start = self._so_far.read_value()
-        last, so_far = scan(step, start, (data.first, gains), start)
-        self._so_far.assign(last)
+        goes_on = tf.cast(~data.first, tf.float64)[:, None]
+        so_far = linear_scan(goes_on, gains, self._so_far.read_value())
+        self._so_far.assign(so_far[-1])
         (returns, lengths), ends = (
             tf.unstack(so_far, axis=1),
             tf.cast(data.terminated | data.truncated, tf.float64),

@@ -12,7 +12,9 @@ from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls
 from ..errors import UsageError
 from ..settings import Config
 from .assemble import make_agent
+from .backend.builds import building
 from .backend.device import Compiler, choose_device
+from .build_keys import build_key
 from .players import action_seed
 from .storage import checkpoints
 from .storage.rundir import Run
@@ -156,3 +158,8 @@ class Policy:
                 "This agent was trained with action masks, and never learned to avoid illegal actions. "
                 "Pass mask=, with all flags true if every action is legal."
             )
+
+
+def load_policy(run: Run, checkpoint: str) -> Policy:
+    with building(build_key("load", run.config, run.spec)):
+        return Policy(load_agent(run, checkpoint, "cpu"), run.config)

@@ -11,6 +11,7 @@ from ..agents import Agent, Shaper
 from ..agents.batches import Estimates, Inputs, Losses, Minibatch, Window
 from ..agents.body import make_inputs
 from ..networks.memory import Memory
+from ..networks.recurrences import linear_scan
 from ..networks.tensors import map_present, merge_time, nest_map, scan
 from . import minibatches
 from .experience.teams import all_teammates, teammates
@@ -37,23 +38,12 @@ def compute_returns(
     All are `[T, B]`. With `n_step`, each return bootstraps fully after at most that many steps. This is
     the λ-return (Sutton and Barto, 2018, chapter 12).
     """
-
-    def backup(later: tf.Tensor, step: Any) -> tf.Tensor:
-        reward, discount, next_value, lam = step
-        return reward + discount * ((1 - lam) * next_value + lam * later)
-
-    steps = (rewards, discounts, next_values, lambdas)
+    keep, written = discounts * lambdas, rewards + discounts * (1 - lambdas) * next_values
     if n_step is None:
-        last = next_values[-1]
-
-        def carry_back(later: tf.Tensor, step: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            now = backup(later, step)
-            return now, now
-
-        return scan(carry_back, last, steps, last, reverse=True)[1]
+        return linear_scan(keep, written, next_values[-1], reverse=True)
     returns = rewards + discounts * next_values
     for _ in range(min(n_step, rewards.shape[0]) - 1):
-        returns = backup(tf.concat([returns[1:], next_values[-1:]], axis=0), steps)
+        returns = keep * tf.concat([returns[1:], next_values[-1:]], axis=0) + written
     return returns
 
 

@@ -22,7 +22,9 @@ from ..system.drawing import draw_offscreen
 from ..system.interrupts import interruptible
 from ..system.seeding import seed_global_generators
 from ..training.assemble import open_evaluation_pool
+from ..training.backend.builds import building
 from ..training.backend.device import Compiler
+from ..training.build_keys import build_key
 from ..training.evaluation import Evaluator, Scores, fresh_seeds, step_cap
 from ..training.players import AgentPlayer, ControllerPlayer, Player
 from ..training.policy import load_agent
@@ -63,12 +65,13 @@ def evaluate_run(
     with contextlib.ExitStack() as stack:
         seed_global_generators(config.seed)
         source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
-        agent = load_agent(run, checkpoint, config.device)
+        with building(build_key("evaluate", config, run.spec, source)):
+            agent = load_agent(run, checkpoint, config.device)
+            compiler = Compiler(agent)
         if wipe_memory and not agent.state_sizes:
             notice(f"--wipe-memory changes nothing: this {config.agent} agent has no recurrent state.")
         elif wipe_memory:
             notice("training never wiped the memory, so this can be worse than having none. See explain.")
-        compiler = Compiler(agent)
         stack.enter_context(compiler.scope())
 
         def player_in(source: EnvSource, is_recorded: bool) -> tuple[Player, Pool]:

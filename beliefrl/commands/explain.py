@@ -35,6 +35,7 @@ from ..training.players import AgentPlayer, Move
 from ..training.policy import load_agent
 from ..training.short_memory import ShortMemoryPlayer
 from ..training.storage.rundir import Run
+from .fitness import require_fair_scores
 
 _LONGEST_SPAN = 512  # Rebuilding costs the span times the episode's length.
 _LONGEST_EPISODE = 1000  # Unless --eval-max-steps says otherwise.
@@ -113,6 +114,7 @@ def explain_run(
     config = run.config
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
+        require_fair_scores(source)
         agent = load_agent(run, checkpoint, config.device)
         make_folder(out)
         compiler = Compiler(agent)

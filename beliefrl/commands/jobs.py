@@ -1,4 +1,4 @@
-"""Running beliefrl's own commands side by side, each in a process of its own."""
+"""Running beliefrl's own commands side by side, in worker processes."""
 
 import contextlib
 import functools
@@ -20,6 +20,7 @@ from ..system.interrupts import interruptible, uninterruptible
 from ..system.machine import core_count, usable_gpus
 
 RUNS_PER_GPU = 2
+_JOBS_PER_WORKER = 50  # Whatever an environment or a compilation leaves behind goes with the process.
 # Appended, so that the working directory stays ahead of a checkout.
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from beliefrl.cli.worker import serve; sys.exit(serve())"
 
@@ -40,6 +41,7 @@ class Slot:
     def __init__(self, threads: int = 1, gpu: str | None = None, stop: threading.Event | None = None) -> None:
         self.threads, self.gpu, self.stop = threads, gpu, stop or threading.Event()
         self._worker: subprocess.Popen[bytes] | None = None
+        self._jobs_left = 0
 
     def _start_worker(self) -> subprocess.Popen[bytes]:
         threads = dict.fromkeys(["TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"], str(self.threads))
@@ -54,9 +56,10 @@ class Slot:
 
     def run(self, job: Mapping[str, object], is_hopeless: Callable[[], bool]) -> int:
         """Gives the exit status."""
-        if self._worker is None or self._worker.poll() is not None:
+        if self._worker is None or self._worker.poll() is not None or not self._jobs_left:
             self.close()
-            self._worker = self._start_worker()
+            self._worker, self._jobs_left = self._start_worker(), _JOBS_PER_WORKER
+        self._jobs_left -= 1
         requests, replies = self._worker.stdin, self._worker.stdout
         assert requests and replies
         with futures.ThreadPoolExecutor(1) as reader:
@@ -67,13 +70,15 @@ class Slot:
                     while not (futures.wait([reply], 0.2).done or self.stop.is_set() or is_hopeless()):
                         pass
                 finally:
-                    requests.write(b"\n")  # Stops the job, if it still runs.
-        return int(reply.result() or self._worker.wait())
+                    if not reply.done():
+                        self._jobs_left = 0
+                        requests.close()  # Stops the job, and then the worker.
+        return 0 if reply.result() else self._worker.wait()
 
     def close(self) -> None:
         if self._worker:
-            self._worker.communicate()
-            self._worker = None
+            with self._worker:  # Closes its pipes, and waits.
+                self._worker = None
 
 
 def run_job(words: Sequence[str], slot: Slot, is_hopeless: Callable[[], bool] = lambda: False) -> Outcome:

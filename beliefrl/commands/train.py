@@ -15,8 +15,10 @@ from ..system import process
 from ..system.console import notice, say
 from ..system.files import write_json
 from ..training import assemble
+from ..training.backend.builds import building
 from ..training.backend.device import Compiler, choose_device
 from ..training.backend.small_updates import is_best_on_one_thread
+from ..training.build_keys import build_key
 from ..training.collect import CompiledCollector
 from ..training.loop import Callback, TrainingLoop
 from ..training.offline.trainer import HeldOutScoring, OfflineTrainer
@@ -63,21 +65,22 @@ def train_run(opened: Opened, *, is_new: bool, callback: Callback | None, quiet:
         evaluated = source and evaluation_source(run.config, source)
         if source:
             require_fit(run.config, source, is_tried=is_new and not logs)
-        agent = assemble.make_seeded_agent(run.config, run.spec)
-        if is_new and run.config.init:
-            take_over(agent, Run.open(run.config.init).checkpoint("best"))
-        trainer: Trainer
-        if logs:
-            trainer = offline = OfflineTrainer(run, agent, logs.episodes)
-            scoring: Scoring = HeldOutScoring(run, offline, evaluated)
-            opening = offline_summary(run, agent, logs, len(offline.split.held_out))
-        else:
-            assert source and evaluated
-            trainer = make_trainer(agent, run.config, source)
-            scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
-            opening = summary(run, trainer, source, evaluated)
-        stack.callback(trainer.close)
-        loop = TrainingLoop(run, trainer, scoring, callback)
+        with building(build_key("train", run.config, run.spec, source, evaluated)):
+            agent = assemble.make_seeded_agent(run.config, run.spec)
+            if is_new and run.config.init:
+                take_over(agent, Run.open(run.config.init).checkpoint("best"))
+            trainer: Trainer
+            if logs:
+                trainer = offline = OfflineTrainer(run, agent, logs.episodes)
+                scoring: Scoring = HeldOutScoring(run, offline, evaluated)
+                opening = offline_summary(run, agent, logs, len(offline.split.held_out))
+            else:
+                assert source and evaluated
+                trainer = make_trainer(agent, run.config, source)
+                scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
+                opening = summary(run, trainer, source, evaluated)
+            stack.callback(trainer.close)
+            loop = TrainingLoop(run, trainer, scoring, callback)
         if is_new:
             loop.saver.create()
         stack.enter_context(run.locked())

@@ -23,6 +23,10 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
         "sac-lstm on robots that would otherwise learn to stand still, as PyBullet's do",
         {"gamma": 0.98, "pessimism": 0.0, "target_entropy": -0.3},
     ),
+    "gpu": (
+        "a pool and minibatches large enough to keep a GPU busy, in a run long enough to learn from them",
+        {"n_envs": 256, "batch_size": 16_384, "replay_size": 1_000_000, "steps": 5_000_000},
+    ),
     "nature-dqn": (
         "the Atari DQN of Mnih et al. (2015), with Adam",
         {

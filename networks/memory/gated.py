@@ -9,7 +9,8 @@ from tf_keras import layers
 
 from ...memory_needs import GATED_NEEDS
 from ..layers import LayerStyle
-from ..tensors import merge_time, nest_map, scan, split_time, where
+from ..recurrences import recur
+from ..tensors import merge_time, nest_map, split_time, where
 from .interface import HiddenState, Memory
 from .lstm_loop import run_lstm
 
@@ -90,7 +91,7 @@ class _GatedBelief(HiddenState):
         def run(inputs: tf.Tensor, kernel: tf.Tensor, *start: tf.Tensor) -> Any:
             carry, steps = nest_map(tf.stop_gradient, (start, (inputs, first)))
             forward = functools.partial(advance, kernel=tf.stop_gradient(kernel))
-            _, (after, recurrents) = scan(forward, carry, steps, like=(start, inputs[0]))
+            _, (after, recurrents) = recur(forward, carry, steps, like=(start, inputs[0]))
             transposed = tf.transpose(kernel)  # Once, and not in each step's product.
 
             def backward(carried: Memory, step: Any) -> Any:
@@ -106,7 +107,7 @@ class _GatedBelief(HiddenState):
 
             def gradient(*upstream: tf.Tensor) -> Any:
                 before = reset(first, nest_map(lambda a, b: tf.concat([a[None], b[:-1]], 0), start, after))
-                d_start, (d_inputs, d_recurrents) = scan(
+                d_start, (d_inputs, d_recurrents) = recur(
                     backward,
                     nest_map(tf.zeros_like, start),
                     (inputs, recurrents, before, first, upstream),

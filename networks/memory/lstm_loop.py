@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..tensors import merge_time, nest_map, scan, where
+from ..recurrences import recur
+from ..tensors import merge_time, nest_map, where
 from .interface import Memory
 
 
@@ -29,7 +30,7 @@ def _forward(inputs: tf.Tensor, kernel: tf.Tensor, start: Memory, first: tf.Tens
         state = keep * where(step_first, 0.0, state) + write * candidate
         return (show * tf.tanh(state), state), (gates, state)
 
-    return scan(step, start, (inputs, first), like=(inputs[0], start[1]))[1]
+    return recur(step, start, (inputs, first), like=(inputs[0], start[1]))[1]
 
 
 def _backward(
@@ -67,7 +68,7 @@ def _backward(
 
     steps = (gates, states_before, squashed, later(goes_back), later(kept), upstream)
     zero = tf.zeros_like(squashed[0])
-    (d_output, d_state), d_sums = scan(step, (zero, zero), steps, like=gates[0], reverse=True)
+    (d_output, d_state), d_sums = recur(step, (zero, zero), steps, like=gates[0], reverse=True)
     return d_sums, (d_output * goes_back[0], d_state * kept[0])
 
 

@@ -7,7 +7,8 @@ from tf_keras import layers
 
 from ...memory_needs import MINGRU_NEEDS
 from ..layers import LayerStyle
-from ..tensors import merge_time, nest_map, scan, split_time, where
+from ..recurrences import linear_scan
+from ..tensors import merge_time, nest_map, split_time, where
 from .interface import HiddenState, Memory
 
 
@@ -16,21 +17,14 @@ def linear_recurrence(keep: tf.Tensor, written: tf.Tensor, start: tf.Tensor) -> 
     if keep.shape[0] == 1:  # No loop, so an exported model holds no custom gradient.
         return keep * start + written
 
-    def run(keep: tf.Tensor, written: tf.Tensor, start: tf.Tensor, reverse: bool = False) -> tf.Tensor:
-        def step(before: tf.Tensor, row: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            after = row[0] * before + row[1]
-            return after, after
-
-        return scan(step, start, (keep, written), start, reverse=reverse)[1]
-
     @tf.custom_gradient
     def with_gradient(keep: tf.Tensor, written: tf.Tensor, start: tf.Tensor) -> Any:
-        states = run(*nest_map(tf.stop_gradient, (keep, written, start)))
+        states = linear_scan(*nest_map(tf.stop_gradient, (keep, written, start)))
 
         def gradient(upstream: tf.Tensor) -> Any:
             """The same recurrence, backwards."""
             next_keep = tf.concat([keep[1:], tf.zeros_like(keep[:1])], axis=0)
-            d_states = run(next_keep, upstream, tf.zeros_like(start), reverse=True)
+            d_states = linear_scan(next_keep, upstream, tf.zeros_like(start), reverse=True)
             before = tf.concat([start[None], states[:-1]], axis=0)
             return d_states * before, d_states, d_states[0] * keep[0]
 

@@ -273,9 +273,9 @@ def test_a_workers_later_run_is_the_same_as_alone_and_other_rates_compile_nothin
     words = ["--agent", "dqn", "--env", "tf/CartPole-v1", *settings.as_words(settings.check(options))]
     changed = [*words, "--steps", "600", "--lr", "0.01", "--gamma", "0.9", "--seed", "1"]
     with contextlib.closing(jobs.Slot()) as slot:
+        assert "Nowhere" in jobs.run_job(["--env", "Nowhere-v0"], slot).error
         assert jobs.run_job([*words, "--steps", "300", "--out", "first"], slot).error is None
         programs = set(Path("cache").rglob("*.pb"))
-        assert "Nowhere" in jobs.run_job(["--env", "Nowhere-v0"], slot).error
         assert jobs.run_job([*changed, "--out", "later"], slot).error is None
     assert programs and set(Path("cache").rglob("*.pb")) == programs
     finish(start(*changed, "--out", "alone"))

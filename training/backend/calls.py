@@ -5,10 +5,11 @@ what acting itself takes. This is the only file that uses TensorFlow's private m
 """
 
 import contextlib
+import copy
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +20,7 @@ try:
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.eager.executor import new_executor
+    from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
     from tensorflow.python.framework import ops
     from tensorflow.python.framework.ops import EagerTensor, _gradient_registry
 except ImportError:  # They have moved. The public call gives the same results, more slowly.
@@ -57,11 +59,18 @@ def packer(like: Any) -> Callable[[Iterator[Any]], Any]:
     return lambda values: make([part(values) for part in parts])
 
 
+def _registration(function: Any) -> Any:
+    """Keeps a traced function callable by its name, but lets its graph and that graph's variables go."""
+    return AtomicFunction(function.name, context(), None, [_registration(x) for x in function.children])
+
+
 class FixedCall:
     """`function`, traced by `trace` for nested arguments like `args`. Their shapes must never change.
 
     Small NumPy arrays of floats and flags travel as one.
     """
+
+    can_rebind = quick_execute is not None
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], trace: Callable[..., Any]) -> None:
         flat = tf.nest.flatten(args)
@@ -87,6 +96,13 @@ class FixedCall:
         self._captured = self._concrete.captured_inputs
         if self._context:
             self._attributes = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
+            self._registration = _registration(self._concrete._inference_function)
+
+    def rebound(self, swap: Callable[[Any], Any]) -> Self:
+        """The same program, on `swap(tensor)` for each variable's handle and constant that it captured."""
+        call = copy.copy(self)
+        call._concrete, call._captured = None, list(map(swap, self._captured))
+        return call
 
     def _tensors(self, args: Sequence[Any]) -> list[tf.Tensor]:
         flat = tf.nest.flatten(args)
@@ -126,15 +142,21 @@ class SnapshotCall(FixedCall):
             op.type in _READS or not op.op_def.is_stateful for op in graph.get_operations()
         )
         pairs = [(real, tf.Variable(real, trainable=False)) for real in graph.variables if self.is_snapshot]
-        handles = {id(real.handle): copy.handle for real, copy in pairs}
+        handles = {id(real.handle): held.handle for real, held in pairs}
+        self.copies = [held for _, held in pairs]
         self._captured = [handles.get(id(tensor), tensor) for tensor in self._captured]
         self._concrete.set_external_captures(self._captured)
 
         def copy_all() -> None:
-            for real, copy in pairs:
-                copy.assign(real)
+            for real, held in pairs:
+                held.assign(real)
 
         self._copy_all = FixedCall(copy_all, (), trace)
+
+    def rebound(self, swap: Callable[[Any], Any]) -> Self:
+        call = super().rebound(swap)
+        call.copies, call._copy_all = [], self._copy_all.rebound(swap)
+        return call
 
     def refresh(self, parameters: tf.Tensor | None = None) -> None:
         self._copy_all()

@@ -11,9 +11,11 @@ import tensorflow as tf
 
 from ...agents import Agent
 from ...errors import UsageError
+from ...networks.forms import for_gpu
 from ...system import compile_cache
 from ...system.console import notice
 from ...system.machine import visible_cores
+from .builds import Program, current_build
 from .calls import FixedCall, SnapshotCall
 from .numpy_graph import NumpyCall
 from .numpy_ops import UntranslatableError
@@ -66,7 +68,7 @@ class Compiler:
         self.device = tf.DeviceSpec.from_string(agent.steps.device)
         # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
-        self.seconds = 0.0
+        self.seconds, self.build = 0.0, current_build()
         if not tf.config.list_logical_devices("GPU"):
             tune_xla_for_cpu()
 
@@ -80,7 +82,7 @@ class Compiler:
 
     def __call__(self, function: Callable[..., Any]) -> "Call":
         """A function that is traced once. Its arguments are nested arrays and tensors of fixed shapes."""
-        return Call(self, lambda args: FixedCall(function, args, self.traced))
+        return Call(self, function, lambda args: FixedCall(function, args, self.traced))
 
     def acting(self, function: Callable[..., Any], pool_size: int, snapshot: bool = False) -> "Call":
         """The same for one step of acting, which runs in NumPy where that beats a call to TensorFlow.
@@ -93,25 +95,33 @@ class Compiler:
         # A snapshot acts while an update runs, which makes each call to TensorFlow slower.
         is_small = weights * pool_size <= _MOST_PRODUCTS_IN_NUMPY * (3 if snapshot else 1)
 
-        def make(args: Sequence[Any]) -> Callable[..., Any]:
+        def make(args: Sequence[Any]) -> Program:
             if is_small and agent.body.feature.is_dense:
                 with contextlib.suppress(UntranslatableError, RecursionError):  # A very deep network.
                     return NumpyCall(function, args, self.traced)
             return (SnapshotCall if snapshot else FixedCall)(function, args, self.traced)
 
-        return Call(self, make)
+        return Call(self, function, make)
 
 
 class Call:
     """A function that is made from the arguments of its first call."""
 
-    def __init__(self, compiler: Compiler, make: Callable[[Sequence[Any]], Callable[..., Any]]) -> None:
+    def __init__(
+        self, compiler: Compiler, function: Callable[..., Any], make: Callable[[Sequence[Any]], Program]
+    ) -> None:
         self._compiler, self._make = compiler, make
-        self.made: Callable[..., Any] | None = None
+        self._name = compiler.build and compiler.build.name(function)
+        self._reused_for: Sequence[Any] | None = None
+        self.made: Program | None = None
 
     def parameters(self) -> tf.Tensor:
         """What `refresh` would fetch. A compiled update can return it, and so save a call."""
-        return self.made.parameters() if isinstance(self.made, NumpyCall) else tf.zeros([0])
+        made = self.made
+        if isinstance(made, NumpyCall) and self._reused_for is not None:  # It has no graph to trace from.
+            with tf.init_scope():
+                made = self._make(self._reused_for)
+        return made.parameters() if isinstance(made, NumpyCall) else tf.zeros([0])
 
     @property
     def is_snapshot(self) -> bool:
@@ -125,8 +135,19 @@ class Call:
             self.made.refresh(parameters)
 
     def _first_call(self, args: Sequence[Any]) -> Any:
-        self.made = self._make(args)
-        return self.made(*args)
+        compiler, build = self._compiler, self._compiler.build
+        name = self._name, compiler.device.to_string(), compiler.xla, _build_options()
+        self.made, self._reused_for = build and build.reuse(name, args), args
+        if self.made:
+            self.refresh()
+            return self.made(*args)
+        with for_gpu(compiler.device.device_type == "GPU"):
+            self.made, self._reused_for = self._make(args), None
+        result = self.made(*args)
+        if build:
+            build.keep(name, args, self.made)
+        compile_cache.seal()
+        return result
 
     def __call__(self, *args: Any) -> Any:
         if self.made is not None:
@@ -144,6 +165,5 @@ class Call:
                     f"without XLA. Make room, or set {compile_cache.VARIABLE}=off."
                 )
                 result = self._first_call(args)
-        compile_cache.seal()
         self._compiler.seconds += time.perf_counter() - started
         return result

@@ -1,8 +1,10 @@
 """Running a traced TensorFlow function in NumPy, so that the networks are still written only once."""
 
+import copy
+import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -55,14 +57,26 @@ class NumpyCall:
         self._parameters: dict[int, tf.Tensor] = {}
         self._outputs = [self._slot(tensor) for tensor in traced.outputs]
 
-        sizes = [tensor.shape.num_elements() for tensor in self._parameters.values()]
-        self._joined = np.empty(sum(sizes), np.float32)
-        views = np.split(self._joined, np.cumsum(sizes)[:-1])
-        for (slot, tensor), view in zip(self._parameters.items(), views, strict=True):
-            self._slots[slot] = view.reshape(tensor.shape)
+        self._shapes = {slot: tuple(tensor.shape) for slot, tensor in self._parameters.items()}
+        self._make_room()
         self._read = traced.prune([], list(self._parameters.values()))
         self._fetch = FixedCall(self.parameters, (), trace)
         self.refresh()
+
+    def _make_room(self) -> None:
+        sizes = list(map(math.prod, self._shapes.values()))
+        self._joined = np.empty(sum(sizes), np.float32)
+        views = np.split(self._joined, np.cumsum(sizes)[:-1])
+        for (slot, shape), view in zip(self._shapes.items(), views, strict=True):
+            self._slots[slot] = view.reshape(shape)
+
+    def rebound(self, swap: Callable[[Any], Any]) -> Self:
+        """As for a `FixedCall`. It needs a `refresh`, and cannot give `parameters`."""
+        call = copy.copy(self)
+        call._read, call._parameters, call._fetch = None, {}, self._fetch.rebound(swap)
+        call._slots = list(self._slots)
+        call._make_room()
+        return call
 
     def _slot(self, tensor: tf.Tensor) -> int:
         if tensor.name not in self._slot_of:

@@ -40,6 +40,8 @@ def _from_format_3(data: dict[str, Any]) -> dict[str, Any]:
     config = data["config"] | {"centre_rewards": False}  # Its values were learned from uncentred rewards.
     if "loss" not in data["sources"] and config.get("preset") not in ("textbook", "nature-dqn"):
         config |= {"loss": "mse", "cut_traces": config["replay"] != "none"}
+    if config.get("preset") == "textbook":
+        config["kl_penalty"] = 0.0
     if config.get("demos") and config.get("columns"):  # Format 3 assumed these two answers of every table.
         config["columns"] = [*config["columns"], "ends=truncated", "observed=before"]
     config.pop("priority_norm", None)
