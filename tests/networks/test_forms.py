@@ -30,7 +30,7 @@ def test_an_update_has_the_same_values_and_gradients_in_its_form_for_a_gpu(name,
         scramble(agent := agent_for(name, memory=memory, memory_size=4))
         gradients = sent_gradients(agent)
         with for_gpu(on_gpu):
-            result = update(agent, random_transitions(length=7, batch=20))
+            result = update(agent, random_transitions(length=18, batch=8))
         return tf.nest.flatten((result.td_errors, result.losses, gradients))
 
     usual, other = outcome(False), outcome(True)
@@ -39,7 +39,7 @@ def test_an_update_has_the_same_values_and_gradients_in_its_form_for_a_gpu(name,
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
 
 
-def test_the_form_for_a_gpu_has_no_loop():
+def test_the_form_for_a_gpu_has_no_loop_over_a_few_steps():
     agent = agent_for("drqn", memory_size=4)
 
     def loops(on_gpu):
