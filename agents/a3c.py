@@ -80,7 +80,11 @@ class A3C(Agent):
     def decide(self, hidden: tf.Tensor, mask: tf.Tensor, noise: tf.Tensor) -> Decision:
         outputs = self.policy(hidden)
         policy = self.policy.distribution(outputs, mask)
-        values = self.value(hidden) if self.value and self.has_values else tf.zeros_like(outputs[:, 0])
+        values = (
+            self.value(self.without_items(hidden))
+            if self.value and self.has_values
+            else tf.zeros_like(outputs[:, 0])
+        )
         return Decision(policy.sample(noise), policy.summary(), values)
 
     def bootstrap(self, hidden: tf.Tensor, inputs: Inputs, memory: Memory, actions: tf.Tensor) -> Estimates:

@@ -14,6 +14,7 @@ from ..errors import UsageError, suggest
 from ..networks import FeatureNet, HiddenState, NoBelief
 from ..networks.memory import Memory
 from ..networks.random import RandomStream
+from ..networks.sets import split_items
 from ..settings import Config
 from ..specs import EnvSpec
 from .batches import Belief, Decision, Estimates, Inputs, Losses, Minibatch, Outputs, Parts
@@ -121,6 +122,8 @@ class Agent(metaclass=_BuiltAfterInit):
     ) -> None:
         memory = NoBelief() if memory is None else memory
         self.spec, self.td_lambda, self.n_step, self.frame_stack = spec, td_lambda, n_step, frame_stack
+        if previous_action and spec.action.chosen_from is not None:
+            self.frame_stack = max(frame_stack, 2)  # The chosen item is looked up in the frame before.
         self.networks = {"feature": feature, "memory": memory, **heads}
         self._outliers = OutlierLimit() if robust_scaling else None
         scaling = (scale_observations, self._outliers, robust_inputs, feature.without_background())
@@ -261,8 +264,13 @@ class Agent(metaclass=_BuiltAfterInit):
         hidden, after = zip(*(body(inputs, share, training=training) for body, share in shares), strict=True)
         return tf.concat(hidden, axis=-1), tuple(states for share in after for states in share)
 
+    def without_items(self, hidden: tf.Tensor) -> tf.Tensor:
+        """For a head that does not score the items of `--choose-from`, which follow the hidden vector."""
+        return split_items(self.spec.action, hidden)[0]
+
     def for_critic(self, hidden: tf.Tensor, inputs: Inputs) -> tf.Tensor:
         """The hidden vectors of these steps, and what `--state` or `--team central` adds."""
+        hidden = self.without_items(hidden)
         shown = [
             tf.cast(part.for_critic(hidden, inputs), hidden.dtype) for part in self.parts_of(CriticInput)
         ]
@@ -321,7 +329,7 @@ class Agent(metaclass=_BuiltAfterInit):
         batch = self.spec.team_size
         flags = tf.ones([1, batch, self.spec.action.mask_size], tf.bool)
         first, belief = flags[..., 0], self.initial_belief(batch)
-        inputs, _ = make_inputs(self.blank_observation(1, batch), first, flags, belief)
+        inputs, _ = make_inputs(self.spec, self.blank_observation(1, batch), first, flags, belief)
         state = (tf.zeros([1, batch, self.spec.state_size]),) if self.spec.state else ()
         return inputs._replace(state=state, present=(first,) if self.spec.team else ())
 
@@ -339,7 +347,7 @@ class Agent(metaclass=_BuiltAfterInit):
         `noise` is `[B, noise_size]` uniform numbers. All 0.5 gives the greedy or most likely action.
         """
         *parts, first, mask = (tf.convert_to_tensor(x)[None] for x in (*observation, first, mask))
-        inputs, frames = make_inputs(tuple(parts), first, mask, belief)
+        inputs, frames = make_inputs(self.spec, tuple(parts), first, mask, belief)
         hidden, memory = self.advance(inputs, belief.memory)
         decision = self.decide(hidden, inputs.mask[0], noise)
         for explorer in self.parts_of(Explorer):

@@ -3,19 +3,32 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..networks.actions import action_features
 from ..networks.feature import FeatureNet
 from ..networks.memory import HiddenState, LargeBelief, Memory
+from ..networks.sets import items_width
 from ..networks.tensors import merge_time, nest_map, split_time, where
-from ..specs import ActionSpec
+from ..specs import ActionSpec, EnvSpec
 from .batches import Belief, Inputs, Parts
 from .code_bits import CodeBits
 from .scaling import InputScaler
 
 
+def _choosable(action: ActionSpec, observations: Parts, masks: tf.Tensor) -> tf.Tensor:
+    """Without the items that are absent. Where none is left, the action is 0."""
+    if action.chosen_from is None:
+        return masks
+    count = action.sizes[0]
+    present = observations[action.chosen_from][:, :, :count, 0]
+    legal = masks & (tf.pad(present, [[0, 0], [0, 0], [0, count - present.shape[-1]]]) > 0)
+    return legal | (~tf.reduce_any(legal, axis=-1, keepdims=True) & (np.arange(count) == 0))
+
+
 def make_inputs(
+    spec: EnvSpec,
     observations: Parts,
     first: tf.Tensor,
     masks: tf.Tensor,
@@ -41,6 +54,7 @@ def make_inputs(
             )
         )
     stacked = nest_map(lambda *stack: tf.concat(stack, axis=-1), *reversed(frames))
+    masks = _choosable(spec.action, observations, masks)
     inputs = Inputs(stacked, first, masks, shifted(belief.action, actions), shifted(belief.reward, rewards))
     return inputs, nest_map(lambda steps: steps[-1], tuple(frames[:-1]))
 
@@ -65,30 +79,47 @@ class Body:
         """
         if skip and not memory:  # Nothing carries over, so the skipped steps need not be computed.
             return self(nest_map(lambda steps: steps[skip:], inputs), memory, training=training)
-        arguments = self._memory_arguments(inputs, memory, training)
+        arguments, items = self._memory_arguments(inputs, memory, training)
         if isinstance(self.memory, LargeBelief):
             hidden, memories = self.memory(*arguments)[0], ()
         else:
             if not self.memory.built:
                 self.memory(*arguments)
             hidden, memories = self.memory.unroll(*arguments)
-        hidden = merge_time(hidden)
+        hidden = _followed_by(items, hidden)
         return hidden[skip * inputs.first.shape[1] :] if skip else hidden, tuple(memories)
 
     def advance(self, inputs: Inputs, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """Hidden vectors `[T * B, size]`, and the memory after the last step."""
-        hidden, memory = self.memory(*self._memory_arguments(inputs, memory, training=False))
-        return merge_time(hidden), tuple(memory)
+        arguments, items = self._memory_arguments(inputs, memory, training=False)
+        hidden, memory = self.memory(*arguments)
+        return _followed_by(items, hidden), tuple(memory)
 
-    def _memory_arguments(self, inputs: Inputs, memory: Memory, training: bool) -> tuple[Any, ...]:
+    def _memory_arguments(self, inputs: Inputs, memory: Memory, training: bool) -> tuple[Any, Any]:
+        """And the items that can be chosen, which pass it by."""
         actions = [inputs.previous_action] if self.memory.takes_previous_action else []
-        return self.features(inputs, training), inputs.first, memory, *actions
+        features, items = self._features_and_items(inputs, training)
+        return (features, inputs.first, memory, *actions), items
 
     def features(self, inputs: Inputs, training: bool = False) -> tf.Tensor:
         """What the memory gets, `[T, B, width]`."""
-        flat = nest_map(merge_time, inputs)
+        return self._features_and_items(inputs, training)[0]
+
+    def _chosen_item(self, flat: Inputs) -> tf.Tensor:
+        """A scaled set that holds only the item which the previous action named. Its index means nothing."""
+        part = self.scaler.parts[self.action.chosen_from or 0]
+        before = flat.observation[self.action.chosen_from or 0][..., -2 * part.shape[-1] : -part.shape[-1]]
+        is_chosen = (flat.previous_action == np.arange(part.shape[0])) & ~flat.first[:, None]
+        row = tf.reduce_sum(where(~is_chosen, 0.0, before), axis=1, keepdims=True)
+        return self.scaler.sets[part.name].scaled(row)
+
+    def _features_and_items(self, inputs: Inputs, training: bool) -> tuple[tf.Tensor, tf.Tensor | None]:
+        flat, options = nest_map(merge_time, inputs), {}
         extras = []
-        if self.previous_action:
+        if self.previous_action and self.action.chosen_from is not None:
+            options["chosen"] = self._chosen_item(flat)
+            flat = flat._replace(observation=self.scaler.seen_frames(flat.observation))
+        elif self.previous_action:
             extras.append(action_features(self.action, flat.previous_action))
         if self.previous_reward:
             extras.append(self.scaler.reward(flat.previous_reward)[:, None])
@@ -97,7 +128,17 @@ class Body:
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
         if not self.feature.has_own_encoder:  # That alone decides what the agent sees of an observation.
             extras += self.code_bits(flat.observation)
-        features = self.feature(self.scaler.observation(flat.observation), extras, training=training)
+        features = self.feature(
+            self.scaler.observation(flat.observation), extras, training=training, **options
+        )
+        items = None
+        if width := items_width(self.action):
+            features, items = features[:, :-width], features[:, -width:]
         if self.memory.state_sizes:  # A user's memory may stay in float32 under mixed precision.
             features = tf.cast(features, self.memory.compute_dtype)
-        return split_time(features, inputs.first.shape[0])
+        return split_time(features, inputs.first.shape[0]), items
+
+
+def _followed_by(items: tf.Tensor | None, hidden: tf.Tensor) -> tf.Tensor:
+    hidden = merge_time(hidden)
+    return hidden if items is None else tf.concat([hidden, tf.cast(items, hidden.dtype)], axis=-1)

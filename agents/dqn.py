@@ -13,7 +13,7 @@ from ..networks.memory.recall import ActionRecall
 from ..networks.qvalue import JointActions
 from ..networks.tensors import merge_time, split_time
 from ..settings import Config
-from ..settings.parts import RECALLED_ACTIONS
+from ..settings.parts import has_slots
 from ..specs import EnvSpec
 from .base import Agent
 from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
@@ -85,7 +85,7 @@ class DQN(Agent):
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:
         arguments, actions = super().arguments(config, spec), JointActions(spec.action)
-        recall_size = config.recall_size if actions.count in RECALLED_ACTIONS else 0
+        recall_size = config.recall_size if has_slots(config, spec) else 0
         if recall_size:
             arguments["memory"] = ActionRecall(arguments["memory"], actions, recall_size)
         qvalue = QValueNet(

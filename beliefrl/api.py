@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import settings as _settings
-from .errors import UsageError, missing_extra
+from .errors import TooManyItemsError, UsageError, missing_extra
 from .limits import with_limited
 from .results import (
     CompareResult,
@@ -190,6 +190,7 @@ def evaluate(
     info: Sequence[str] | None = None,
     at_most: Sequence[str] | None = None,
     restarts: int | None = None,
+    max_items: int | None = None,
     **env_settings: Any,
 ) -> EvalResult:
     """Play fresh episodes with a saved agent. With `record`, write them into that folder: all, or
@@ -216,7 +217,7 @@ def evaluate(
         "info": info,
         "restarts": restarts,
     }
-    given |= {"at_most": at_most}
+    given |= {"at_most": at_most, "max_items": max_items}
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     if run is None:
         config = run_env.controller_config(controller, env, env_kwargs, env_settings)
@@ -230,19 +231,30 @@ def evaluate(
     config = dataclasses.replace(config, info=with_limited(config.info, config.at_most))
     import_tensorflow("cpu" if controller else config.device)
     from .commands.evaluate import Episodes, evaluate_controller, evaluate_run
+    from .envs.spaces.sets import ample_room
 
     seen = () if run is None else saved.seen_seeds
     wanted = Episodes(count, seen, _folder(record), pick, recorded, video)
-    recipe = run_env.recipe_for(config, env)
-    if controller is not None:
-        return evaluate_controller(controller, config, recipe, wanted)
-    saved = dataclasses.replace(saved, config=config)
-    return evaluate_run(
-        saved, recipe, wanted, checkpoint=checkpoint, wipe_memory=wipe_memory, deterministic=deterministic
-    )
+    options: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "wipe_memory": wipe_memory,
+        "deterministic": deterministic,
+    }
+    while True:
+        recipe = run_env.recipe_for(config, env)
+        try:
+            if controller is not None:
+                return evaluate_controller(controller, config, recipe, wanted)
+            return evaluate_run(dataclasses.replace(saved, config=config), recipe, wanted, **options)
+        except TooManyItemsError as error:
+            if max_items or record:
+                raise
+            config = dataclasses.replace(config, max_items=ample_room(error.room_needed))
 
 
-def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False) -> "Policy":
+def load(
+    run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False, max_items: int | None = None
+) -> "Policy":
     """A saved agent, on the CPU. It needs neither the environment nor its package.
 
     A run with its own agent, memory or feature network names a module.
@@ -251,6 +263,9 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
     from .training.storage.rundir import Run
 
     saved = Run.open(run)
+    saved = dataclasses.replace(
+        saved, spec=saved.spec.with_room(_settings.check({"max_items": max_items})["max_items"])
+    )
     if (names := _settings.imported_names(vars(saved.config))) and not allow_imports:
         raise UsageError(
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
@@ -263,10 +278,16 @@ def load(run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False
 
 
 def export(
-    run: PathLike, out: PathLike, *, checkpoint: str = "best", allow_imports: bool = False, onnx: bool = False
+    run: PathLike,
+    out: PathLike,
+    *,
+    checkpoint: str = "best",
+    allow_imports: bool = False,
+    onnx: bool = False,
+    max_items: int | None = None,
 ) -> ExportResult:
     """Write a saved agent as a SavedModel, a LiteRT file and optionally ONNX, which need no beliefrl."""
-    policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports)
+    policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports, max_items=max_items)
     from .commands.export import export_agent
 
     return export_agent(policy.agent, Path(out), onnx)
@@ -363,6 +384,7 @@ def explain(
     eval_max_steps: int | None = None,
     device: str = "auto",
     seconds: float = 60,
+    max_items: int | None = None,
 ) -> ExplainResult:
     """Write explanation.html, on what a saved agent remembers, into `out` (default: the run's directory).
 
@@ -377,6 +399,7 @@ def explain(
         "seed": seed,
         "device": device,
         "eval_max_steps": eval_max_steps or saved.config.eval_max_steps,
+        "max_items": max_items or saved.config.max_items,
     }
     saved = saved.with_settings(**_settings.check(changes))
     episodes = _settings.to_number("episodes", episodes, int, low=4, high=10_000)

@@ -15,6 +15,17 @@ class UsageError(ValueError):
     """A mistake that the user can fix. The command line exits with status 2."""
 
 
+class TooManyItemsError(UsageError):
+    """A set has outgrown its room."""
+
+    def __init__(self, found: str, room_needed: int) -> None:
+        super().__init__(found, room_needed)
+        self.found, self.room_needed = found, room_needed
+
+    def __str__(self) -> str:
+        return f"{self.found}. Raise --max-items to at least {self.room_needed:,}."
+
+
 class TrainingError(RuntimeError):
     """A failure during a run. The command line exits with status 1."""
 

@@ -41,6 +41,7 @@ class _Played(_Result):
 
     return_worst_tenth: float | None = None  # The mean of the lowest tenth of the returns.
     seeds: list[int] = field(default_factory=list)
+    returns_by_episode: list[float] = field(default_factory=list)  # In trials: the mean at each place.
     info_by_episode: dict[str, list[float | None]] = field(default_factory=dict)
     limit_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, by KEY:REDUCTION.
 
@@ -225,6 +226,10 @@ def score_text(result: TrainResult | EvalResult, episodes: str) -> str:
         for title, figures in (("By agent", result.returns_by_agent), ("Info", result.info))
         if figures
     ]
+    if places := result.returns_by_episode:
+        sentences.append(
+            f"A trial's first episode earns {figure(places[0])}, and its last {figure(places[-1])}."
+        )
     if result.within_limits is not None:
         sentences.append(f"It is {'' if result.within_limits else 'NOT '}within the limits.")
     elif result.limit_intervals:

@@ -1,11 +1,13 @@
 """Plain descriptions of what an agent sees and does. Environments write them; networks read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 __all__ = ["ActionSpec", "EnvSpec", "Part"]
+
+MOST_ITEMS = 4096  # In a set.
 
 
 @dataclass(frozen=True)
@@ -13,11 +15,14 @@ class Part:
     """One array of an observation.
 
     Encoded, a vector is `[size]` floats, a category is `[count]` indices from zero, and an image or a
-    grid (a small image) is `[height, width, channels]`.
+    grid (a small image) is `[height, width, channels]`. A set is `[room, width]` floats, with a row for each
+    item that it may hold: a flag that says whether it is there, its amounts, then its categories' indices.
+    A graph is a set of nodes, each of whose rows goes on with `links_per_item` places for any of its links:
+    a flag, the indices of both ends, then the edge's amounts and categories.
     """
 
     path: tuple[str | int, ...]  # The keys and positions that lead to it in a Dict or Tuple.
-    kind: Literal["vector", "category", "image", "grid"]
+    kind: Literal["vector", "category", "image", "grid", "set"]
     shape: tuple[int, ...]
     dtype: str
     raw_shape: tuple[int, ...]
@@ -31,6 +36,31 @@ class Part:
     coded: bool = False  # A few bytes, which may be names for things rather than amounts.
     tiled: bool = False  # An image whose `auto` encoder is `patches`, and not `small`.
     words: bool = False  # A text, as a vector that counts its hashed words.
+    marks_episodes: bool = False  # Not from the environment: 1 where a trial's next episode starts.
+    form: str = ""  # How a set is given: as a padded "table", "stacked", "listed", or as a "graph".
+    items: tuple["Part", ...] = ()  # The parts of one item, amounts first.
+    edges: tuple["Part", ...] = ()  # The same for an edge.
+    links_per_item: int = 0
+
+    @property
+    def item_width(self) -> int:
+        return 1 + sum(leaf.shape[0] for leaf in self.items)
+
+    @property
+    def link_width(self) -> int:
+        return 3 + sum(leaf.shape[0] for leaf in self.edges)
+
+    def with_room(self, room: int, links_per_item: int | None = None) -> "Part":
+        """A set with room for that many items. Any other part stays as it is."""
+        if self.kind != "set":
+            return self
+        links = self.links_per_item if links_per_item is None else links_per_item * (self.form == "graph")
+        return replace(self, shape=(room, self.item_width + links * self.link_width), links_per_item=links)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Part":
+        inner = {name: tuple(map(cls.from_json, data.get(name, ()))) for name in ("items", "edges")}
+        return cls(**data | inner)
 
     @property
     def permutation(self) -> tuple[int, ...]:
@@ -44,6 +74,10 @@ class Part:
     def __str__(self) -> str:
         size = " x ".join(map(str, self.sizes if self.kind == "category" else self.shape))
         label = ".".join(map(str, self.path))
+        if self.kind == "set":
+            held = f"up to {self.shape[0]:,} ({'; '.join(map(str, self.items))})"
+            links = f", with up to {self.shape[0] * self.links_per_item:,} links" * (self.form == "graph")
+            return f"{label}{': ' if label else ''}{'graph' if links else 'set'} of {held}{links}"
         return f"{label}{': ' if label else ''}{self.kind} of {size}{self._remark()}"
 
     def _remark(self) -> str:
@@ -79,6 +113,7 @@ class ActionSpec:
     parts: tuple["ActionSpec", ...] = ()  # The leaves of a Dict or Tuple, in the order of the encoding.
     path: tuple[str | int, ...] = ()  # Of a leaf: its keys and positions,
     containers: tuple[str, ...] = ()  # and whether each is in a "dict" or a "tuple".
+    chosen_from: int | None = None  # The part of the observation of which the action names an item.
 
     @property
     def width(self) -> int:
@@ -104,6 +139,7 @@ class ActionSpec:
         else:
             size = " x ".join(map(str, self.sizes or self.raw_shape or (1,)))
             text = f"{self.kind.replace('_', '-')} of {size}"
+        text += ", which names an item" * (self.chosen_from is not None)
         if self.mask_parts:
             return f"{text}, masked by the observation"
         return f"{text}, masked" if self.masked else text
@@ -189,6 +225,23 @@ class EnvSpec:
         return replace(self, action=replace(self.action, masked=bool(self.action.sizes)))
 
     @property
+    def has_sets(self) -> bool:
+        return any(part.kind == "set" for part in self.parts)
+
+    def with_parts(self, change: Callable[[Part], Part]) -> "EnvSpec":
+        """With each part changed, those of a team's members too."""
+        members = self.team and tuple(member.with_parts(change) for member in self.team.members)
+        team = self.team and members and replace(self.team, members=members)
+        return replace(self, parts=tuple(map(change, self.parts)), team=team or None)
+
+    def with_room(self, room: int | None) -> "EnvSpec":
+        """For that many items in each set. No weight depends on it."""
+        return self.with_parts(lambda part: part.with_room(room)) if room else self
+
+    def with_at_least(self, room: int) -> "EnvSpec":
+        return self.with_parts(lambda part: part.with_room(max(room, part.shape[0])))
+
+    @property
     def state_size(self) -> int:
         return sum(key.size for key in self.state)
 
@@ -207,7 +260,7 @@ class EnvSpec:
     def from_json(cls, data: dict[str, Any]) -> "EnvSpec":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
         data = _frozen(data)
-        parts = tuple(Part(**part) for part in data["parts"])
+        parts = tuple(map(Part.from_json, data["parts"]))
         leaves = tuple(ActionSpec(**leaf) for leaf in data["action"].get("parts", ()))
         table = TableLayout(**data["table"]) if data.get("table") else None
         state = tuple(StateKey(**key) for key in data.get("state", ()))

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,8 +11,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from ..errors import UsageError
-from ..specs import EnvSpec, EpisodeLengths, is_named, tightest
+from ..errors import TooManyItemsError, UsageError
+from ..specs import EnvSpec, EpisodeLengths, Part, is_named, tightest
+from .goals import find_goals
 from .loading.inspection import is_compiled, layers_of, spaces_of, time_limit
 from .loading.masks import mask_reader
 from .loading.recipe import EnvRecipe
@@ -34,6 +36,7 @@ from .pools.vector_reading import (
 )
 from .pools.vector_resets import Member
 from .spaces.reading import text_entries, wide_parts
+from .spaces.sets import ample_room
 from .teams.adapters import Team, may_be_team, rewards_each_agent
 from .teams.reading import read_team
 
@@ -89,6 +92,7 @@ class EnvSource(contextlib.ExitStack):
         self.normalizers = [name for name in _NORMALIZERS if name in names]
         self.limits = limits_of(env) if self.is_vector else []
         self.clips_rewards = self.is_vector and clips_rewards(env, recipe.kwargs)
+        self.goals = None if self.spec.team or _runs_compiled(env) else find_goals(env, self.spec)
         self.faster_vector = recipe.faster_vector(env)
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
@@ -98,6 +102,10 @@ class EnvSource(contextlib.ExitStack):
         recipe = dataclasses.replace(self.recipe, kwargs={**self.recipe.kwargs, **kwargs})
         changed = self.enter_context(EnvSource(recipe, self.spec, self.restarts))
         changed.release_spares()
+        if changed.spec != self.spec:
+            raise TooManyItemsError(
+                "Its table has more rows", max(x.shape[0] for x in changed.spec.parts if x.items)
+            )
         return changed
 
     def _find_tuple_team(self) -> None:
@@ -151,6 +159,27 @@ class EnvSource(contextlib.ExitStack):
             numbers = self.info_numbers(subprocesses) if self.compiled is None else {}
             in_info = state_in_info(wanted, numbers, self.spec)
             self.spec = dataclasses.replace(self.spec, state=self.spec.state + in_info)
+
+    def find_room(self, subprocesses: bool) -> None:
+        """Give each set of the spec the room that it needs."""
+        if not self.spec.has_sets:
+            return
+        with self._trial_pool(subprocesses) as pool:
+            largest = self.probe.largest_sets(pool)
+        action, given = self.spec.action, self.recipe.max_items
+        chosen = None if action.chosen_from is None else self.spec.parts[action.chosen_from]
+
+        def with_room(part: Part) -> Part:
+            # A team's parts have its members' names before their paths.
+            same = [x for x in largest if dataclasses.replace(x, path=part.path) == part]
+            same = [x for x in same if x.path[bool(self.spec.team) :] == part.path or x.path == part.path]
+            if not same or part.form == "table":
+                return part.with_room(given) if given else part
+            items, links = largest[same[0]].tolist()
+            room = given or (max(action.sizes[0], items) if same[0] == chosen else ample_room(items))
+            return part.with_room(room, max(2, math.ceil(1.5 * links / max(items, 1))))
+
+        self.spec = self.spec.with_parts(with_room)
 
     def find_texts(self, subprocesses: bool) -> None:
         """Complete the spec with the texts that vary."""

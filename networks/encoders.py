@@ -11,6 +11,7 @@ from tf_keras import layers
 from ..errors import UsageError
 from ..specs import Part
 from .layers import Chain, LayerStyle, mlp
+from .sets import SetEncoder
 
 # (filters, kernel, stride) of each convolution, then the size of the dense layer.
 _STACKS = {
@@ -89,6 +90,8 @@ def make_encoder(name: str, part: Part, style: LayerStyle) -> layers.Layer:
     flatten = layers.Flatten(dtype=style.dtype)
     if part.embedded:
         return CategoryEmbedding(part.sizes, dtype=style.dtype)
+    if part.kind == "set":
+        return SetEncoder(part, style)
     if name == "mlp":
         return flatten
     side = min(part.shape[:2])

@@ -10,6 +10,7 @@ from ..errors import UsageError
 from ..specs import EnvSpec, Part
 from .encoders import CONVOLUTIONAL, make_encoder
 from .layers import LayerStyle, mlp
+from .sets import SetEncoder
 from .tensors import one_hot
 
 _AUTOMATIC = {"image": "small", "grid": "grid"}
@@ -36,7 +37,7 @@ class FeatureNet(layers.Layer):
         style: LayerStyle | None = None,
     ) -> None:
         style = style or LayerStyle()
-        super().__init__(dtype=style.dtype)
+        super().__init__(dtype=style.dtype, autocast=False)  # A set's floats hold indices too.
         self._spec, self._encoder, self._style = spec, encoder, style
         if encoder in (*CONVOLUTIONAL, "grid", "patches") and spec.observation_kind == "vector":
             raise UsageError(f"--features {encoder} needs an image or a grid, but there are only {spec}.")
@@ -45,6 +46,8 @@ class FeatureNet(layers.Layer):
     def _encoder_for(self, part: Part) -> str:
         if part.embedded:
             return "embedding"
+        if part.kind == "set":
+            return "graph" if part.form == "graph" else "set"
         if part.kind not in _AUTOMATIC:
             return "mlp"
         if self._encoder != "auto":
@@ -93,9 +96,16 @@ class FeatureNet(layers.Layer):
         self.branches = [model]
 
     def call(
-        self, parts: Sequence[tf.Tensor], extras: Sequence[tf.Tensor] = (), training: bool = False
+        self,
+        parts: Sequence[tf.Tensor],
+        extras: Sequence[tf.Tensor] = (),
+        training: bool = False,
+        chosen: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """`extras` join the branches' outputs: the previous action and reward, and the bits of codes."""
+        """`extras` join the branches' outputs: the previous action and reward, and the bits of codes.
+
+        With `--choose-from`, the items follow the result, and `chosen` is a set of the one chosen last.
+        """
         if callable(self._encoder):  # It is promised one-hot vectors, however large.
             parts = [
                 one_hot(x, part.sizes * (x.shape[-1] // len(part.sizes))) if part.embedded else x
@@ -106,6 +116,14 @@ class FeatureNet(layers.Layer):
             names = (".".join(map(str, part.path)) for part in self._spec.parts)
             inputs = [dict(zip(names, parts, strict=True))]
         outputs = [branch(x, training=training) for branch, x in zip(self.branches, inputs, strict=True)]
+        items, action = [], self._spec.action
+        for place, branch in enumerate(self.branches):
+            if isinstance(branch, SetEncoder):
+                outputs[place], found = outputs[place]
+                items += [found.flat(action.sizes[0])] if place == action.chosen_from else []
+        if chosen is not None:
+            vector = self.branches[action.chosen_from].item_features(chosen)
+            outputs.append(vector * tf.cast(chosen[..., :1], vector.dtype))
         vectors = [tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in (*outputs, *extras)]
         joined = tf.concat([tf.cast(x, self.compute_dtype) for x in vectors], axis=-1)
-        return self.joint(joined, training=training)
+        return tf.concat([self.joint(joined, training=training), *items], axis=-1)

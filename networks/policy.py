@@ -7,6 +7,7 @@ import tensorflow as tf
 from ..specs import ActionSpec
 from .distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed
 from .layers import Head, LayerStyle
+from .sets import ItemScores, split_items
 
 
 class PolicyNet(Head):
@@ -25,11 +26,14 @@ class PolicyNet(Head):
         means = len(actions.low)
         super().__init__(hidden, logits + means, style)
         self._actions, self.noise_size = actions, logits + 2 * means
+        if actions.chosen_from is not None:
+            self.readout = ItemScores()
         if means:
             self.log_stds = tf.Variable(tf.fill([means], -0.5))
 
     def call(self, hidden: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.readout(self.hidden(hidden, training=training))
+        hidden, items = split_items(self._actions, hidden)
+        return self.readout(self.hidden(hidden, training=training), *[items] * bool(items))
 
     def distribution(self, outputs: tf.Tensor, mask: tf.Tensor) -> Distribution:
         if self._actions.kind == "box":

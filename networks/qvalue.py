@@ -10,6 +10,7 @@ import tensorflow as tf
 from ..errors import UsageError
 from ..specs import ActionSpec
 from .layers import Head, LayerStyle, output_layer
+from .sets import ItemScores, split_items
 
 MAX_JOINT_ACTIONS = 4096
 
@@ -74,16 +75,26 @@ class QValueNet(Head):
         style: LayerStyle | None = None,
     ) -> None:
         joint = JointActions(actions)
-        super().__init__(hidden, joint.count + 1 if dueling else joint.count, style)
-        self.actions, self.dueling = joint, dueling
-        self.reward_readout = output_layer(joint.count) if reward_head else None
+        chooses_item = actions.chosen_from is not None
+        super().__init__(hidden, 1 if chooses_item else joint.count + dueling, style)
+        self.actions, self.dueling, self._spec = joint, dueling, actions
+        self.reward_readout = output_layer(1 if chooses_item else joint.count) if reward_head else None
+        self.item_values = ItemScores() if chooses_item else None
+        self.item_rewards = ItemScores() if chooses_item and reward_head else None
         # Each gives the weights with which an action's slot adds to its value.
         self._recall_size = recall_size
         self.query = output_layer(recall_size) if recall_size else None
         self.reward_query = output_layer(recall_size) if recall_size and reward_head else None
 
     def weights_in_units(self) -> dict[str, list[tf.Variable]]:
-        groups = {"value": (self.readout, self.query), "reward": (self.reward_readout, self.reward_query)}
+        groups = {
+            "value": (self.readout, self.query, self.item_values and self.item_values.readout),
+            "reward": (
+                self.reward_readout,
+                self.reward_query,
+                self.item_rewards and self.item_rewards.readout,
+            ),
+        }
         return {
             unit: [weight for layer in group if layer is not None for weight in layer.weights]
             for unit, group in groups.items()
@@ -95,6 +106,8 @@ class QValueNet(Head):
 
     def parts(self, hidden: tf.Tensor, training: bool = False) -> tuple[tf.Tensor | None, tf.Tensor]:
         """R and F; or None and Q, without a reward head."""
+        if self.item_values:
+            return self._parts_of_items(hidden, training)
         slots = None
         if self._recall_size:
             shape = [self._recall_size, self.actions.count]
@@ -115,3 +128,16 @@ class QValueNet(Head):
             return rewards, with_slots(outputs, self.query)
         value, advantages = outputs[:, :1], with_slots(outputs[:, 1:], self.query)
         return rewards, value + advantages - tf.reduce_mean(advantages, axis=-1, keepdims=True)
+
+    def _parts_of_items(self, hidden: tf.Tensor, training: bool) -> tuple[tf.Tensor | None, tf.Tensor]:
+        hidden, items = split_items(self._spec, hidden)
+        assert items and self.item_values
+        hidden = self.hidden(hidden, training=training)
+        scores, present = self.item_values(hidden, items), tf.cast(items.present[..., 0], tf.float32)
+        if self.dueling:
+            count = tf.maximum(tf.reduce_sum(present, axis=-1, keepdims=True), 1.0)
+            scores -= present * tf.reduce_sum(scores, axis=-1, keepdims=True) / count
+        rewards = None
+        if self.reward_readout and self.item_rewards:
+            rewards = self.reward_readout(hidden) + self.item_rewards(hidden, items)
+        return rewards, self.readout(hidden) + scores

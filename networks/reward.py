@@ -7,6 +7,7 @@ import tensorflow as tf
 from ..specs import ActionSpec
 from .actions import action_features
 from .layers import Head, LayerStyle
+from .sets import ItemScores, split_items
 
 
 class RewardNet(Head):
@@ -24,14 +25,17 @@ class RewardNet(Head):
     def __init__(
         self, actions: ActionSpec, hidden: Sequence[int] = (), *, style: LayerStyle | None = None
     ) -> None:
-        super().__init__(hidden, 1 + sum(actions.sizes) + len(actions.low), style)
-        self._actions = actions
+        chooses_item = actions.chosen_from is not None
+        super().__init__(hidden, 1 if chooses_item else 1 + sum(actions.sizes) + len(actions.low), style)
+        self._actions, self.item_rewards = actions, ItemScores() if chooses_item else None
 
     def weights_in_units(self) -> dict[str, list[tf.Variable]]:
-        return {"reward": self.readout.weights}
+        return {
+            "reward": self.readout.weights + (self.item_rewards.readout.weights if self.item_rewards else [])
+        }
 
     def call(self, hidden: tf.Tensor, actions: tf.Tensor, training: bool = False) -> tf.Tensor:
-        outputs = self.readout(self.hidden(hidden, training=training))
-        return outputs[:, 0] + tf.reduce_sum(
-            outputs[:, 1:] * action_features(self._actions, actions), axis=-1
-        )
+        hidden, items = split_items(self._actions, hidden)
+        outputs = self.readout(hidden := self.hidden(hidden, training=training))
+        terms = self.item_rewards(hidden, items) if self.item_rewards else outputs[:, 1:]
+        return outputs[:, 0] + tf.reduce_sum(terms * action_features(self._actions, actions), axis=-1)

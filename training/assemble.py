@@ -6,6 +6,7 @@ import tf_keras
 
 from ..agents import Agent
 from ..envs.compiled.pool import CompiledPool
+from ..envs.goals import Goals
 from ..envs.logs.reading import read_logs
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
@@ -20,6 +21,7 @@ from .backend.device import Compiler
 from .collect import CompiledCollector, HostCollector
 from .experience.demonstrations import Demonstrations
 from .experience.episodes import WholeEpisodes
+from .experience.hindsight import Hindsight, hindsight_columns
 from .experience.latest import Experience
 from .experience.replay import PrioritizedReplay, Replay, memory_stride
 from .experience.ring import size_in_bytes
@@ -90,6 +92,7 @@ def make_collector(
     *stream: int,
     before_step: Callable[[], None] = lambda: None,
     snapshot: bool = False,
+    goals: Goals | None = None,
 ) -> CompiledCollector | HostCollector:
     """`stream` tells the collectors of one run apart."""
     seed = (config.seed, 1, *stream)
@@ -110,4 +113,5 @@ def make_collector(
         config.info,
         read_limits(config.at_most),
         snapshot,
+        Hindsight(goals, config, (config.seed, 4)) if goals and hindsight_columns(config) else None,
     )

@@ -17,6 +17,7 @@ from ..limits import Limit
 from ..networks.random import RandomStream
 from ..networks.tensors import merge_time, nest_map, scan
 from .backend.device import Compiler
+from .experience.hindsight import Hindsight
 from .transitions import Progress, Session, Transitions
 
 
@@ -117,10 +118,11 @@ class HostCollector:
         info: Sequence[str],
         limits: Sequence[Limit],
         snapshot: bool = False,
+        hindsight: Hindsight | None = None,
     ) -> None:
         self._agent, self._pool, self._t_max, self._seed = agent, pool, t_max, seed
         self._stride, self._tally, self._schedule_steps = stride, InfoTally(info, limits), schedule_steps
-        self._limits = limits
+        self._limits, self._hindsight = limits, hindsight
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
 
@@ -179,6 +181,8 @@ class HostCollector:
             session = session._replace(whole=(_progress([step.of_envs for step in steps]),))
         if costs:
             session = session._replace(transitions=session.transitions._replace(costs=(np.array(costs),)))
+        if self._hindsight:
+            session = session._replace(retold=(self._hindsight.retold(session.transitions),))
         self._now, self._belief = steps[-1], belief
         return session
 

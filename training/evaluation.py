@@ -1,5 +1,6 @@
 """Playing whole episodes without learning."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -41,6 +42,7 @@ class Scores(NamedTuple):
     by_agent: Mapping[str, float] = {}  # Of a team: each agent's mean return.
     seeds: Sequence[int] = ()
     unseen: Sequence[str] = ()  # The columns of `--info` that no step gave.
+    by_episode: Sequence[float] = ()  # Of trials: the mean return at each place.
 
     def info_means(self, margin: float = 0.0) -> dict[str, float]:
         """Each over the episodes that gave it, plus `margin` of their standard deviations."""
@@ -68,6 +70,7 @@ class Scores(NamedTuple):
             "return_std": float(np.std(self.returns)),
             "return_worst_tenth": worst_tenth(self.returns),
             "returns_by_agent": dict(self.by_agent),
+            "returns_by_episode": list(self.by_episode),
             "seeds": list(self.seeds),
             "info": means,
             "info_by_episode": {key: [info.get(key) for info in self.infos] for key in means},
@@ -96,6 +99,7 @@ class _Episode(NamedTuple):
     is_cut_off: bool
     info: dict[str, float]
     shares: np.ndarray  # Each agent's return.
+    by_episode: list[float]  # Of a trial.
 
 
 class Watcher(Protocol):
@@ -135,13 +139,18 @@ class Evaluator:
             wave = self._play_wave([seeds[number] for number in waiting[:size]], cap, watcher)
             played |= {waiting[slot]: episode for slot, episode in wave.items()}
             waiting = [number for number in waiting if number not in played]
-        returns, lengths, cut_off, infos, shares = zip(*(played[n] for n in range(len(seeds))), strict=True)
+        returns, lengths, cut_off, infos, shares, trials = zip(
+            *(played[n] for n in range(len(seeds))), strict=True
+        )
         team = self._pool.spec.team
         by_agent = dict(zip(team.names, np.mean(shares, axis=0).tolist(), strict=True)) if team else {}
         tally = self._tally
         unseen = [column for column in tally.columns if column not in {*tally.seen, SUCCESS, OWN_RETURN}]
         figures = list(map(tally.filled, infos))
-        return Scores(list(returns), list(lengths), sum(cut_off), figures, by_agent, list(seeds), unseen)
+        places = [float(np.mean(x)) for x in itertools.zip_longest(*trials, fillvalue=0.0)]
+        return Scores(
+            list(returns), list(lengths), sum(cut_off), figures, by_agent, list(seeds), unseen, places
+        )
 
     def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> dict[int, _Episode]:
         """By their slots, and without those that a restart broke off. A watcher gets all or none."""
@@ -149,6 +158,8 @@ class Evaluator:
         running, whole = np.arange(size) < len(seeds), np.arange(size) < len(seeds)
         returns, lengths = np.zeros((size, self._pool.spec.team_size)), np.zeros(size, int)
         tally, infos = self._tally, dict[int, dict[str, float]]()
+        has_trials = self._pool.spec.parts[-1].marks_episodes
+        trials = [[0.0] * has_trials for _ in range(size)]
         step = self._pool.reset([*seeds, *[None] * spare], once=True)
         tally.add(step.of_envs)  # It forgets what the last wave left unfinished.
         self._player.begin([*seeds, *[0] * spare])
@@ -166,6 +177,9 @@ class Evaluator:
             infos = tally.add(outcome) | infos  # Only the first episode of each slot counts.
             returns += step.reward.reshape(size, -1) * running[:, None]
             lengths += running
+            for slot in np.flatnonzero(running) if has_trials else ():
+                trials[slot][-1] += float(step.reward[slot])
+                trials[slot] += [0.0] * step.observation[-1][slot, 0]
             running &= ~(outcome.terminated | outcome.truncated) & whole
             if not running.any():
                 break
@@ -177,5 +191,7 @@ class Evaluator:
         for slot in np.flatnonzero(whole).tolist():
             figures = infos[slot] if slot in infos else tally.finish(slot)
             total = figures.pop(OWN_RETURN, float(returns[slot].sum()))
-            episodes[slot] = _Episode(total, int(lengths[slot]), bool(running[slot]), figures, returns[slot])
+            episodes[slot] = _Episode(
+                total, int(lengths[slot]), bool(running[slot]), figures, returns[slot], trials[slot]
+            )
         return episodes

@@ -3,6 +3,7 @@
 import math
 
 from ..agents import Agent
+from ..networks.sets import ITEM_SIZE, ROUNDS
 from ..settings import Config
 from ..system.machine import require_memory
 
@@ -17,6 +18,9 @@ def _floats_per_step(agent: Agent, config: Config, length: int) -> int:
     )
     outputs = sum(agent.spec.action.sizes) + len(agent.spec.action.low)
     units = sum(config.hidden) + sum(config.head_hidden) + (config.memory_size if agent.state_sizes else 0)
+    for part in agent.spec.parts:
+        rounds = ROUNDS * part.links_per_item
+        units += part.shape[0] * ITEM_SIZE * (1 + rounds) * config.frame_stack if part.items else 0
     team = agent.spec.team
     if team and config.team == "central":
         inputs += (1 if team.is_crowd else len(team.names)) * units
@@ -46,4 +50,9 @@ def require_room_for_update(agent: Agent, config: Config, columns: int, episode_
     sequences *= agent.spec.team_size
     copies = 1 if config.ray else config.workers
     needed = 4 * _floats_per_step(agent, config, length) * length * sequences * copies
-    require_memory(needed, f"An update on {length * sequences:,} steps", fix, on_gpu=agent.is_on_gpu)
+    require_memory(
+        needed,
+        f"An update on {length * sequences:,} steps",
+        fix + " Or lower --max-items." * agent.spec.has_sets,
+        on_gpu=agent.is_on_gpu,
+    )

@@ -14,6 +14,7 @@ from ..envs.pools.noise import NoiseStreams
 from ..envs.pools.serial import GymPool
 from ..envs.pools.vector import VectorPool
 from ..envs.spaces.actions import ActionCodec
+from ..envs.spaces.sets import choosable
 from ..envs.teams.spaces import TeamCodec
 from ..errors import UsageError
 from .backend.device import Compiler
@@ -90,7 +91,8 @@ class ControllerPlayer:
         self._controller: Any = self._source() if inspect.isclass(self._source) else self._source
 
     def move(self, step: TimeStep) -> Move:
-        actions = np.array([self._codec.random(self._random, mask) for mask in step.mask])
+        masks = choosable(self._pool.spec, step.observation, step.mask)
+        actions = np.array([self._codec.random(self._random, mask) for mask in masks])
         if self._controller is None:
             return Move(actions, {})
         action = self._controller(self._pool.raw_observation(0))

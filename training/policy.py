@@ -9,8 +9,10 @@ import tensorflow as tf
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
 from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls
-from ..errors import UsageError
+from ..envs.spaces.sets import ample_room
+from ..errors import TooManyItemsError, UsageError
 from ..settings import Config
+from ..specs import EnvSpec
 from .assemble import make_agent
 from .backend.builds import building
 from .backend.device import Compiler, choose_device
@@ -22,15 +24,16 @@ from .storage.rundir import Run
 __all__ = ["EpisodeBelief", "Policy"]
 
 
-def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
-    path = run.checkpoint(checkpoint)
+def _acting_agent(config: Config, spec: EnvSpec, device: str) -> Agent:
     with tf.device(choose_device(device)):
         # The weights are float32 anyway, and one step at a time gains nothing from float16.
         # Prices only matter to training, and `eval` may be given other limits.
-        agent = make_agent(
-            dataclasses.replace(run.config, precision="float32", at_most=(), curiosity=0.0), run.spec
-        )
-        checkpoints.restore(path, agent.policy_variables())
+        return make_agent(dataclasses.replace(config, precision="float32", at_most=(), curiosity=0.0), spec)
+
+
+def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
+    path, agent = run.checkpoint(checkpoint), _acting_agent(run.config, run.spec, device)
+    checkpoints.restore(path, agent.policy_variables())
     checkpoints.require_same_order(path, agent)
     return agent
 
@@ -52,6 +55,15 @@ def _frozen(values: Any) -> np.ndarray:
     return array
 
 
+def _padded_like(frame: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """A belief may be from before a set got more room."""
+    return (
+        frame
+        if frame.shape == part.shape
+        else np.pad(frame, [(0, 0), (0, part.shape[1] - frame.shape[1]), (0, 0)])
+    )
+
+
 class Policy:
     """Takes an environment's raw observations, and gives actions that its `step` accepts.
 
@@ -59,7 +71,11 @@ class Policy:
     """
 
     def __init__(self, agent: Agent, config: Config) -> None:
-        self.agent, self.config = agent, config
+        self.config = config
+        self._use(agent)
+
+    def _use(self, agent: Agent) -> None:
+        self.agent = agent
         members = agent.spec.team.members if agent.spec.team else [agent.spec]
         self._calls = TeamCalls(agent.spec) if agent.spec.team else SingleCalls(agent.spec)
         self._expects_mask = any(x.action.masked and not x.action.mask_parts for x in members)
@@ -83,9 +99,14 @@ class Policy:
         reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
+        new_episode: bool = False,
     ) -> tuple[Any, EpisodeBelief]:
-        """`reward` is what the previous action earned, and 0 on an episode's first step."""
-        given, _, after = self._decide(observation, belief, reward, mask, deterministic)
+        """`reward` is what the previous action earned, and 0 on an episode's first step.
+
+        In a trial, `new_episode` marks the first step of each later episode, whose `reward` is the last one
+        of the episode before.
+        """
+        given, _, after = self._decide(observation, belief, reward, mask, deterministic, new_episode)
         memory, actions, _, frames = tf.nest.map_structure(_frozen, tuple(after))
         chosen = given.answer([self._calls.action(row, np.array(actions[row])) for row in given.acting])
         return chosen, EpisodeBelief(
@@ -99,11 +120,12 @@ class Policy:
         reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
+        new_episode: bool = False,
     ) -> Any:
         """One for each action, or for each combination with the last dimension counting fastest."""
         if self.agent.scores_name != "qvalues":
             raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
-        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic)
+        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic, new_episode)
         return given.answer(
             [self._calls.qvalues(row, np.array(decision.scores)[row]) for row in given.acting]
         )
@@ -115,6 +137,7 @@ class Policy:
         reward: Any = None,
         mask: Any = None,
         deterministic: bool | None = None,
+        new_episode: bool = False,
     ) -> Any:
         """The value network's answer, or the best legal action's Q-value.
 
@@ -124,14 +147,23 @@ class Policy:
             cause = "--state, which its critic needs" if self.config.state else "--no-baseline"
             cause = "--team central" if self.config.team == "central" else cause
             raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")
-        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic)
+        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic, new_episode)
         return given.answer(np.asarray(decision.value)[given.acting].tolist())
 
     def _decide(
-        self, observation: Any, belief: EpisodeBelief, reward: Any, mask: Any, deterministic: bool | None
+        self,
+        observation: Any,
+        belief: EpisodeBelief,
+        reward: Any,
+        mask: Any,
+        deterministic: bool | None,
+        new_episode: bool,
     ) -> tuple[Given, Decision, Belief]:
         self._check_inputs(isinstance(belief, EpisodeBelief), reward, mask)
-        given, rows = self._calls.encode(observation, reward, mask), range(self.agent.spec.team_size)
+        if new_episode and not self.config.trial_episodes:
+            raise UsageError("new_episode is for a run with --trial-episodes. Start from initial_belief().")
+        given = self._encoded(observation, reward, mask, new_episode and belief.steps > 0)
+        rows = range(self.agent.spec.team_size)
         unpaid = belief.acted.intersection(given.acting) - given.rewards.keys()
         if (team := self.agent.spec.team) and self.config.previous_reward and unpaid:
             raise UsageError(f"{team.names[min(unpaid)]} uses its previous reward, but was given none.")
@@ -144,9 +176,24 @@ class Policy:
             # The same numbers that evaluation draws for this seed and step.
             stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
             noise[:] = np.random.Generator(stream).random(noise.shape)
-        carried = Belief(belief.memory, belief.action, rewards, belief.frames)
+        frames = tuple(tuple(map(_padded_like, frame, given.parts)) for frame in belief.frames)
+        carried = Belief(belief.memory, belief.action, rewards, frames)
         decision, after = self._act(np.int64(belief.steps), given.parts, first, given.legal, carried, noise)
         return given, decision, after
+
+    def _encoded(self, *arguments: Any) -> Given:
+        """A set that outgrows its room gets more."""
+        try:
+            return self._calls.encode(*arguments)
+        except TooManyItemsError as error:
+            larger = _acting_agent(
+                self.config, self.agent.spec.with_at_least(ample_room(error.room_needed)), "cpu"
+            )
+        weights = self.agent.policy_variables()
+        for name, variable in larger.policy_variables().items():
+            variable.assign(weights[name])
+        self._use(larger)
+        return self._encoded(*arguments)
 
     def _check_inputs(self, is_a_belief: bool, reward: Any, mask: Any) -> None:
         if not is_a_belief:

@@ -48,6 +48,7 @@ class Session(NamedTuple):
     memories: tuple[Any, ...]  # [T / stride, B, size]: the memory before each step where a window can start.
     info: Any = ()  # The `info_sums` of the episodes that ended.
     whole: Any = ()  # Of teams, a tuple of one `Progress` with a column for each environment.
+    retold: Any = ()  # With `--hindsight`, a tuple of one `Row` of further columns for replay.
 
     @property
     def progress(self) -> "Progress":

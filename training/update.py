@@ -93,7 +93,7 @@ def update(
     count = trained.stop - trained.start
     length = min(sequence_length or count, count) if memory else 1
     inputs, _ = make_inputs(
-        data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
+        agent.spec, data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
     inputs = inputs._replace(state=data.states, present=data.present)
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.

@@ -30,7 +30,10 @@ class RandomFeatures:
     """Random projections of one observation part, with deviation 1. Similar inputs give similar ones."""
 
     def __init__(self, part: Part, size: int, random: np.random.Generator) -> None:
-        self._is_category, width = part.kind == "category", math.prod(part.shape)
+        self._is_category, width = (
+            part.kind == "category",
+            part.item_width if part.items else math.prod(part.shape),
+        )
         self._weights = random.normal(size=(width, size)).astype(np.float32)
         self._phases = random.uniform(0, math.tau, (width, size)).astype(np.float32)
         self.moments = Moments(size)
@@ -93,6 +96,7 @@ class Curiosity(Shaper):
         frames = []
         for part, stacked in zip(self.agent.spec.parts, observations, strict=True):
             values = tf.cast(merge_time(stacked)[..., -part.shape[-1] :], tf.float32)
+            values = self.agent.scaler.sets[part.name].summary(values) if part.items else values
             moments = self.agent.scaler.moments.get(part.name)
             frames.append(moments.standardised(values, frames=1) if moments else values)
         return frames

@@ -68,6 +68,6 @@ class PrivilegedState(CriticInput, Loss):
         if self._head is None:
             return {}
         scaled, known = self._scaled(batch.inputs)
-        predicted = self._head(outputs.hidden, training=outputs.training)
+        predicted = self._head(self.agent.without_items(outputs.hidden), training=outputs.training)
         errors = tf.reduce_mean(known * huber_loss(scaled - predicted), axis=-1)
         return {"state": _WEIGHT * split_time(errors, batch.weights.shape[0])}

@@ -93,6 +93,7 @@ class Mixer(TeamPart, Shaper):
         q = tf.where(inputs.present[0], q, 0.0)
         if network is None:
             return self._team_sums(q)
+        hidden = self.agent.without_items(hidden)
         states = [part.for_critic(hidden, inputs) for part in self.agent.parts_of(CriticInput)]
         context = states[0][:: self._agents] if states else team_hidden(hidden, inputs, self._agents)
         mixed = network(tf.reshape(q, [-1, self._agents]), context, self.agent.scale.value_unit())

@@ -12,6 +12,7 @@ from .level import RewardLevel
 from .moments import Moments, compressed
 from .outliers import OutlierLimit, RobustMoments
 from .pixels import Background
+from .sets import SetScaling
 
 
 class InputScaler:
@@ -28,12 +29,14 @@ class InputScaler:
     ) -> None:
         """`pictures` are the parts whose background is subtracted."""
         self._backgrounds = {part.name: Background(part) for part in pictures if standardise}
-        self._parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
+        self.parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
         self.moments = {
             part.name: (RobustMoments if robust and part.dtype == "float32" else Moments)(part.shape[-1])
             for part in spec.parts
-            if standardise and part.kind != "category" and not part.brightest
+            if standardise and part.kind not in ("category", "set") and not part.brightest
         }
+        kind = (RobustMoments if robust else Moments) if standardise else None
+        self.sets = {part.name: SetScaling(part, kind) for part in spec.parts if part.kind == "set"}
         self._rewards, self.level = Moments(), RewardLevel()
         # Team members that lack a part show zeros there, which must stay out of its statistics.
         places = spec.team.part_places if spec.team else ()
@@ -43,8 +46,9 @@ class InputScaler:
         }
 
     def variables(self) -> dict[str, tf.Variable]:
-        sums = {name: each.sums for name, each in {**self.moments, "reward": self._rewards}.items()}
-        robust = {name: each for name, each in self.moments.items() if isinstance(each, RobustMoments)}
+        moments = self.moments | {name: x for each in self.sets.values() for name, x in each.moments.items()}
+        sums = {name: each.sums for name, each in {**moments, "reward": self._rewards}.items()}
+        robust = {name: each for name, each in moments.items() if isinstance(each, RobustMoments)}
         for name, each in self._backgrounds.items():
             sums |= {f"pixels/{name}": each.pixels, f"frames/{name}": each.frames}
             sums[f"contrast/{name}"] = each.contrast
@@ -52,12 +56,14 @@ class InputScaler:
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session into the statistics. `rewards` already have their level subtracted."""
-        for part, values in zip(self._parts, observations, strict=True):
+        for part, values in zip(self.parts, observations, strict=True):
             if part.name in self.moments:
                 counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
                 self.moments[part.name].add(values, counted)
             if part.name in self._backgrounds:
                 self._backgrounds[part.name].add(values, valid)
+            if part.name in self.sets:
+                self.sets[part.name].add(values, valid)
         if self._outliers:
             limit = self._outliers.limit(rewards, valid)
             rewards = tf.clip_by_value(rewards, -limit, limit)
@@ -65,11 +71,16 @@ class InputScaler:
 
     def observation(self, parts: Parts) -> Parts:
         """Scale observations whose frames are stacked."""
-        scaled = [self._scaled(*pair, self._frames) for pair in zip(self._parts, parts, strict=True)]
+        scaled = [self._scaled(*pair, self._frames) for pair in zip(self.parts, parts, strict=True)]
         return tuple(
             where(~self._is_own(part, parts), 0.0, values) if part.name in self._owners else values
-            for part, values in zip(self._parts, scaled, strict=True)
+            for part, values in zip(self.parts, scaled, strict=True)
         )
+
+    def seen_frames(self, parts: Parts) -> Parts:
+        """The newest frames of a larger stack."""
+        pairs = zip(self.parts, parts, strict=True)
+        return tuple(values[..., -self._frames * part.shape[-1] :] for part, values in pairs)
 
     def _is_own(self, part: Part, observations: Parts) -> tf.Tensor:
         """Whether each row's agent has this part. A team observation's last part is the agent's number."""
@@ -77,7 +88,10 @@ class InputScaler:
 
     def flat(self, parts: Parts) -> tf.Tensor:
         """Single frames `[N, ...]`, scaled and joined as `[N, width]`."""
-        scaled = [self._scaled(*pair, frames=1) for pair in zip(self._parts, parts, strict=True)]
+        scaled = [
+            self.sets[part.name].summary(values) if part.items else self._scaled(part, values, frames=1)
+            for part, values in zip(self.parts, parts, strict=True)
+        ]
         # Embedded categories are still indices.
         scaled = [x if x.dtype.is_floating else tf.sin(tf.cast(x, tf.float32)) for x in scaled]
         return tf.concat(
@@ -87,6 +101,8 @@ class InputScaler:
     def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
         if part.kind == "category":
             return values if part.embedded else one_hot(values, part.sizes * frames)
+        if part.name in self.sets:
+            return self.sets[part.name].scaled(values)
         if part.name in self._backgrounds:
             return self._backgrounds[part.name].removed(values, frames)
         values = tf.cast(values, tf.float32)

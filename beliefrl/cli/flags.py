@@ -67,6 +67,8 @@ def _add_setting(parser: Any, name: str, help: str | None = None) -> None:
         )
     elif name == "ray":
         options = {"nargs": "?", "const": "local", "metavar": "ADDRESS"}
+    elif name == "choose_from":
+        options = {"nargs": "?", "const": "", "metavar": "KEY"}
     parser.add_argument(flag(name), help=help or FIELDS[name].metadata["help"] + _default_of(name), **options)
 
 
@@ -111,6 +113,9 @@ def _add_checkpoint(parser: _Parser) -> None:
     parser.add_argument("--checkpoint", metavar="best|latest", help="(default: best)")
 
 
+_ROOM = "room for a set's items, or a graph's nodes (default: the run's)"
+
+
 def _add_run_in_its_env(parser: _Parser, **options: Any) -> None:
     parser.add_argument("run", metavar="RUN", help="a run directory", **options)
     _add_setting(parser, "env", "the environment, if it has moved or changed")
@@ -123,6 +128,7 @@ def _add_episodes(parser: _Parser, default: int) -> None:
     parser.add_argument("--episodes", metavar="N", help=f"(default: {default})")
     _add_setting(parser, "seed", "seed of the episodes (default: 0)")
     _add_setting(parser, "eval_max_steps")
+    _add_setting(parser, "max_items", _ROOM)
 
 
 def _add_study(parser: _Parser, seeds: str) -> None:
@@ -202,6 +208,7 @@ def _export(parser: _Parser) -> None:
     _add_checkpoint(parser)
     add("--out", metavar="DIR", required=True, help="a new folder")
     add("--onnx", action="store_true", help="also write policy.onnx")
+    _add_setting(parser, "max_items", _ROOM)
     add("--allow-imports", action="store_true", help="import the agent, memory or network that the run names")
 
 

@@ -65,6 +65,7 @@ def evaluate_run(
     with contextlib.ExitStack() as stack:
         seed_global_generators(config.seed)
         source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
+        run = dataclasses.replace(run, spec=source.spec)  # Its sets may have more room.
         with building(build_key("evaluate", config, run.spec, source)):
             agent = load_agent(run, checkpoint, config.device)
             compiler = Compiler(agent)
@@ -95,6 +96,7 @@ def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: 
 
     seed_global_generators(config.seed)
     with EnvSource(recipe, None, Restarts(config.restarts)) as source:
+        source.find_room(config.subprocesses)
         return _play(player_in, source, config, episodes)
 
 

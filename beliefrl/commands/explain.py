@@ -1,6 +1,7 @@
 """One page on what a saved agent remembers."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -76,7 +77,7 @@ class _Study(Trajectories):
         parts, first, masks, rewards = nest_map(lambda *values: tf.constant(np.stack(values)), *rows)
         actions = tf.constant(np.stack(self._actions[: len(steps)])[:-1])
         blank = self._agent.initial_belief(first.shape[1])
-        return make_inputs(parts, first, masks, blank, actions, rewards[1:])[0], parts
+        return make_inputs(self._agent.spec, parts, first, masks, blank, actions, rewards[1:])[0], parts
 
 
 class _Counted:
@@ -115,6 +116,7 @@ def explain_run(
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(EnvSource(recipe, run.spec, Restarts(config.restarts)))
         require_fair_scores(source)
+        run = dataclasses.replace(run, spec=source.spec)  # Its sets may have more room.
         agent = load_agent(run, checkpoint, config.device)
         make_folder(out)
         compiler = Compiler(agent)

@@ -30,9 +30,14 @@ def _tensor_names(names: Iterable[str]) -> list[str]:
     return [name if safe.count(name) == 1 else f"{name}_{index}" for index, name in enumerate(safe)]
 
 
+def _observation_inputs(spec: EnvSpec) -> dict[str, tuple[Any, Any]]:
+    """The path, and the shape and type, of each input by its name."""
+    inputs = [(name, (x.path, like)) for x in spec.parts for name, like in tensor_codec.raw_shapes(x).items()]
+    return dict(zip(_tensor_names(name for name, _ in inputs), (x for _, x in inputs), strict=True))
+
+
 def _observation_paths(spec: EnvSpec) -> dict[str, Any]:
-    names = _tensor_names(part.name for part in spec.parts)
-    return dict(zip(names, (part.path for part in spec.parts), strict=True))
+    return {name: path for name, (path, _) in _observation_inputs(spec).items()}
 
 
 def _action_paths(spec: EnvSpec) -> dict[str, Any]:
@@ -107,7 +112,7 @@ def _acting_function(agent: Agent, spec: EnvSpec) -> Any:
             "value": decision.value,
         }
 
-    shapes = {name: (part.raw_shape, part.dtype) for name, part in zip(names, spec.parts, strict=True)}
+    shapes = {name: like for name, (_, like) in _observation_inputs(spec).items()}
     shapes |= {"belief": ((sum(sizes),), "float32"), "reward": ((), "float32")}
     shapes["noise"] = ((agent.noise_size,), "float32")
     if agent.spec.team:

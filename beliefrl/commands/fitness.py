@@ -14,6 +14,11 @@ def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
     """With `is_tried`, it also plays a little."""
     _require_limited_numbers(config, source)
     require_fair_scores(source)
+    if config.hindsight and not source.goals:
+        raise UsageError(
+            "--hindsight needs a Gymnasium environment with compute_reward, whose observation is a Dict with "
+            "arrays of one shape as achieved_goal and desired_goal."
+        )
     if is_tried:
         try_env(config, source)
     if not config.offline:

@@ -112,7 +112,10 @@ class Plan:
             if not self._parent:
                 source.find_texts(config.subprocesses)
                 source.find_state(config.subprocesses)
+                source.find_room(config.subprocesses)
             if cap:
                 source.measure_episodes(cap, config.subprocesses)
-            config, sources, rows = settings.resolve_with_sources(chosen, kind, source.episodes, origins)
+            config, sources, rows = settings.resolve_with_sources(
+                chosen, kind, source.episodes, origins, has_goals=bool(source.goals)
+            )
             yield Opened(Run(path, config, source.spec, self._is_importable, sources, rows), source)

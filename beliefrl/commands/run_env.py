@@ -36,12 +36,15 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         num_envs=config.n_envs,
         state=config.state,
         reads_team_state=config.team in ("qmix", "central"),
+        choose_from=config.choose_from,
+        max_items=config.max_items,
+        trial_episodes=config.trial_episodes,
     )
 
 
 def open_source(config: Config, env: EnvLike | None = None, saved: EnvSpec | None = None) -> EnvSource:
     source = EnvSource(recipe_for(config, env), saved, Restarts(config.restarts))
-    if problem := _misfit_with_team(config, source.spec):
+    if problem := _misfit_with_team(config, source.spec) or _misfit_with_sets(config, source.spec):
         source.close()
         raise UsageError(problem)
     return source
@@ -53,6 +56,14 @@ def _misfit_with_team(config: Config, spec: EnvSpec) -> str | None:
     for name in _NOT_FOR_TEAMS if spec.team else ():
         if getattr(config, name):
             return f"{config.env} has a team of agents, and {flag(name)} does not work with teams."
+    return None
+
+
+def _misfit_with_sets(config: Config, spec: EnvSpec) -> str | None:
+    if spec.has_sets and config.demos:
+        return f"{config.env} shows a set or a graph, and --demos cannot read those."
+    if config.choose_from is not None and (config.support or ":" in config.features):
+        return f"--choose-from does not work with {'--support' if config.support else 'your own --features'}."
     return None
 
 

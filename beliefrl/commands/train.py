@@ -45,7 +45,7 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
         return ThreadTrainer(learner, config, source, compiler)
     pool = assemble.open_training_pool(config, source, compiler)
     overlaps = config.overlap and config.replay != "none"
-    collector = assemble.make_collector(agent, config, pool, compiler, snapshot=overlaps)
+    collector = assemble.make_collector(agent, config, pool, compiler, snapshot=overlaps, goals=source.goals)
     trainer: Trainer
     if isinstance(collector, CompiledCollector):
         trainer = CompiledTrainer(learner, collector, compiler)

@@ -91,6 +91,8 @@ def _checked(name: str, value: Any) -> Any:
     kind = kind_of(name)
     if name == "ray" and isinstance(value, bool):
         return "local" if value else None
+    if name == "choose_from" and isinstance(value, int):  # True for the only set, or a place in a Tuple.
+        return {"True": "", "False": None}.get(str(value), str(value))
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if value is None and NoneType in typing.get_args(FIELDS[name].type):

@@ -6,6 +6,7 @@ A row applies if each word of its condition is a fact of the run. `a|b` means ei
     shipped                          it is one of beliefrl's agents, or a subclass of one
     agent=drqn, memory=gru, ...      the value of a setting that chooses among names
     vector, grid, image              the heaviest kind of observation
+    goals                            the environment has goals that can be changed in hindsight
     --offline, --curiosity, ...      a flag that the user gave
 
 No row may be for one task, or one family of tasks: that is a preset. Measured episodes only set sizes.
@@ -182,6 +183,13 @@ _OF_OBSERVATIONS = (
 )
 
 _OF_WAYS_TO_TRAIN = (
+    # An episode with another goal is not one that the agent would play, so returns look one step ahead.
+    # The level of rewards is measured on real episodes alone, and would not fit those.
+    Row(
+        "hindsight",
+        "goals replay !replay=none !--ray",
+        {"hindsight": 0.8, "td_lambda": 0.0, "n_step": 1, "centre_rewards": False, "align_sequences": True},
+    ),
     Row("offline", "--offline", {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0}),
     # Returns look no further than one step, because later logged actions need not be the agent's own.
     Row("offline values", "--offline replay", {"support": 0.1, "td_lambda": 0.0, "n_step": 1}),
@@ -219,20 +227,25 @@ def table(*memories: str) -> list[Row]:
     ]
 
 
-def facts_of(given: Mapping[str, Any], observation_kind: str) -> frozenset[str]:
+def facts_of(given: Mapping[str, Any], observation_kind: str, has_goals: bool = False) -> frozenset[str]:
     """`given` are the settings that do not come from this table."""
     entry = entry_for(given["agent"], given.get("memory"))
     values = {**entry.own_defaults, **given, "agent": entry.shipped}
     names = {
         f"{name}={values.get(name, getattr(Config, name))}"
-        for name in ("agent", "memory", "features", "team")
+        for name in ("agent", "memory", "features", "team", "replay")
     }
     flags = {"--" + name.replace("_", "-") for name, value in values.items() if value}
-    return entry.traits | names | flags | {observation_kind, *["shipped"] * bool(entry.shipped)}
+    return (
+        entry.traits
+        | names
+        | flags
+        | {observation_kind, *["shipped"] * bool(entry.shipped), *["goals"] * has_goals}
+    )
 
 
-def rows_for(given: Mapping[str, Any], observation_kind: str) -> list[Row]:
+def rows_for(given: Mapping[str, Any], observation_kind: str, has_goals: bool = False) -> list[Row]:
     """The rows of plain values that apply."""
     own = entry_for(given["agent"], given.get("memory")).own_defaults
-    facts = facts_of(given, observation_kind)
+    facts = facts_of(given, observation_kind, has_goals)
     return [row for row in table(given.get("memory", own.get("memory", "none"))) if row.applies(facts)]

@@ -17,6 +17,7 @@ _FIXED = (
     "value_rescaling",
     "observation_kind",
     "channels",
+    "choose_from",
     "state",
     "team",
 )

@@ -64,4 +64,4 @@ def has_codes(config: Any, spec: EnvSpec | None) -> bool:
 
 
 def has_slots(config: Any, spec: EnvSpec | None) -> bool:
-    return spec is None or spec.action.combinations in RECALLED_ACTIONS
+    return spec is None or (spec.action.combinations in RECALLED_ACTIONS and spec.action.chosen_from is None)

@@ -84,6 +84,7 @@ def resolve_with_sources(
     observation_kind: str = "vector",
     episodes: EpisodeLengths | None = None,
     origins: Mapping[str, str] | None = None,
+    has_goals: bool = False,
 ) -> Resolved:
     """`origins` has the source of each choice that is not a flag.
 
@@ -92,8 +93,8 @@ def resolve_with_sources(
     """
     entry, preset = entry_for(chosen["agent"], chosen.get("memory")), preset_of(chosen)
     facts, rows = (
-        facts_of({**preset, **chosen}, observation_kind),
-        rows_for({**preset, **chosen}, observation_kind),
+        facts_of({**preset, **chosen}, observation_kind, has_goals),
+        rows_for({**preset, **chosen}, observation_kind, has_goals),
     )
     setters = {name: row for row in rows for name in row.values}
     defaults = {name: row.values[name] for name, row in setters.items()}

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..specs import MOST_ITEMS
 from .parts import OURS, Part, choice, has_amounts, has_codes, has_floats, has_slots, remembers
 from .registry import MEMORIES
 
 ENCODERS = ("auto", "mlp", "grid", "patches", "small", "nature", "two-conv", "pooled")
-PREPROCESSING = ("max_episode_steps", "wrapper", "resize", "grayscale", "flicker")
+PREPROCESSING = ("max_episode_steps", "wrapper", "resize", "grayscale", "flicker", "trial_episodes")
 CODE_SETTINGS = ("agent", "memory", "features")  # They may name the user's code, which a policy then needs.
 
 
@@ -156,7 +157,16 @@ class EnvSettings:
     resize: tuple[int, ...] = _count((), "resize pictures to HEIGHT [WIDTH]", high=4096)
     grayscale: bool = _setting(False, "turn colour pictures grey")
     observation_kind: tuple[str, ...] = _setting(
-        (), "what to take the observation or a part for, as [KEY=]vector|grid|image|text"
+        (), "what to take the observation or a part for, as [KEY=]vector|grid|image|text|set"
+    )
+    choose_from: str | None = _setting(None, "the action is the index of an item of the set or graph [KEY]")
+    max_items: int | None = _count(
+        None,
+        "room for a set's items, or a graph's nodes (default: the actions with --choose-from, or ample)",
+        high=MOST_ITEMS,
+    )
+    trial_episodes: int | None = _count(
+        None, "the memory lasts for this many episodes of one task, whose returns add up", low=2, high=100_000
     )
     channels: str | None = _setting(
         None, "where pictures have their channels (default: a guess)", choices=("first", "last")
@@ -579,6 +589,22 @@ class ReplaySettings:
         needs="burn-in",
         only="online replayed",
         parts=[Part("stored-state", "Kapturowski et al., 2019", False, applies=remembers)],
+    )
+    hindsight: float = _setting(
+        0.0,
+        "share of replayed steps whose goal is one reached later (0.8 where the environment has goals)",
+        low=0,
+        high=0.95,
+        needs="replay",
+        only="online replayed local",
+        parts=[
+            Part(
+                "hindsight",
+                "Andrychowicz et al., 2017",
+                0.0,
+                "episodes are also replayed as if what they reached had been their goal",
+            )
+        ],
     )
     priority_alpha: float = _fraction(0.6, "exponent of priorities", "replay", only="online prioritized")
     priority_beta: float = _fraction(

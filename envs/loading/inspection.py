@@ -7,6 +7,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from ...specs import tightest
+from .trials import Trials
 
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
@@ -29,6 +30,9 @@ def time_limit(env: Any) -> int | None:
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)
+        elif isinstance(env, Trials):
+            each = time_limit(env.env)
+            return tightest(*limits, each and each * env.episodes)
         elif not type(env).step.__module__.startswith(("gymnasium.", "beliefrl.")):
             break  # A user's wrapper may join several episodes into one, so inner limits say nothing.
         env = env.env

@@ -6,7 +6,7 @@ import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +23,7 @@ from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingz
 from .atari import AtariGames, is_atari, make_game, vector_options
 from .envpool import PREFIX, EnvPoolTask
 from .inspection import is_compiled, spaces_of
+from .trials import EPISODE_MARK, Trials
 from .wrappers import Flicker, FreshStickyAction, Repaint
 
 OLD_API = (
@@ -59,6 +60,9 @@ class EnvRecipe:
     state: tuple[str, ...] = ()
     is_tuple_team: bool = False  # A Gymnasium environment that was found to reward several agents.
     reads_team_state: bool = False
+    choose_from: str | None = None
+    max_items: int | None = None
+    trial_episodes: int | None = None
 
     def read(self, env: Any, masked: bool, saved: EnvSpec | None) -> EnvSpec:
         """The spec of an environment that this made; or `saved`, if that fits it."""
@@ -70,14 +74,23 @@ class EnvRecipe:
             channels="last" if self.resize or self.grayscale else self.channels,  # `Repaint` puts them there.
             find_mask=saved is None or bool(saved.action.mask_parts),
             state=[key.name for key in saved.state if not key.in_info] if saved else self.state,
+            choose_from=self.choose_from,
         )
+        if self.trial_episodes:
+            spec = replace(spec, parts=(*spec.parts, EPISODE_MARK))
         if saved and not same_spaces(saved, spec):
             detail = "" if str(spec) != str(saved) else " They differ in bounds, types or first values."
             raise UsageError(
                 f"The spaces of {self.env} do not fit the agent, which was trained on {saved}. "
                 f"This environment has {spec}.{detail}"
             )
-        return saved or spec
+        return self.with_room(saved, spec) if saved else spec
+
+    def with_room(self, saved: EnvSpec, found: EnvSpec) -> EnvSpec:
+        """`saved` with room for `max_items`, or else for the rows of the tables that were `found`."""
+        rows = max((part.shape[0] for part in found.parts if part.form == "table"), default=0)
+        grown = saved.with_parts(lambda x: x.with_room(max(rows, x.shape[0])) if x.form == "table" else x)
+        return grown.with_room(self.max_items)
 
     def make(self) -> Any:
         """A `gym.Env`, a `VectorEnv` or a `Team`."""
@@ -86,6 +99,10 @@ class EnvRecipe:
         if (is_team or isinstance(env, VectorEnv)) and (self.resize or self.grayscale or self.flicker):
             kind = "a team" if is_team else "a vector environment"
             raise UsageError(f"--resize, --grayscale and --flicker do not work on {kind}. Use --wrapper.")
+        if (is_team or isinstance(env, VectorEnv)) and self.trial_episodes:
+            raise UsageError(
+                "--trial-episodes needs single Gymnasium environments, not a team or a vector one."
+            )
         if self.render_mode and not isinstance(env, VectorEnv):
             inner.render_mode = self.render_mode  # Not every constructor takes it.
         if self.max_episode_steps and is_compiled(inner):
@@ -102,11 +119,12 @@ class EnvRecipe:
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale, self.channels)
         env = Flicker(env, self.flicker) if self.flicker else env
+        env = Trials(env, self.trial_episodes, self.state) if self.trial_episodes else env
         return AsTable(env, self.as_table) if self.as_table else env
 
     def faster_vector(self, env: Any) -> Callable[[int], VectorEnv] | None:
         """A function from a size to a faster vector environment that plays like `env`, if there is one."""
-        is_changed = self.wrappers or self.resize or self.grayscale or self.as_table
+        is_changed = self.wrappers or self.resize or self.grayscale or self.as_table or self.trial_episodes
         if is_changed or not is_atari(source := self._source(), self.kwargs):
             return None
         options = vector_options(env, source, self.kwargs)

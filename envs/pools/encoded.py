@@ -14,7 +14,9 @@ from ...specs import EnvSpec
 from ..loading.inspection import progress_method
 from ..loading.masks import mask_reader
 from ..loading.recipe import OLD_API
+from ..loading.trials import NEW_EPISODE
 from ..spaces.codec import Codec
+from ..spaces.sets import require_choice
 from ..spaces.text import TextGuard
 from .info import InfoFilter
 from .state import read_state
@@ -67,7 +69,10 @@ class StepEncoder:
             self.blank += (np.ones(*self.arrays[-1]),)
 
     def __call__(self, observation: Any, info: Mapping[str, Any], ended: bool) -> tuple[np.ndarray, ...]:
-        parts, action = self.codec.encode_observation(observation), self.codec.spec.action
+        parts, action = (
+            self.codec.encode_observation(observation, NEW_EPISODE in info),
+            self.codec.spec.action,
+        )
         self._texts.check(observation)
         if self.codec.spec.state:
             parts += (read_state(self.codec.spec.state, observation, info),)
@@ -80,7 +85,10 @@ class StepEncoder:
         mask = self.codec.mask_in(parts) if action.mask_parts else self._read_mask(info)
         if mask is None and not ended:
             raise UsageError('The environment gave an info["action_mask"] at first, but not on every step.')
-        return (*parts, self.codec.actions.encode_mask(mask, ended=ended))
+        mask = self.codec.actions.encode_mask(mask, ended=ended)
+        if not ended:
+            require_choice(self.codec.spec, parts, mask)
+        return (*parts, mask)
 
 
 class EncodedEnv:

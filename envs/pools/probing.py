@@ -12,13 +12,14 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from ...specs import EpisodeLengths, Part
 from ..spaces.actions import ActionCodec, pick
+from ..spaces.sets import choosable, counts_in
 from .interface import Pool, TimeStep
 from .serial import GymPool
 from .vector import VectorPool
 
 _EPISODES = 5
 _PATIENCE = 512  # Steps, after which an episode is given up.
-_STEPS_COMPARED, _STEPS_FOR_ROUNDING = 16, 32
+_STEPS_COMPARED, _STEPS_FOR_ROUNDING, _STEPS_FOR_SETS = 16, 32, 200
 _EPISODES_FOR_TEXT, _STEPS_FOR_TEXT = 12, 8
 _JITTER = 5e-7  # Smaller changes are a solver's own noise, as in a body at rest.
 
@@ -35,7 +36,8 @@ class Probe:
         step = pool.reset([seed] * pool.size).of_envs
         while True:
             yield step
-            step = pool.step(np.array([codec.random(draws, mask) for mask in step.mask])).of_envs
+            masks = choosable(pool.spec, step.observation, step.mask)
+            step = pool.step(np.array([codec.random(draws, mask) for mask in masks])).of_envs
             self.steps += int(np.sum(step.is_real))
 
     def episode_lengths(self, pool: Pool, cap: int, time_limit: int | None) -> EpisodeLengths:
@@ -60,6 +62,15 @@ class Probe:
             if step.terminated[0] or step.truncated[0]:
                 break
         return keys
+
+    def largest_sets(self, pool: Pool) -> dict[Part, np.ndarray]:
+        """The most items and links that each set had."""
+        found = {part: np.zeros(2, int) for part in pool.spec.parts if part.kind == "set"}
+        for step in itertools.islice(self._play(pool, seed=0), _STEPS_FOR_SETS):
+            for part, rows in zip(pool.spec.parts, step.observation, strict=True):
+                if part.kind == "set":
+                    found[part] = np.maximum(found[part], counts_in(rows, part))
+        return found
 
     def ends_an_episode(self, pool: Pool) -> bool:
         """Whether random play terminates an episode within `_PATIENCE` steps."""

@@ -41,7 +41,8 @@ class TimeSteps:
         return TimeStep(tuple(arrays[:parts]), mask, first, reward, terminated, truncated, told, state)
 
     def _bad_reading(self, part: Part, arrays: Sequence[np.ndarray]) -> NonFiniteError:
-        values = Codec(self._spec).decode_observation(tuple(arrays[: len(self._parts)]))[part.name]
+        decoded = Codec(self._spec).decode_observation(tuple(arrays[: len(self._parts)]))
+        name, values = next(pair for pair in decoded.items() if not np.isfinite(pair[1]).all())
         slot, *index = np.argwhere(~np.isfinite(values))[0].tolist()
-        detail = f"{part.name}{index or ''} is {values[slot, *index]}. {MISSING_READINGS}"
+        detail = f"{name}{index or ''} is {values[slot, *index]}. {MISSING_READINGS}"
         return NonFiniteError(f"the environment's {part.name}", detail=detail)

@@ -12,6 +12,7 @@ from ...specs import EnvSpec
 from ..loading.inspection import layers_of
 from ..loading.masks import mask_in_info
 from ..spaces.codec import Codec
+from ..spaces.sets import choosable
 from ..spaces.text import TextGuard
 from .encoded import StepEncoder
 from .state import read_states
@@ -141,9 +142,11 @@ class EncodedVectorEnv:
     def with_random_actions(self, actions: np.ndarray, which: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Even a throwaway action must be legal. `masks` counts only if the environment has some."""
         actions = actions.copy()
+        masks = masks.astype(bool) if self._action.masked else np.ones((self.size, 1), bool)
+        if self._action.chosen_from is not None:
+            masks = choosable(self._codec.spec, self._codec.encode_batch(self._raw, self.size), masks)
         for index in np.flatnonzero(which):
-            mask = masks[index] if self._action.masked else None
-            actions[index] = self._codec.actions.random(self._random, mask)
+            actions[index] = self._codec.actions.random(self._random, masks[index])
         return actions
 
     def raw_observation(self, index: int) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from ...specs import EnvSpec
 from ..teams.spaces import TeamCodec
 from .codec import Codec
+from .sets import require_choice
 from .table_codec import observation_of, own_action
 
 
@@ -23,9 +24,10 @@ class SingleCalls:
     def __init__(self, spec: EnvSpec) -> None:
         self._spec, self._codec = spec, Codec(spec.maskable())  # It obeys a mask, even if training had none.
 
-    def encode(self, observation: Any, reward: Any, mask: Any) -> Given:
-        parts = self._codec.encode_observation(observation_of(observation, self._spec))
+    def encode(self, observation: Any, reward: Any, mask: Any, new_episode: bool) -> Given:
+        parts = self._codec.encode_observation(observation_of(observation, self._spec), new_episode)
         legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
+        require_choice(self._spec, parts, legal)
         rewards = {} if reward is None else {0: reward}
         return Given(tuple(part[None] for part in parts), legal[None], rewards, [0], lambda values: values[0])
 
@@ -43,7 +45,7 @@ class TeamCalls:
         self._codec, self._size = TeamCodec(spec), spec.team_size
         self.action = self._codec.decode
 
-    def encode(self, observation: Any, reward: Any, mask: Any) -> Given:
+    def encode(self, observation: Any, reward: Any, mask: Any, new_episode: bool) -> Given:
         by_place = self._codec.by_place
         observations, masks = by_place(observation), {} if mask is None else by_place(mask)
         parts, legal = self._codec.encode(observations, {x: masks.get(x) for x in observations})

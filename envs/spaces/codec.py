@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import UsageError
 from ...specs import EnvSpec, Part
+from . import sets
 from .actions import ActionCodec, pick
 from .text import as_counts
 
@@ -14,9 +15,16 @@ class Codec:
     def __init__(self, spec: EnvSpec) -> None:
         self.spec, self.actions = spec, ActionCodec(spec.action)
 
-    def encode_observation(self, observation: Any) -> tuple[np.ndarray, ...]:
+    def encode_observation(self, observation: Any, new_episode: bool = False) -> tuple[np.ndarray, ...]:
         """Always copies, because an environment may change its array in place."""
-        return tuple([_encode_part(observation, part, part.path) for part in self.spec.parts])
+        return tuple(
+            [
+                np.array([new_episode], np.int64)
+                if part.marks_episodes
+                else _encode_part(observation, part, part.path)
+                for part in self.spec.parts
+            ]
+        )
 
     def encode_batch(self, observations: Any, size: int) -> tuple[np.ndarray, ...]:
         """Encode the batched observations of a vector environment."""
@@ -39,6 +47,9 @@ class Codec:
         """A batch of observations in the environment's own shapes and values, by the parts' names."""
         decoded = {}
         for part, values in zip(self.spec.parts, parts, strict=True):
+            if part.kind == "set":
+                decoded |= sets.unpacked(values, part)
+                continue
             if order := part.permutation:
                 values = values.reshape(-1, *(part.raw_shape[axis] for axis in order))
                 values = values.transpose(0, *np.argsort(order) + 1)
@@ -54,6 +65,9 @@ def _encode_part(
     raw_shape, shape = batch + part.raw_shape, batch + part.shape
     try:
         value = pick(observation, path) if path else observation
+        if part.kind == "set":
+            given = [value[index] for index in range(batch[0])] if batch else [value]
+            return np.array([sets.packed(each, part, Codec.encode_rows) for each in given]).reshape(shape)
         array = np.array(as_counts(value) if part.words else value)
         if array.shape != raw_shape and array.squeeze().shape != tuple(
             side for side in raw_shape if side != 1
@@ -61,6 +75,8 @@ def _encode_part(
             raise ValueError(f"its shape is {array.shape}, not {raw_shape}")
         if array.dtype != part.dtype:
             array = _cast(array, part.dtype)
+    except UsageError:
+        raise
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         reason = error if isinstance(error, ValueError) else repr(error)
         raise UsageError(f"The {part.name} does not fit the observation space: {reason}.") from error

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...errors import UsageError, suggest
-from ...specs import ActionSpec, EnvSpec, Part, StateKey, is_named
+from ...specs import MOST_ITEMS, ActionSpec, EnvSpec, Part, StateKey, is_named
 from .text import WORD_SLOTS
 
 MAX_CATEGORIES = 100_000  # Each category has weights of its own.
@@ -19,13 +19,14 @@ MAX_PART_SIZE = 2**24
 SMALLEST_IMAGE = 36  # The side below which the strided convolutions have nothing left.
 SMALLEST_GRID = 5
 MASK_KEYS = ("action_mask", "action_masks")
-KINDS = ("vector", "grid", "image", "text")
+KINDS = ("vector", "grid", "image", "text", "set")
+_LINKS_WHILE_MEASURING = 32  # For each of MOST_ITEMS nodes.
 
 Path = tuple[str | int, ...]
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _SUPPORTED = (
-    "Use Box, Discrete, MultiDiscrete and MultiBinary, alone or inside Tuple and Dict; "
-    "a --wrapper can convert it."
+    "Use Box, Discrete, MultiDiscrete and MultiBinary, alone or inside Tuple and Dict, and in observations "
+    "also a Sequence or a Graph of those; a --wrapper can convert it."
 )
 
 
@@ -48,15 +49,19 @@ def read_spaces(
     channels: str | None = None,
     find_mask: bool = True,
     state: Sequence[str] = (),
+    choose_from: str | None = None,
 ) -> EnvSpec:
     """Describe a pair of spaces. Beside numbers, a text is left out unless `observation_kind` names it.
 
     Args:
         masked: the environment gives action masks beside its observations.
-        observation_kind: entries `[KEY=]vector|grid|image|text`, which override what parts are taken for.
+        observation_kind: entries `[KEY=]vector|grid|image|text|set`, which override what parts are taken for.
         channels: "first" or "last", which overrides the guess of where a picture has its channels.
         find_mask: unless `masked`, take a part called `action_mask` for the mask.
         state: keys of parts that only training may use. Other keys are passed over.
+        choose_from: the key of the set of which the action names an item; "" if there is only one.
+
+    A Sequence or a Graph gets all the room there is. `EnvSpec.with_room` makes that smaller.
     """
     leaves = list(_leaves(_Leaf(observations), in_key_order=True))
     texts = [leaf for leaf in leaves if _is_text(leaf.space)]
@@ -78,7 +83,24 @@ def read_spaces(
     parts = tuple(_part(leaf, kinds.get(index), channels) for index, leaf in enumerate(leaves))
     masked = bool(action.sizes) and (masked or bool(mask_parts))
     action = dataclasses.replace(action, masked=masked, mask_parts=mask_parts)
+    if choose_from is not None:
+        action = _choosing_from(choose_from, parts, action)
     return EnvSpec(parts, action, state=hidden, fixed_texts=tuple(leaf.path for leaf in fixed))
+
+
+def _choosing_from(key: str, parts: Sequence[Part], action: ActionSpec) -> ActionSpec:
+    sets = {".".join(map(str, part.path)): place for place, part in enumerate(parts) if part.kind == "set"}
+    if not sets:
+        raise UsageError(
+            "--choose-from needs a Sequence or a Graph in the observation. For a padded table, add "
+            "--observation-kind set."
+        )
+    if key not in sets and (key or len(sets) > 1):
+        keys = ", ".join(filter(None, sets)) or "no key, since the observation is the set"
+        raise UsageError(f"--choose-from must name one of the observation's sets: {keys}.")
+    if action.kind != "discrete":
+        raise UsageError(f"--choose-from needs a Discrete action, but it is: {action}.")
+    return dataclasses.replace(action, chosen_from=sets.get(key, min(sets.values())))
 
 
 def _is_for_text(entry: str) -> bool:
@@ -99,7 +121,7 @@ def _state_key(leaf: _Leaf) -> StateKey:
 def wide_parts(observations: spaces.Space, spec: EnvSpec) -> list[Part]:
     """The parts whose type holds more digits than the float32 in which agents get them."""
     types = {leaf.path: leaf.space.dtype for leaf in _leaves(_Leaf(observations), in_key_order=True)}
-    floats = [part for part in spec.parts if part.dtype == "float32" and not part.words]
+    floats = [part for part in spec.parts if part.dtype == "float32" and not (part.words or part.items)]
     return [part for part in floats if not np.can_cast(types[part.path], np.float32)]
 
 
@@ -107,6 +129,8 @@ def same_spaces(saved: EnvSpec, found: EnvSpec) -> bool:
     """Whether `saved` can read an environment that gave `found`, however each takes its parts."""
 
     def fits(old: Part, new: Part) -> bool:
+        if "set" in (old.kind, new.kind):
+            return old.with_room(1, 1) == new.with_room(1, 1)
         if old.sizes and (old.sizes, old.starts) != (new.sizes, new.starts):
             return False
         if old.kind == new.kind and (old.dtype, old.brightest) != (new.dtype, new.brightest):
@@ -162,6 +186,8 @@ def _chosen_kinds(leaves: Sequence[_Leaf], entries: Sequence[str]) -> dict[int, 
                 f"The observation has no part {key!r}.{suggest(key, (leaf.key for leaf in leaves))}"
             )
         with_axes = [index for index in named if len(leaves[index].space.shape or ()) > 1]
+        if kind == "set" and not with_axes and any(_is_set(leaves[index].space) for index in named):
+            continue
         if kind != "vector" and not with_axes:
             raise UsageError(f"--observation-kind {entry} needs a part with two axes or more.")
         kinds |= dict.fromkeys(with_axes or named, kind)
@@ -226,6 +252,8 @@ def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
     space, path = leaf.space, leaf.path
     if _is_text(space):
         return Part(path, "vector", (WORD_SLOTS,), "float32", (WORD_SLOTS,), words=True)
+    if _is_set(space) or kind == "set":
+        return _set(leaf)
     if not isinstance(space, _ARRAYS):
         raise UsageError(f"The observation space {space} is not supported. {_SUPPORTED}")
     raw = tuple(map(int, space.shape or ()))
@@ -261,6 +289,40 @@ def _part(leaf: _Leaf, kind: Any, channels: str | None) -> Part:
         axes=(*board, *rest) if len(raw) > 3 else (),
         tiled=kind == "image",
     )
+
+
+def _is_set(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Sequence | spaces.Graph)
+
+
+def _parts_of_item(space: spaces.Space | None) -> tuple[Part, ...]:
+    leaves = [] if space is None else list(_leaves(_Leaf(space), in_key_order=True))
+    if any(_is_set(leaf.space) for leaf in leaves):
+        raise UsageError(f"The items of a set cannot hold sets themselves, as {space} does.")
+    is_category = [isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete) for leaf in leaves]
+    parts = [
+        _part(x, None if is_so else "vector", None) for x, is_so in zip(leaves, is_category, strict=True)
+    ]
+    return tuple(sorted(parts, key=lambda part: part.kind == "category"))
+
+
+def _set(leaf: _Leaf) -> Part:
+    space, part = leaf.space, Part(leaf.path, "set", (), "float32", ())
+    if isinstance(space, spaces.Graph):
+        items, edges = map(_parts_of_item, (space.node_space, space.edge_space))
+        part = dataclasses.replace(part, form="graph", items=items, edges=edges)
+    elif isinstance(space, spaces.Sequence):
+        form = "stacked" if space.stack else "listed"
+        part = dataclasses.replace(part, form=form, items=_parts_of_item(space.feature_space))
+    else:
+        rows, *raw = map(int, space.shape)
+        if rows > MOST_ITEMS:
+            raise UsageError(f"A set holds up to {MOST_ITEMS:,} items, but {space} has {rows:,} rows.")
+        row = Part((), "vector", (math.prod(raw),), "float32", tuple(raw))
+        return dataclasses.replace(part, form="table", items=(row,)).with_room(rows)
+    if not part.items:
+        raise UsageError(f"The items of {space} hold no numbers to learn from.")
+    return part.with_room(min(MOST_ITEMS, max(1, MAX_PART_SIZE // part.item_width)), _LINKS_WHILE_MEASURING)
 
 
 def _action(space: spaces.Space) -> ActionSpec:

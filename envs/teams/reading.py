@@ -16,18 +16,23 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     members, kinds = [], [*recipe.observation_kind, *["text"] * reads_text]
     for name, pair in zip(team.names, team.spaces, strict=True):
         try:
-            member = read_spaces(*pair, observation_kind=kinds, channels=recipe.channels)
+            member = read_spaces(
+                *pair, observation_kind=kinds, channels=recipe.channels, choose_from=recipe.choose_from
+            )
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from error
         members.append(member.maskable() if has_masks else member)
+    if recipe.choose_from is not None and len(set(members)) > 1:
+        raise UsageError("--choose-from needs a team whose agents all have the same spaces.")
     state = team.state() if recipe.reads_team_state else None
     spec = joint_spec(team.names, members, team.is_tuple, 0 if state is None else state.size)
     if saved and not _fits(saved, spec):
         raise UsageError(
             f"{recipe.env} does not fit the agent, which was trained on {saved}. This environment has {spec}."
         )
-    TeamCodec(saved or spec).encode(turn.observations, {})  # Raises now if an observation does not fit.
-    return saved or spec
+    spec = recipe.with_room(saved, spec) if saved else spec
+    TeamCodec(spec).encode(turn.observations, {})  # Raises now if an observation does not fit.
+    return spec
 
 
 def _fits(saved: EnvSpec, found: EnvSpec) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import UsageError
+from ...errors import TooManyItemsError, UsageError
 from ...specs import ActionSpec, EnvSpec, Part, StateKey, TeamSpec
 from ..spaces.codec import Codec
 
@@ -108,6 +108,8 @@ class TeamCodec:
                     mask = codec.mask_in(own) if masks[agent] is None else masks[agent]
                     if mask is not None and codec.spec.action.sizes:
                         legal[agent, self._flag_places[agent]] = codec.actions.encode_mask(mask)
+            except TooManyItemsError:
+                raise
             except UsageError as error:
                 raise UsageError(f"{self._team.names[agent]}: {error}") from error
             for place, values in zip(self._team.part_places[agent], own, strict=True):

@@ -58,7 +58,7 @@ def test_a_replayed_session_gives_what_it_acted_on(name, env):
     data = checked(agent, session.transitions)
     assert np.any(data.first[1:]) and not np.any(data.first[0])
     inputs, _ = make_inputs(
-        data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
+        agent.spec, data.observations, data.first, data.masks, data.belief, data.actions, data.rewards
     )
     hidden, memories = agent.unroll(inputs, data.belief.memory)
     estimates = agent.bootstrap(hidden, inputs, data.belief.memory, data.actions)._replace(memories=memories)

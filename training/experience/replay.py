@@ -8,11 +8,12 @@ import tensorflow as tf
 from ...agents import Agent, Belief
 from ...agents.schedule import Schedule
 from ...errors import UsageError
-from ...networks.tensors import repeat
+from ...networks.tensors import nest_map, repeat
 from ...settings import Config
 from ...settings.counts import updates_for_ratio
 from ...system.machine import require_memory
 from ..transitions import Session, Transitions
+from .hindsight import hindsight_columns
 from .latest import Experience, Learn
 from .ring import Ring, size_in_bytes
 from .rows import Row
@@ -40,7 +41,7 @@ class Replay(Experience):
         blank = agent.stored_memory(agent.initial_belief(1).memory)
         memory = tuple(tf.TensorSpec(x.shape[1:]) for x in blank) if config.stored_state else ()
         self._layout = layout = Layout(
-            context=max(1, config.frame_stack - 1),
+            context=max(1, agent.frame_stack - 1),
             burn_in=config.burn_in or 0,
             length=config.sequence_length or config.t_max,
             lookahead=(config.n_step or 1) - 1,
@@ -60,6 +61,7 @@ class Replay(Experience):
                 f"from {columns} environments."
             )
         row, columns = Row.spec(agent.spec, len(config.at_most)), columns * self._team_size
+        columns += hindsight_columns(config)
         self.bytes = size_in_bytes(row, rows * columns)
         self.bytes += size_in_bytes(memory, rows // layout.stride * columns)
         require_memory(
@@ -91,9 +93,15 @@ class Replay(Experience):
         return tf.cast(tf.floor(sessions * self._pace) - tf.floor((sessions - 1) * self._pace), tf.int64)
 
     def add(self, session: Session) -> None:
-        self._steps.append(Row.of(session.transitions))
+        rows, memories = Row.of(session.transitions), session.memories
+        if session.retold:
+            rows = nest_map(lambda *both: tf.concat(both, axis=1), rows, *session.retold)
+            memories = nest_map(
+                lambda x: tf.pad(x, [[0, 0], [0, self._steps.columns - x.shape[1]], [0, 0]]), memories
+            )
+        self._steps.append(rows)
         if self._memories:
-            self._memories.append(session.memories)
+            self._memories.append(memories)
         self.windows.refresh(self._new_priority())
 
     def _new_priority(self) -> tf.Tensor | float:
@@ -117,7 +125,7 @@ class Replay(Experience):
         while len(history) < layout.context:
             row = tf.where(history[-1].first, row, row - 1)  # Stop at the episode's start.
             history.append(self._steps.read(row, columns))
-        frames = tuple(earlier.observation for earlier in history[: self._config.frame_stack - 1])
+        frames = tuple(earlier.observation for earlier in history[: self._agent.frame_stack - 1])
         if self._memories:
             stored = self._memories.read(starts // layout.stride, columns)
         else:

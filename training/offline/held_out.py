@@ -37,7 +37,7 @@ class HeldOut:
     def _judge_step(self, seen: Any, belief: Belief, logged: tf.Tensor) -> tuple[Judged, Belief]:
         agent = self._agent
         observation, first, mask = nest_map(lambda x: x[None], seen)
-        inputs, frames = make_inputs(observation, first, mask, belief)
+        inputs, frames = make_inputs(agent.spec, observation, first, mask, belief)
         hidden, memory = agent.advance(inputs, belief.memory)
         decision = agent.decide(hidden, inputs.mask[0], tf.fill([self._size, agent.noise_size], 0.5))
         agrees = tf.reduce_all(tf.abs(tf.cast(decision.action - logged, tf.float32)) <= _NEAR, axis=-1)

@@ -1,0 +1,76 @@
+"""What an environment with goals says of goals that it was not given."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import SyncVectorEnv
+
+from ..errors import UsageError
+from ..specs import EnvSpec, Part
+from .loading.inspection import layers_of, spaces_of
+
+TURN_OFF = "--hindsight 0 trains without it."
+
+
+class Goals:
+    """`achieved` and `desired` are places among the observation's parts. Goals come as encoded batches."""
+
+    def __init__(self, spec: EnvSpec, dtype: Any, methods: dict[str, Callable[..., Any] | None]) -> None:
+        paths = [part.path for part in spec.parts]
+        self.achieved, self.desired = (paths.index((key,)) for key in ("achieved_goal", "desired_goal"))
+        self._part, self._dtype, self._methods = spec.parts[self.desired], dtype, methods
+        self._takes_batches = dict.fromkeys(methods, True)
+
+    def rewards(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        return self._call("compute_reward", achieved, desired).astype(np.float32)
+
+    def terminated(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        if self._methods["compute_terminated"] is None:
+            return np.zeros(len(achieved), bool)
+        return self._call("compute_terminated", achieved, desired).astype(bool)
+
+    def _call(self, name: str, *goals: np.ndarray) -> np.ndarray:
+        method, (achieved, desired) = self._methods[name], (_raw(x, self._part, self._dtype) for x in goals)
+        assert method
+        if self._takes_batches[name]:
+            with contextlib.suppress(Exception):  # Many are written for one goal, and fail in any way.
+                answers = np.asarray(method(achieved, desired, np.array([{} for _ in achieved])))
+                if answers.shape == (len(achieved),):
+                    return answers
+            self._takes_batches[name] = False
+        try:
+            return np.array(
+                [np.asarray(method(*pair, {})).item() for pair in zip(achieved, desired, strict=True)]
+            )
+        except Exception as error:
+            raise UsageError(
+                f"Hindsight calls {name}(achieved_goal, desired_goal, info) with an empty info, and needs "
+                f"one number back, but that raised {error!r}. {TURN_OFF}"
+            ) from error
+
+
+def _raw(goals: np.ndarray, part: Part, dtype: Any) -> np.ndarray:
+    if order := part.permutation:
+        goals = goals.reshape(-1, *(part.raw_shape[axis] for axis in order)).transpose(
+            0, *np.argsort(order) + 1
+        )
+    return (goals + part.starts if part.starts else goals).reshape(-1, *part.raw_shape).astype(dtype)
+
+
+def find_goals(env: Any, spec: EnvSpec) -> Goals | None:
+    """If the observation has both goals, in one form, and the environment has `compute_reward`."""
+    parts = {part.path: part for part in spec.parts if not (part.items or part.words)}
+    achieved, desired = parts.get(("achieved_goal",)), parts.get(("desired_goal",))
+    if not (achieved and desired and (achieved.shape, achieved.dtype) == (desired.shape, desired.dtype)):
+        return None
+    layers = list(layers_of(env))
+    layers += layers_of(layers[-1].envs[0]) if isinstance(layers[-1], SyncVectorEnv) else ()
+    methods = {
+        name: next((getattr(layer, name) for layer in layers if hasattr(layer, name)), None)
+        for name in ("compute_reward", "compute_terminated")
+    }
+    return (
+        Goals(spec, spaces_of(env)[0]["desired_goal"].dtype, methods) if methods["compute_reward"] else None
+    )
