@@ -43,9 +43,13 @@ def compile_for_h100(path: Path) -> str:
 def run(folder: Path, cases: Sequence[str]) -> bool:
     """Prints a table, and says whether JAX agreed with TensorFlow."""
     script = shutil.copy(_HERE / "run_with_jax.py", folder)
-    if shutil.which("nvidia-smi"):
-        # The flags that beliefrl sets here are for a CPU.
-        interpreter, environment = python("gpu_run"), {"XLA_FLAGS": ""}
-    else:
-        interpreter, environment = python(), {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
-    return not subprocess.run([interpreter, "-I", script, *cases], env=os.environ | environment).returncode
+    has_gpu = bool(shutil.which("nvidia-smi"))
+    environment = os.environ | {"JAX_PLATFORMS": "cuda" if has_gpu else "cpu"}
+    if has_gpu:
+        environment.pop("XLA_FLAGS", None)  # beliefrl has tuned them for a CPU.
+    command = [python("gpu_run") if has_gpu else python(), "-I", script, *cases]
+    # Even a good run has the plugin's warnings, where there is no driver.
+    process = subprocess.run(list(map(str, command)), env=environment, stderr=subprocess.PIPE, text=True)
+    if process.returncode:
+        print(process.stderr[-2000:], file=sys.stderr)
+    return not process.returncode
