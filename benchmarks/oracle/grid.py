@@ -20,7 +20,7 @@ from beliefrl.settings.registry import AGENTS
 from ..harness import ROOT, heading, row
 from .trials import ALL_GUISES, Verdict, can_take, trial
 
-_RUNS_PER_PROCESS = 20  # Each leaves its compiled programs in memory.
+_RUNS_PER_PROCESS = 50  # Compiling leaves a little in memory each time.
 
 
 def kept_trial(agent: str, guise: str, seed: int, settings: dict[str, Any], results: Path) -> Verdict:
@@ -61,8 +61,8 @@ def main() -> int:
                 for seed in arguments.seeds
                 if can_take(agent, guise)
             ]
+            for agent in arguments.agents  # So that a process can reuse its compiled programs.
             for guise in arguments.guises
-            for agent in arguments.agents
         }
         heading("guise", *arguments.agents)
         for guise in arguments.guises:

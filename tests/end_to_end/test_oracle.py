@@ -50,8 +50,8 @@ def test_an_untrained_agent_scores_nothing(guise, tmp_path, no_xla):
     "agent, guise",
     [
         ("dqn", "plain"),
-        ("dqn", "time-limit"),
-        ("ppo", "offset"),
+        slow("dqn", "time-limit"),
+        slow("ppo", "offset"),
         slow("dqn", "rare"),
         slow("drqn", "curious"),
         slow("ppo-lstm", "remembered"),
@@ -70,6 +70,7 @@ def test_it_finds_the_huber_loss(tmp_path):
     assert trials.trial("dqn", "rare", 0, tmp_path, loss="huber").score < 0.9
 
 
+@pytest.mark.slow
 def test_it_finds_a_missing_bootstrap_at_time_limits(tmp_path, monkeypatch):
     right = update._targets
 

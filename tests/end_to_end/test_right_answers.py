@@ -107,6 +107,7 @@ def test_a_member_learns_from_what_it_is_paid_while_it_is_away(agent, team, env,
     assert learned(agent, env, 40_000, team=team).return_mean > 0.95 * best
 
 
+@pytest.mark.slow
 def test_a_member_that_is_cut_off_has_not_died():
     learned("dqn", "Overtime", 30_000, team="vdn", gamma=0.75)
     policy = beliefrl.load("run")
@@ -128,6 +129,7 @@ def test_a_faint_or_lone_thing_in_a_picture_is_seen(kwargs):
     assert learned("dqn", "Beacon", 6000, env_kwargs=kwargs).return_mean == 8
 
 
+@pytest.mark.slow
 def test_a_resumed_run_forgets_the_old_task():
     assert learned("dqn", "Quiz", 40_000).return_mean == 8
     result = beliefrl.resume("run", steps=55_000, env_kwargs={"flipped": True}, quiet=True)
@@ -142,6 +144,7 @@ def test_attention_gets_a_burn_in_once_episodes_outgrow_its_sequences(capfd):
     assert Run.open("run").config.burn_in == 32 and result.steps >= 30_000 and result.return_mean > 58
 
 
+@pytest.mark.slow
 def test_a_text_that_varies_is_read():
     assert learned("dqn", "Order", 10_000).return_mean == 8
     assert play(beliefrl.load("run"), trap_envs.Order())[1] == 8

@@ -44,7 +44,7 @@ def test_the_price_comes_off_the_targets_and_stays_out_of_the_inputs():
     costs = np.float32([0, 4, 0, 4]).reshape(4, 1, 1)
     data = random_transitions(4, 1, rewards=np.full((4, 1), 3, np.float32), costs=(costs,))
     tensors = checked(agent, data)
-    part.observe_costs(*tensors.costs, tensors.valid)
+    part.prepare(tensors)
     agent.observe((tensors.observations[0][:-1],), tensors.rewards, tensors.valid)
     part.multipliers.assign([0.5])  # Times the rewards' size of 3, over the costs' deviation of 2.
     losses = agent.all_losses
