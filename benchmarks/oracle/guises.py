@@ -116,6 +116,61 @@ class Masked(_Guise):
         return seen, 10.0, *rest
 
 
+class AsSet(_Guise):
+    """The actions are the items of a set, in a new order at each step."""
+
+    observation_space: Any = spaces.Sequence(spaces.MultiDiscrete([STATES + 1, ACTIONS]), stack=True)
+
+    def _shuffled(self) -> np.ndarray:
+        self._order = self.np_random.permutation(ACTIONS)
+        return np.column_stack([np.full(ACTIONS, self.plain.state), self._order])
+
+    def reset(self, **options: Any) -> Any:
+        self.env.reset(**options)
+        return self._shuffled(), {}
+
+    def step(self, action: Any) -> Any:
+        _, *rest = self.env.step(self._order[action])
+        return self._shuffled(), *rest
+
+
+class WithGoals(_Guise):
+    """What is achieved is the last state and action. Hindsight pays 1 for that, but the real goal is none."""
+
+    _NONE, _goals = STATES * ACTIONS, spaces.Discrete(STATES * ACTIONS + 1)
+    observation_space: Any = spaces.Dict(
+        observation=Plain.observation_space, achieved_goal=_goals, desired_goal=_goals
+    )
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return self.plain.problem.rewards.ravel()[achieved_goal] + (achieved_goal == desired_goal)
+
+    def reset(self, **options: Any) -> Any:
+        seen, info = self.env.reset(**options)
+        return {"observation": seen, "achieved_goal": self._NONE, "desired_goal": self._NONE}, info
+
+    def step(self, action: Any) -> Any:
+        achieved = self.plain.state * ACTIONS + int(action)
+        seen, *rest = self.env.step(action)
+        return {"observation": seen, "achieved_goal": achieved, "desired_goal": self._NONE}, *rest
+
+
+class RememberedInTrial(Remembered):
+    """The sign lasts for a trial, and only its first episode shows it."""
+
+    _is_new = True
+
+    def new_task(self) -> None:
+        self._is_new = True
+
+    def reset(self, **options: Any) -> Any:
+        if self._is_new:
+            self._is_new = False
+            return super().reset(**options)
+        seen, info = self.env.reset(**options)
+        return np.append(seen, np.float32(0)), info
+
+
 def by_thresholds(env: Any) -> Any:
     """A continuous action, each third of whose range stands for one choice."""
 
@@ -168,7 +223,11 @@ GUISES: dict[str, Callable[[Any], Any]] = {
     "noise": beside_noise,
     "remembered": Remembered,
     "masks": Masked,
+    "set": AsSet,
+    "goals": WithGoals,
+    "trial": RememberedInTrial,
 }
+SETTINGS: dict[str, dict[str, Any]] = {"set": {"choose_from": ""}, "trial": {"trial_episodes": 2}}
 
 
 def make(guise: str, problem: int, continuous: bool) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import beliefrl
+from beliefrl.envs.loading.trials import NEW_EPISODE, Trials
 from beliefrl.settings.registry import AGENTS
 
 from . import guises
@@ -31,6 +32,9 @@ def can_take(agent: str, guise: str) -> bool:
         "masks": "sac" not in traits,
         "thresholds": "policy" in traits,  # sac has them in every guise.
         "csv": "replay" in traits,  # The others only copy their logs.
+        "set": "sac" not in traits,
+        "goals": "replay" in traits,
+        "trial": "recurrent" in traits,
         "curious": "q" in traits,
     }.get(guise, True)
 
@@ -52,8 +56,11 @@ def trial(agent: str, guise: str, seed: int, folder: Path, **settings: Any) -> V
         "eval_every": 0,
         "final_episodes": 1,
     }
-    given |= {"episode_cap": 8} if "episodes" in AGENTS[agent].traits else {}  # It only saves padding.
+    given |= (
+        {"episode_cap": 8 * (1 + (guise == "trial"))} if "episodes" in AGENTS[agent].traits else {}
+    )  # It only saves padding.
     given |= {"curiosity": 1} if guise == "curious" else {}
+    given |= guises.SETTINGS.get(guise, {})
     env = f"{guises.__name__}:{'make_vector' if guise == 'vector' else 'make'}"
     source: dict[str, Any] = {"env": env, "env_kwargs": options}
     if guise == "csv":
@@ -83,11 +90,12 @@ def judge(policy: Any, options: dict[str, Any]) -> Verdict:
     """The regrets of an episode's choices add up to what it loses on average, without the rewards' noise."""
     env = guises.make(**options)
     plain: Plain = (env.env if options["guise"] == "team" else env).unwrapped
-    plain.choices = []
+    plain.choices, episodes = [], policy.config.trial_episodes or 1
+    env = Trials(env, episodes) if episodes > 1 else env
     has_true_values = options["guise"] in ("plain", "curious") and policy.agent.scores_name == "qvalues"
     values = [value for seed in range(_EPISODES) for value in _play(policy, env, seed, has_true_values)]
     taken, problem = tuple(np.transpose(plain.choices)), plain.problem
-    score = 1 - problem.regrets[taken].sum() / _EPISODES / _regret_of_random_play(options)
+    score = 1 - problem.regrets[taken].sum() / _EPISODES / episodes / _regret_of_random_play(options)
     if not has_true_values:
         return Verdict(score, None)
     errors = np.abs(np.array(values) - problem.qvalues[taken])
@@ -97,11 +105,12 @@ def judge(policy: Any, options: dict[str, Any]) -> Verdict:
 def _play(policy: Any, env: Any, seed: int, with_values: bool) -> list[float]:
     seen, belief, values = env.reset(seed=seed)[0], policy.initial_belief(seed), []
     reward: Any = 0.0
+    info: Any = {}
     while True:
         mask = env.action_masks() if hasattr(env, "action_masks") else None
-        action, after = policy.act(seen, belief, reward, mask)
+        action, after = policy.act(seen, belief, reward, mask, new_episode=NEW_EPISODE in info)
         values += [policy.predict_qvalues(seen, belief, reward)[action]] if with_values else []
-        (seen, reward, terminated, truncated, _), belief = env.step(action), after
+        (seen, reward, terminated, truncated, info), belief = env.step(action), after
         if isinstance(env, guises.Team):
             reward, terminated = {"keeper": 0.0, **reward}, "solver" not in env.agents
         if terminated or truncated:
