@@ -16,7 +16,7 @@ from beliefrl.envs.spaces.codec import Codec
 from beliefrl.training.policy import Policy
 
 SHORT = QUICK | {"steps": 64, "choose_from": True}
-REPLAY = {"learning_starts": 8, "batch_size": 8, "replay_size": 600}
+REPLAY = {"learning_starts": 8, "batch_size": 8, "replay_size": 600, "sequence_length": 4}
 
 
 def spec_of(form, room):

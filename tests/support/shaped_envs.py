@@ -10,7 +10,7 @@ FORMS = ("stacked", "listed", "table", "graph")
 
 
 class Hand(gym.Env):
-    """Up to `most` items, at times none. Choosing one pays its first number, and an absent one is an error."""
+    """Up to `most` items, at times none. A choice pays its first number; an absent one is an error."""
 
     action_space = spaces.Discrete(6)
 
@@ -84,7 +84,7 @@ class Table:
 
 
 class Lamps(gym.Env):
-    """Each action toggles a lamp. A step costs 1 until they show the goal. `toll` is a cost that is hidden."""
+    """Each action toggles a lamp. A step costs 1 until they show the goal. `toll` is a hidden cost."""
 
     def __init__(self, count=4, toll=0.0):
         self.action_space, self.toll = spaces.Discrete(count), toll

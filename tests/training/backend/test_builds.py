@@ -9,7 +9,7 @@ from beliefrl import settings
 from beliefrl.training.backend import builds, calls
 from beliefrl.training.build_keys import UNTRACED
 
-REPLAY = {"learning_starts": 8, "batch_size": 8, "replay_size": 600}
+REPLAY = {"learning_starts": 8, "batch_size": 8, "replay_size": 600, "sequence_length": 4}
 RATES = {"lr": 0.01, "lr_end": 0.5, "feature_lr": 0.002, "gamma": 0.9, "schedule_steps": 90}
 OTHER = RATES | {"seed": 3, "steps": 80, "checkpoint_every": 40, "eval_max_steps": 30, "restarts": 1}
 Q = {"epsilon_start": 0.5, "epsilon_end": 0.2, "epsilon_steps": 30, "qvalue_lr": 0.003}
