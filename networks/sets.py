@@ -98,10 +98,10 @@ class _Messages(layers.Layer):
 
     def __init__(self, part: Part, style: LayerStyle) -> None:
         super().__init__(dtype=style.dtype, autocast=False)
-        self._width, options = part.link_width, style.layer_options()
+        self._width = part.link_width
         self.edges = _Columns(part.edges, 2 * _MESSAGE_SIZE, style) if part.edges else None
-        self.senders = [layers.Dense(2 * _MESSAGE_SIZE, **options) for _ in range(ROUNDS)]
-        self.receivers = [layers.Dense(ITEM_SIZE, **options) for _ in range(ROUNDS)]
+        self.senders = [layers.Dense(2 * _MESSAGE_SIZE, **style.layer_options()) for _ in range(ROUNDS)]
+        self.receivers = [layers.Dense(ITEM_SIZE, **style.layer_options()) for _ in range(ROUNDS)]
 
     def call(self, nodes: tf.Tensor, packed: tf.Tensor) -> tf.Tensor:
         room = nodes.shape[1]
