@@ -1,6 +1,7 @@
 """Installing JAX in a virtual environment of its own, and running the two scripts that need it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -32,11 +33,17 @@ def python(name: str = "gpu_compile") -> Path:
 
 def compile_for_h100(path: Path) -> str:
     """The optimized HLO, which is also written beside the StableHLO at `path`."""
-    target = path.with_suffix(".hlo")
+    target, log = path.with_suffix(".hlo"), path.with_suffix(".log")
+    for older in (target, log):
+        older.unlink(missing_ok=True)
     command = [python(), "-I", _HERE / "compile_for_h100.py", path, target]
     process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if process.returncode:
-        raise RuntimeError(f"XLA ended with status {process.returncode}:\n{process.stderr[-2000:]}")
+        log.write_text(process.stderr)
+        # XLA follows its reason with pages of the program.
+        reasons = [line[:300] for line in process.stderr.splitlines() if re.search("[Ee]rror: ", line)]
+        reason = "\n".join(reasons[:5]) or process.stderr[-2000:]
+        raise RuntimeError(f"XLA ended with status {process.returncode}. --keep keeps {log.name}.\n{reason}")
     return target.read_text()
 
 
