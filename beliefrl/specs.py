@@ -59,7 +59,9 @@ class Part:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Part":
-        inner = {name: tuple(map(cls.from_json, data.get(name, ()))) for name in ("items", "edges")}
+        inner: dict[str, Any] = {
+            name: tuple(map(cls.from_json, data.get(name, ()))) for name in ("items", "edges")
+        }
         return cls(**data | inner)
 
     @property

@@ -122,7 +122,7 @@ class FeatureNet(layers.Layer):
                 outputs[place], found = outputs[place]
                 items += [found.flat(action.sizes[0])] if place == action.chosen_from else []
         if chosen is not None:
-            vector = self.branches[action.chosen_from].item_features(chosen)
+            vector = self.branches[action.chosen_from or 0].item_features(chosen)
             outputs.append(vector * tf.cast(chosen[..., :1], vector.dtype))
         vectors = [tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in (*outputs, *extras)]
         joined = tf.concat([tf.cast(x, self.compute_dtype) for x in vectors], axis=-1)

@@ -18,7 +18,7 @@ import tensorflow as tf  # noqa: E402
 
 from beliefrl.training.backend import builds, device  # noqa: E402
 
-device.tune_xla_for_cpu()
+device.tune_xla()
 gc.freeze()  # Tracing makes many objects, and each collection would search all of TensorFlow.
 settings.register_profile(
     "seeded",

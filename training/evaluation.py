@@ -177,7 +177,7 @@ class Evaluator:
             infos = tally.add(outcome) | infos  # Only the first episode of each slot counts.
             returns += step.reward.reshape(size, -1) * running[:, None]
             lengths += running
-            for slot in np.flatnonzero(running) if has_trials else ():
+            for slot in np.flatnonzero(running).tolist() if has_trials else ():
                 trials[slot][-1] += float(step.reward[slot])
                 trials[slot] += [0.0] * step.observation[-1][slot, 0]
             running &= ~(outcome.terminated | outcome.truncated) & whole

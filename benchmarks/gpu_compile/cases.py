@@ -21,6 +21,7 @@ CASES = {
         for name in ENCODERS
         if name != "auto"
     },
+    "drqn-graph": "--agent drqn --env examples/relay.py:Relay --choose-from --replay-size 8192",
     "team-qmix": f"--agent drqn {_TEAM} --team qmix --replay-size 16384",
     "team-central": f"--agent ppo-lstm {_TEAM} --team central",
     **{f"{name}-mixed": f"--agent {name} {_POLE} --precision mixed" for name in ("drqn", "ppo-lstm")},

@@ -40,6 +40,7 @@ def _configure() -> None:
     """JAX reads these when it is imported."""
     (toolkit,) = importlib.import_module("nvidia.cuda_nvcc").__path__
     flags = [
+        os.environ.get("XLA_FLAGS", ""),
         f"--xla_gpu_cuda_data_dir={toolkit}",
         "--xla_gpu_autotune_level=0",  # It would time kernels on the card.
         "--xla_gpu_enable_cub_radix_sort=false",  # It would ask the card for the size of its scratch space.

@@ -31,13 +31,19 @@ def python(name: str = "gpu_compile") -> Path:
     return interpreter
 
 
+def _with_our_flags() -> dict[str, str]:
+    from beliefrl.training.backend.device import GPU_FLAGS
+
+    return os.environ | {"XLA_FLAGS": GPU_FLAGS}
+
+
 def compile_for_h100(path: Path) -> str:
     """The optimized HLO, which is also written beside the StableHLO at `path`."""
     target, log = path.with_suffix(".hlo"), path.with_suffix(".log")
     for older in (target, log):
         older.unlink(missing_ok=True)
     command = [python(), "-I", _HERE / "compile_for_h100.py", path, target]
-    process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    process = subprocess.run(list(map(str, command)), env=_with_our_flags(), capture_output=True, text=True)
     if process.returncode:
         log.write_text(process.stderr)
         # XLA follows its reason with pages of the program.
@@ -51,9 +57,9 @@ def run(folder: Path, cases: Sequence[str]) -> bool:
     """Prints a table, and says whether JAX agreed with TensorFlow."""
     script = shutil.copy(_HERE / "run_with_jax.py", folder)
     has_gpu = bool(shutil.which("nvidia-smi"))
-    environment = os.environ | {"JAX_PLATFORMS": "cuda" if has_gpu else "cpu"}
-    if has_gpu:
-        environment.pop("XLA_FLAGS", None)  # beliefrl has tuned them for a CPU.
+    environment = (
+        _with_our_flags() | {"JAX_PLATFORMS": "cuda"} if has_gpu else os.environ | {"JAX_PLATFORMS": "cpu"}
+    )
     command = [python("gpu_run") if has_gpu else python(), "-I", script, *cases]
     # Even a good run has the plugin's warnings, where there is no driver.
     process = subprocess.run(list(map(str, command)), env=environment, stderr=subprocess.PIPE, text=True)

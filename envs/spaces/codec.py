@@ -45,7 +45,7 @@ class Codec:
 
     def decode_observation(self, parts: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
         """A batch of observations in the environment's own shapes and values, by the parts' names."""
-        decoded = {}
+        decoded = dict[str, np.ndarray]()
         for part, values in zip(self.spec.parts, parts, strict=True):
             if part.kind == "set":
                 decoded |= sets.unpacked(values, part)

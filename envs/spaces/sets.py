@@ -28,7 +28,7 @@ def packed(given: Any, part: Part, encode: EncodeRows) -> np.ndarray:
     """`encode` turns a batch of one of an item's parts into `[count, size]`."""
     is_graph, (room, _) = part.form == "graph", part.shape
     items = _columns(given[0] if is_graph else given, part.items, part.form == "listed", encode)
-    present = items.any(axis=1) if part.form == "table" else np.ones(len(items), bool)
+    present: Any = items.any(axis=1) if part.form == "table" else np.ones(len(items), bool)
     if (count := len(np.trim_zeros(present, "b")) if len(items) > room else len(items)) > room:
         raise _too_many(f"The {part.name} has {count:,} items, but there is room for {room:,}", count)
     rows = np.zeros(part.shape, np.float32)

@@ -34,7 +34,7 @@ def _packed(part: Part, arrays: Iterator[tf.Tensor]) -> tf.Tensor:
             else:
                 values = tf.reshape(values, [-1, values.shape[1], *field.leaf.shape])
                 values = tf.pad(values, [[0, 0], [0, room - values.shape[1]], [0, 0]])
-                columns.append(values - np.float32(field.leaf.starts or 0))
+                columns.append(values - np.array(field.leaf.starts or 0, np.float32))
         if present is None:
             present = tf.reduce_max(tf.abs(columns[0]), axis=-1, keepdims=True) > 0
         rows = tf.where(present, tf.concat([tf.cast(present, tf.float32), *columns], axis=-1), 0.0)

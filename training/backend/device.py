@@ -25,6 +25,8 @@ _CPU_FLAGS = (
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_prefer_vector_width=512"
 )
+# XLA's pass that fuses a softmax with its neighbours makes invalid kernels of masked ones, now and then.
+GPU_FLAGS = "--xla_disable_hlo_passes=triton-softmax-rewriter"
 _MOST_PRODUCTS_IN_NUMPY = 1_000_000  # In a pool step. NumPy's lead shrinks as networks grow.
 _ONLY_FOR_TRAINING = ("reward", "state")  # Heads that no action waits for.
 
@@ -46,10 +48,11 @@ def choose_device(request: str) -> str:
     return "/GPU:0" if gpus else "/CPU:0"
 
 
-def tune_xla_for_cpu() -> None:
+def tune_xla() -> None:
     """XLA reads these once, when it first compiles. The user's own flags come later, and so win."""
-    if _CPU_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):
-        os.environ["XLA_FLAGS"] = f"{_CPU_FLAGS} {flags}".strip()
+    ours = GPU_FLAGS if tf.config.get_visible_devices("GPU") else _CPU_FLAGS
+    if ours not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{ours} {flags}".strip()
 
 
 def _build_options() -> str:
@@ -69,8 +72,7 @@ class Compiler:
         # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
         self.seconds, self.build = 0.0, current_build()
-        if not tf.config.list_logical_devices("GPU"):
-            tune_xla_for_cpu()
+        tune_xla()
 
     def scope(self) -> Any:
         return tf.device(self.device.to_string())
@@ -137,7 +139,7 @@ class Call:
     def _first_call(self, args: Sequence[Any]) -> Any:
         compiler, build = self._compiler, self._compiler.build
         name = self._name, compiler.device.to_string(), compiler.xla, _build_options()
-        self.made, self._reused_for = build and build.reuse(name, args), args
+        self.made, self._reused_for = build.reuse(name, args) if build else None, args
         if self.made:
             self.refresh()
             return self.made(*args)

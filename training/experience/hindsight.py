@@ -70,7 +70,7 @@ class Hindsight:
             start = 0
             for stop in [*(np.flatnonzero(ends[:, column]) + 1).tolist(), None]:
                 pieces.append([x[start:stop, column] for x in flat])
-                start = stop
+                start = stop or 0
                 if stop or sum(len(piece[0]) for piece in pieces) > _LONGEST:
                     episode = list(map(np.concatenate, zip(*pieces, strict=True)))
                     self._episodes.extend([episode] * (len(episode[0]) > 1))
