@@ -65,3 +65,20 @@ def hopper_positions() -> gym.Env:
     """Their Hopper-P."""
     robot = gym.make("pybullet_envs_gymnasium:HopperBulletEnv-v0")
     return SomeSensors(robot, [0, 1, 2, 6, 7, *range(8, 15, 2)])
+
+
+class Crowd(gym.Env):
+    """A full set of random items, of which the one with the largest first number pays most."""
+
+    observation_space = gym.spaces.Sequence(gym.spaces.Box(0, 1, (4,)), stack=True)
+
+    def __init__(self, count: int) -> None:
+        self.action_space, self._count = gym.spaces.Discrete(count), count
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        super().reset(seed=seed)
+        self._items = self.np_random.random((self._count, 4), np.float32)
+        return self._items, {}
+
+    def step(self, action: Any) -> Any:
+        return self._items, float(self._items[action, 0]), True, False, {}

@@ -59,6 +59,16 @@ PAIRS = {
         "--env CartPole-v1",
         "--env benchmarks/envs.py:vector_cartpole",
     ),
+    "a set's items times 10": (
+        "--agent dqn --env benchmarks/envs.py:Crowd --choose-from --learning-starts 0 --replay-size 2000",
+        '--steps 8000 --env-kwargs {"count":20}',
+        '--steps 2000 --env-kwargs {"count":200}',
+    ),
+    "a graph's nodes times 10": (
+        "--agent dqn --env examples/relay.py:Relay --choose-from --learning-starts 0 --replay-size 2000",
+        '--steps 4000 --env-kwargs {"stations":20}',
+        '--steps 1000 --env-kwargs {"stations":200}',
+    ),
     "two A3C threads": (_A3C, "--workers 1", "--workers 2"),
     "four Ray actors, 5 ms a step": (_RAY, "--workers 1 --steps 1500", "--workers 4 --steps 6000"),
 }
