@@ -263,9 +263,9 @@ def load(
     from .training.storage.rundir import Run
 
     saved = Run.open(run)
-    saved = dataclasses.replace(
-        saved, spec=saved.spec.with_room(_settings.check({"max_items": max_items})["max_items"])
-    )
+    if room := _settings.check({"max_items": max_items})["max_items"]:
+        spec = saved.spec.with_choices(max(room, sum(saved.spec.action.sizes)))
+        saved = dataclasses.replace(saved, spec=spec.with_room(room))
     if (names := _settings.imported_names(vars(saved.config))) and not allow_imports:
         raise UsageError(
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "

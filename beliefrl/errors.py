@@ -26,6 +26,17 @@ class TooManyItemsError(UsageError):
         return f"{self.found}. Raise --max-items to at least {self.room_needed:,}."
 
 
+class TooFewActionsError(UsageError):
+    """A set has more items than the action can name."""
+
+    def __init__(self, found: str, actions_needed: int) -> None:
+        super().__init__(found, actions_needed)
+        self.found, self.actions_needed = found, actions_needed
+
+    def __str__(self) -> str:
+        return f"{self.found}. Enlarge the action space, which --max-items then follows."
+
+
 class TrainingError(RuntimeError):
     """A failure during a run. The command line exits with status 1."""
 

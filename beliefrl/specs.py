@@ -41,6 +41,7 @@ class Part:
     items: tuple["Part", ...] = ()  # The parts of one item, amounts first.
     edges: tuple["Part", ...] = ()  # The same for an edge.
     links_per_item: int = 0
+    choices: int = 0  # How many items the action can name, if it names one of these.
 
     @property
     def item_width(self) -> int:
@@ -77,9 +78,8 @@ class Part:
         size = " x ".join(map(str, self.sizes if self.kind == "category" else self.shape))
         label = ".".join(map(str, self.path))
         if self.kind == "set":
-            held = f"up to {self.shape[0]:,} ({'; '.join(map(str, self.items))})"
-            links = f", with up to {self.shape[0] * self.links_per_item:,} links" * (self.form == "graph")
-            return f"{label}{': ' if label else ''}{'graph' if links else 'set'} of {held}{links}"
+            held = f"{'graph' if self.form == 'graph' else 'set'} of ({'; '.join(map(str, self.items))})"
+            return f"{label}{': ' if label else ''}{held}"
         return f"{label}{': ' if label else ''}{self.kind} of {size}{self._remark()}"
 
     def _remark(self) -> str:
@@ -242,6 +242,15 @@ class EnvSpec:
 
     def with_at_least(self, room: int) -> "EnvSpec":
         return self.with_parts(lambda part: part.with_room(max(room, part.shape[0])))
+
+    def with_choices(self, count: int) -> "EnvSpec":
+        """For an action that names one of that many items. No weight depends on it, except in a team."""
+        if self.action.chosen_from is None or self.team:
+            return self
+        spec = self.with_parts(
+            lambda x: replace(x.with_room(max(count, x.shape[0])), choices=count) if x.choices else x
+        )
+        return replace(spec, action=replace(self.action, sizes=(count,)))
 
     @property
     def state_size(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from ..errors import UsageError
 from ..specs import EnvSpec, Part
@@ -66,7 +66,11 @@ def find_goals(env: Any, spec: EnvSpec) -> Goals | None:
     if not (achieved and desired and (achieved.shape, achieved.dtype) == (desired.shape, desired.dtype)):
         return None
     layers = list(layers_of(env))
-    layers += layers_of(layers[-1].envs[0]) if isinstance(layers[-1], SyncVectorEnv) else ()
+    if isinstance(layers[-1], SyncVectorEnv):
+        layers += layers_of(layers[-1].envs[0])
+    elif isinstance(layers[-1], AsyncVectorEnv):
+        with layers[-1].env_fns[0]() as member:
+            layers += layers_of(member)
     methods = {
         name: next((getattr(layer, name) for layer in layers if hasattr(layer, name)), None)
         for name in ("compute_reward", "compute_terminated")

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from ..errors import TooManyItemsError, UsageError
-from ..specs import EnvSpec, EpisodeLengths, Part, is_named, tightest
+from ..errors import UsageError
+from ..specs import EnvSpec, EpisodeLengths, is_named, tightest
 from .goals import find_goals
 from .loading.inspection import is_compiled, layers_of, spaces_of, time_limit
 from .loading.masks import mask_reader
@@ -36,7 +35,6 @@ from .pools.vector_reading import (
 )
 from .pools.vector_resets import Member
 from .spaces.reading import text_entries, wide_parts
-from .spaces.sets import ample_room
 from .teams.adapters import Team, may_be_team, rewards_each_agent
 from .teams.reading import read_team
 
@@ -92,7 +90,12 @@ class EnvSource(contextlib.ExitStack):
         self.normalizers = [name for name in _NORMALIZERS if name in names]
         self.limits = limits_of(env) if self.is_vector else []
         self.clips_rewards = self.is_vector and clips_rewards(env, recipe.kwargs)
-        self.goals = None if self.spec.team or _runs_compiled(env) else find_goals(env, self.spec)
+        hides_goals = (
+            recipe.trial_episodes or recipe.flicker
+        )  # Some steps then do not show what they achieved.
+        self.goals = (
+            None if hides_goals or self.spec.team or _runs_compiled(env) else find_goals(env, self.spec)
+        )
         self.faster_vector = recipe.faster_vector(env)
         self.compiled: Any = env.unwrapped if _runs_compiled(env) else None
 
@@ -103,8 +106,8 @@ class EnvSource(contextlib.ExitStack):
         changed = self.enter_context(EnvSource(recipe, self.spec, self.restarts))
         changed.release_spares()
         if changed.spec != self.spec:
-            raise TooManyItemsError(
-                "Its table has more rows", max(x.shape[0] for x in changed.spec.parts if x.items)
+            raise UsageError(
+                "Its sets have another size than in training. Use `eval --env-kwargs` afterwards."
             )
         return changed
 
@@ -143,12 +146,12 @@ class EnvSource(contextlib.ExitStack):
 
     def measure_episodes(self, cap: int, subprocesses: bool) -> None:
         """Play a few episodes at random, to set `episodes`. Call it before a pool is opened."""
-        with self._trial_pool(subprocesses) as pool:
+        with self.trial_pool(subprocesses) as pool:
             self.episodes = self.probe.episode_lengths(pool, cap, self.time_limit)
 
     def info_numbers(self, subprocesses: bool) -> dict[str, np.ndarray]:
         """The numbers in the info of one episode, by dotted keys."""
-        with self._trial_pool(subprocesses, InfoFilter(everything=True)) as pool:
+        with self.trial_pool(subprocesses, InfoFilter(everything=True)) as pool:
             return self.probe.info_numbers(pool)
 
     def find_state(self, subprocesses: bool) -> None:
@@ -160,31 +163,10 @@ class EnvSource(contextlib.ExitStack):
             in_info = state_in_info(wanted, numbers, self.spec)
             self.spec = dataclasses.replace(self.spec, state=self.spec.state + in_info)
 
-    def find_room(self, subprocesses: bool) -> None:
-        """Give each set of the spec the room that it needs."""
-        if not self.spec.has_sets:
-            return
-        with self._trial_pool(subprocesses) as pool:
-            largest = self.probe.largest_sets(pool)
-        action, given = self.spec.action, self.recipe.max_items
-        chosen = None if action.chosen_from is None else self.spec.parts[action.chosen_from]
-
-        def with_room(part: Part) -> Part:
-            # A team's parts have its members' names before their paths.
-            same = [x for x in largest if dataclasses.replace(x, path=part.path) == part]
-            same = [x for x in same if x.path[bool(self.spec.team) :] == part.path or x.path == part.path]
-            if not same or part.form == "table":
-                return part.with_room(given) if given else part
-            items, links = largest[same[0]].tolist()
-            room = given or (max(action.sizes[0], items) if same[0] == chosen else ample_room(items))
-            return part.with_room(room, max(2, math.ceil(1.5 * links / max(items, 1))))
-
-        self.spec = self.spec.with_parts(with_room)
-
     def find_texts(self, subprocesses: bool) -> None:
         """Complete the spec with the texts that vary."""
         if self.spec.fixed_texts:
-            with self._trial_pool(subprocesses) as pool:
+            with self.trial_pool(subprocesses) as pool:
                 varying = self.probe.varying_texts(pool, self.spec.fixed_texts)
             kinds = (*self.recipe.observation_kind, *text_entries(varying))
             self.recipe = dataclasses.replace(self.recipe, observation_kind=kinds)
@@ -198,7 +180,7 @@ class EnvSource(contextlib.ExitStack):
 
     def numbers_lost_in_float32(self, subprocesses: bool) -> list[str]:
         if self._wide_parts and self.compiled is None:
-            with self._leaving_failures_to_training(), self._trial_pool(subprocesses) as pool:
+            with self._leaving_failures_to_training(), self.trial_pool(subprocesses) as pool:
                 return self.probe.lost_in_float32(pool, self._wide_parts)
         return []
 
@@ -206,7 +188,7 @@ class EnvSource(contextlib.ExitStack):
         """Whether a team's episode goes on after a time in which no agent is present."""
         if self.spec.team and not self.spec.team.is_tuple and not subprocesses:
             with self._leaving_failures_to_training():
-                with self._trial_pool(subprocesses) as pool:
+                with self.trial_pool(subprocesses) as pool:
                     has_ended = self.probe.ends_an_episode(pool)
                 return has_ended and self._spares[-1].goes_on_when_empty()
         return False
@@ -246,7 +228,7 @@ class EnvSource(contextlib.ExitStack):
                 self.release_spares()
 
     @contextlib.contextmanager
-    def _trial_pool(
+    def trial_pool(
         self, subprocesses: bool, info: InfoFilter | None = None
     ) -> Iterator[GymPool | VectorPool]:
         """A pool for probing. Its environment stays open afterwards, for the next pool to take over."""

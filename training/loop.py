@@ -9,7 +9,8 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..display import figure
-from ..errors import NonFiniteError, UsageError
+from ..envs.spaces.sets import ample_room
+from ..errors import NonFiniteError, TooManyItemsError, UsageError
 from ..limits import read_limits
 from ..results import TrainResult
 from ..settings import CHOSEN_SOURCES
@@ -71,7 +72,10 @@ class TrainingLoop:
         except (OSError, NonFiniteError) as second:
             say(f"Could not save ({second}). The previous checkpoint is kept.")
         else:
-            say(f"Saved at step {self._steps:,}. Go on with: {command('resume', self._run.path)}")
+            words: list[Any] = ["resume", self._run.path]
+            if isinstance(error, TooManyItemsError):  # Replay cannot change its shape.
+                words = ["--init", self._run.path, "--max-items", ample_room(error.room_needed)]
+            say(f"Saved at step {self._steps:,}. Go on with: {command(*words)}")
 
     def _train(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
         config, meters = self._config, self._trainer.learner.meters.values()

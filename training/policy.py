@@ -10,7 +10,7 @@ from ..agents import Agent, Belief
 from ..agents.batches import Decision
 from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls
 from ..envs.spaces.sets import ample_room
-from ..errors import TooManyItemsError, UsageError
+from ..errors import TooFewActionsError, TooManyItemsError, UsageError
 from ..settings import Config
 from ..specs import EnvSpec
 from .assemble import make_agent
@@ -186,9 +186,10 @@ class Policy:
         try:
             return self._calls.encode(*arguments)
         except TooManyItemsError as error:
-            larger = _acting_agent(
-                self.config, self.agent.spec.with_at_least(ample_room(error.room_needed)), "cpu"
-            )
+            spec = self.agent.spec.with_at_least(ample_room(error.room_needed))
+        except TooFewActionsError as error:
+            spec = self.agent.spec.with_choices(error.actions_needed)
+        larger = _acting_agent(self.config, spec, "cpu")
         weights = self.agent.policy_variables()
         for name, variable in larger.policy_variables().items():
             variable.assign(weights[name])

@@ -11,7 +11,7 @@ from ..errors import UsageError, suggest
 from ..settings import FIELDS, flag, kind_of
 from ..settings.checking import REMOVED
 from ..settings.defaults import table
-from ..settings.schema import GROUPS, PREPROCESSING
+from ..settings.schema import GROUPS, OF_CONTROLLERS
 from .short_help import SHORT_HELP, ShortHelp
 
 
@@ -174,7 +174,7 @@ def _eval(parser: _Parser) -> None:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--deterministic", action="store_true", help="take the greedy or most likely action")
     mode("--stochastic", action="store_false", dest="deterministic", help="choose as in training")
-    for name in PREPROCESSING:
+    for name in OF_CONTROLLERS:
         _add_setting(parser, name, f"without a run: {FIELDS[name].metadata['help']}")
 
 

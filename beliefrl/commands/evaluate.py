@@ -12,6 +12,7 @@ from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.info import InfoFilter
 from ..envs.pools.interface import Pool
 from ..envs.pools.restarts import Restarts
+from ..envs.room import with_room_for
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..reports.recording import Recorder
@@ -96,7 +97,7 @@ def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: 
 
     seed_global_generators(config.seed)
     with EnvSource(recipe, None, Restarts(config.restarts)) as source:
-        source.find_room(config.subprocesses)
+        source.spec = with_room_for([source], config.subprocesses)
         return _play(player_in, source, config, episodes)
 
 

@@ -17,7 +17,8 @@ def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
     if config.hindsight and not source.goals:
         raise UsageError(
             "--hindsight needs a Gymnasium environment with compute_reward, whose observation is a Dict with "
-            "arrays of one shape as achieved_goal and desired_goal."
+            "arrays of one shape as achieved_goal and desired_goal. It does not work with "
+            "--trial-episodes or --flicker."
         )
     if is_tried:
         try_env(config, source)

@@ -10,6 +10,7 @@ from .. import settings
 from ..envs.logs.episodes import Logs
 from ..envs.logs.reading import read_logs, recorded_seeds
 from ..envs.pools.info import reductions
+from ..envs.room import with_room_for
 from ..envs.source import EnvSource
 from ..specs import EnvSpec, EpisodeLengths
 from ..system.console import notice
@@ -55,6 +56,15 @@ def with_burn_in(run: Run) -> Run:
     span = run.config.memory_span
     notice(f"episodes have outgrown the sequences, so the run goes on with --burn-in {span}.")
     return run.with_settings(burn_in=span)
+
+
+def _with_room(config: settings.Config, env: EnvLike | None, source: EnvSource) -> EnvSpec:
+    """For the sets of training, and those of its evaluations."""
+    if not (config.eval_env_kwargs and source.spec.has_sets):
+        return with_room_for([source], config.subprocesses)
+    source.release_spares()
+    with open_source(config.as_evaluated(), env) as evaluated:
+        return with_room_for([source, evaluated], config.subprocesses)
 
 
 class Plan:
@@ -112,7 +122,7 @@ class Plan:
             if not self._parent:
                 source.find_texts(config.subprocesses)
                 source.find_state(config.subprocesses)
-                source.find_room(config.subprocesses)
+                source.spec = _with_room(config, self._env, source)
             if cap:
                 source.measure_episodes(cap, config.subprocesses)
             config, sources, rows = settings.resolve_with_sources(

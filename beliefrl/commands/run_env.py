@@ -10,7 +10,7 @@ from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..settings import Config, check, choose, flag, imported_names
-from ..settings.schema import PREPROCESSING
+from ..settings.schema import OF_CONTROLLERS
 from ..specs import EnvSpec
 from ..system.console import notice
 from ..system.startup import import_tensorflow
@@ -137,7 +137,7 @@ def controller_config(
     if controller is None or env is None:
         raise UsageError("eval needs a run directory, or --controller and --env.")
     given = check({**settings, "env": name_of(env)[0], "env_kwargs": env_kwargs or {}})
-    if others := given.keys() - {"env", "env_kwargs", *PREPROCESSING}:
+    if others := given.keys() - {"env", "env_kwargs", *OF_CONTROLLERS}:
         raise UsageError(f"{flag(min(others))} is not used by a controller.")
     return Config(**given)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..settings import Config, as_words
-from ..settings.schema import CODE_SETTINGS, PREPROCESSING
+from ..settings.schema import CODE_SETTINGS, OF_CONTROLLERS
 from ..system.console import say
 from ..system.files import make_folder, read_json, write_json
 from ..training.storage.rundir import Run, slug
@@ -17,7 +17,7 @@ from .jobs import run_jobs
 
 # What a saved run's evaluation can be given; and what a baseline takes over from the runs beside it.
 OF_A_SCORE = ("env", "env_kwargs", "eval_max_steps", "info", "at_most", "restarts")
-OF_A_BASELINE = (*OF_A_SCORE, "eval_env_kwargs", *PREPROCESSING)
+OF_A_BASELINE = (*OF_A_SCORE, "eval_env_kwargs", *OF_CONTROLLERS)
 
 
 class Scoring(NamedTuple):

@@ -10,7 +10,7 @@ from ..envs.logs.episodes import Logs
 from ..envs.source import EnvSource
 from ..results import TrainResult, result_line
 from ..settings import Config
-from ..specs import ActionSpec, EnvSpec, tightest
+from ..specs import ActionSpec, EnvSpec, Part, tightest
 from ..system.console import command
 from ..training.assemble import episode_cap
 from ..training.experience.replay import Replay
@@ -60,7 +60,7 @@ def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
     lines, inputs = [], [("inputs", _inputs(config))]
     for kind, names in spec.team.kinds().items() if spec.team else [(spec, [])]:
         lines += [("agents", ", ".join(names))] if names else []
-        lines += [("observes", str(part)) for part in kind.parts]
+        lines += [("observes", f"{part}{_room(part)}") for part in kind.parts]
         lines += [("leaves out", f"the constant text {'.'.join(map(str, x))}") for x in kind.fixed_texts]
         if any(len(part.raw_shape) > 1 for part in kind.parts):
             lines.append(("", "(--observation-kind and --channels override these guesses)"))
@@ -69,6 +69,11 @@ def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
         state = f", which also sees the {spec.state_size} numbers of state()" if spec.state else ""
         lines.append(("team", f"{config.team}{state}; all share one network, and are told their number"))
     return lines + inputs
+
+
+def _room(part: Part) -> str:
+    links = f" and {part.shape[0] * part.links_per_item:,} links" * bool(part.links_per_item)
+    return f", with room for {part.shape[0]:,} items{links} (--max-items)" if part.items else ""
 
 
 def offline_summary(run: Run, agent: Agent, logs: Logs, held_out: int) -> str:

@@ -10,6 +10,7 @@ from .registry import MEMORIES
 
 ENCODERS = ("auto", "mlp", "grid", "patches", "small", "nature", "two-conv", "pooled")
 PREPROCESSING = ("max_episode_steps", "wrapper", "resize", "grayscale", "flicker", "trial_episodes")
+OF_CONTROLLERS = (*PREPROCESSING, "observation_kind", "choose_from")  # What they may be given without a run.
 CODE_SETTINGS = ("agent", "memory", "features")  # They may name the user's code, which a policy then needs.
 
 

@@ -17,7 +17,7 @@ from ...errors import UsageError, missing_extra, suggest
 from ...specs import EnvSpec
 from ...system.startup import import_tensorflow
 from ...system.usercode import import_module, import_object, mismatch
-from ..spaces.reading import read_spaces, same_spaces, text_entries
+from ..spaces.reading import holds_sets, read_spaces, same_spaces, text_entries
 from ..spaces.table_codec import AsTable
 from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingzoo
 from .atari import AtariGames, is_atari, make_game, vector_options
@@ -87,10 +87,10 @@ class EnvRecipe:
         return self.with_room(saved, spec) if saved else spec
 
     def with_room(self, saved: EnvSpec, found: EnvSpec) -> EnvSpec:
-        """`saved` with room for `max_items`, or else for the rows of the tables that were `found`."""
+        """`saved` with room for `max_items`, or else for the tables and the actions that were `found`."""
         rows = max((part.shape[0] for part in found.parts if part.form == "table"), default=0)
         grown = saved.with_parts(lambda x: x.with_room(max(rows, x.shape[0])) if x.form == "table" else x)
-        return grown.with_room(self.max_items)
+        return grown.with_choices(sum(found.action.sizes)).with_room(self.max_items)
 
     def make(self) -> Any:
         """A `gym.Env`, a `VectorEnv` or a `Team`."""
@@ -118,6 +118,8 @@ class EnvRecipe:
             return TupleTeam(env, self.max_episode_steps)
         if self.resize or self.grayscale:
             env = Repaint(env, self.resize, self.grayscale, self.channels)
+        if self.flicker and holds_sets(spaces_of(env)[0]):
+            raise UsageError("--flicker does not work on a Sequence or a Graph. Use --wrapper.")
         env = Flicker(env, self.flicker) if self.flicker else env
         env = Trials(env, self.trial_episodes, self.state) if self.trial_episodes else env
         return AsTable(env, self.as_table) if self.as_table else env

@@ -6,7 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ...errors import UsageError
 from ...specs import Part
+from ...system.usercode import mismatch
 from ..spaces.reading import MASK_KEYS
 
 NEW_EPISODE = "beliefrl.new_episode"  # In the info of a step whose observation starts a trial's next episode.
@@ -20,7 +22,10 @@ class Trials(gym.Wrapper):
     def __init__(self, env: gym.Env, episodes: int, state: Sequence[str] = ()) -> None:
         super().__init__(env)
         self.episodes, self._random = episodes, np.random.default_rng()
-        self._new_task = env.get_wrapper_attr("new_task") if env.has_wrapper_attr("new_task") else None
+        found = env.get_wrapper_attr("new_task") if env.has_wrapper_attr("new_task") else None
+        self._new_task = found if callable(found) else None
+        if self._new_task and (problem := mismatch(self._new_task)):
+            raise UsageError(f"--trial-episodes calls new_task() with no arguments: {problem}.")
         self._of_observation = {*MASK_KEYS, *state, *(key.partition(".")[0] for key in state)}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

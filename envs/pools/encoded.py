@@ -16,7 +16,6 @@ from ..loading.masks import mask_reader
 from ..loading.recipe import OLD_API
 from ..loading.trials import NEW_EPISODE
 from ..spaces.codec import Codec
-from ..spaces.sets import require_choice
 from ..spaces.text import TextGuard
 from .info import InfoFilter
 from .state import read_state
@@ -85,10 +84,7 @@ class StepEncoder:
         mask = self.codec.mask_in(parts) if action.mask_parts else self._read_mask(info)
         if mask is None and not ended:
             raise UsageError('The environment gave an info["action_mask"] at first, but not on every step.')
-        mask = self.codec.actions.encode_mask(mask, ended=ended)
-        if not ended:
-            require_choice(self.codec.spec, parts, mask)
-        return (*parts, mask)
+        return (*parts, self.codec.encode_mask(mask, parts, ended))
 
 
 class EncodedEnv:

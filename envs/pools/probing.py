@@ -63,13 +63,12 @@ class Probe:
                 break
         return keys
 
-    def largest_sets(self, pool: Pool) -> dict[Part, np.ndarray]:
-        """The most items and links that each set had."""
-        found = {part: np.zeros(2, int) for part in pool.spec.parts if part.kind == "set"}
+    def largest_sets(self, pool: Pool) -> list[np.ndarray]:
+        """The most items and links that each part had; zeros for those that are no sets."""
+        found = [np.zeros(2, int) for _ in pool.spec.parts]
         for step in itertools.islice(self._play(pool, seed=0), _STEPS_FOR_SETS):
-            for part, rows in zip(pool.spec.parts, step.observation, strict=True):
-                if part.kind == "set":
-                    found[part] = np.maximum(found[part], counts_in(rows, part))
+            for most, part, rows in zip(found, pool.spec.parts, step.observation, strict=True):
+                most[:] = np.maximum(most, counts_in(rows, part) if part.items else 0)
         return found
 
     def ends_an_episode(self, pool: Pool) -> bool:

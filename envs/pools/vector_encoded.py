@@ -104,10 +104,11 @@ class EncodedVectorEnv:
         masks = list(zip(self._read_masks(info) if inside is None else inside, ended, strict=True))
         if any(mask is None and not over for mask, over in masks):
             raise UsageError('The environment gave an info["action_mask"] at first, but not on every step.')
-        return [
-            *arrays,
-            np.array([self._codec.actions.encode_mask(mask, ended=over) for mask, over in masks]),
+        rows = zip(*arrays, strict=True)
+        flags = [
+            self._codec.encode_mask(mask, row, over) for (mask, over), row in zip(masks, rows, strict=True)
         ]
+        return [*arrays, np.array(flags)]
 
     def reset_some(self, which: np.ndarray, in_earnest: bool = True) -> list[np.ndarray]:
         """Reset the environments in `which`.

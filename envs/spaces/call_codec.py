@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...errors import TooFewActionsError
 from ...specs import EnvSpec
 from ..teams.spaces import TeamCodec
 from .codec import Codec
-from .sets import require_choice
 from .table_codec import observation_of, own_action
 
 
@@ -26,8 +26,14 @@ class SingleCalls:
 
     def encode(self, observation: Any, reward: Any, mask: Any, new_episode: bool) -> Given:
         parts = self._codec.encode_observation(observation_of(observation, self._spec), new_episode)
-        legal = self._codec.actions.encode_mask(self._codec.mask_in(parts) if mask is None else mask)
-        require_choice(self._spec, parts, legal)
+        mask, choices = self._codec.mask_in(parts) if mask is None else mask, sum(self._spec.action.sizes)
+        if (
+            mask is not None and self._spec.action.chosen_from is not None
+        ):  # It may be for another size of set.
+            if np.size(mask) > choices:
+                raise TooFewActionsError("The mask has more flags than there are actions", np.size(mask))
+            mask = np.pad(np.ravel(mask), (0, choices - np.size(mask)))
+        legal = self._codec.encode_mask(mask, parts)
         rewards = {} if reward is None else {0: reward}
         return Given(tuple(part[None] for part in parts), legal[None], rewards, [0], lambda values: values[0])
 

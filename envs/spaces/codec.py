@@ -1,5 +1,6 @@
 """Translating between an environment's own observations and the arrays that agents work on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,16 @@ class Codec:
     @staticmethod
     def encode_rows(raw: np.ndarray, part: Part) -> np.ndarray:
         return _encode_part(raw, part, path=(), batch=(len(raw),))
+
+    def encode_mask(self, mask: Any, parts: Sequence[np.ndarray], ended: bool = False) -> np.ndarray:
+        """The mask that goes with one encoded observation."""
+        if self.spec.action.chosen_from is None:
+            return self.actions.encode_mask(mask, ended=ended)
+        present = parts[self.spec.action.chosen_from][: self.spec.action.sizes[0], 0] > 0
+        flags = self.actions.encode_mask(mask, ended=ended or not present.any())
+        if not ended and present.any() and not (present & flags[: len(present)]).any():
+            raise UsageError("The action mask allows none of the items that there are to choose from.")
+        return flags
 
     def mask_in(self, parts: tuple[np.ndarray, ...]) -> np.ndarray | None:
         """The mask that encoded observations hold, if the environment puts it there."""

@@ -85,6 +85,10 @@ def read_spaces(
     action = dataclasses.replace(action, masked=masked, mask_parts=mask_parts)
     if choose_from is not None:
         action = _choosing_from(choose_from, parts, action)
+        parts = tuple(
+            dataclasses.replace(part, choices=action.sizes[0]) if place == action.chosen_from else part
+            for place, part in enumerate(parts)
+        )
     return EnvSpec(parts, action, state=hidden, fixed_texts=tuple(leaf.path for leaf in fixed))
 
 
@@ -137,6 +141,7 @@ def same_spaces(saved: EnvSpec, found: EnvSpec) -> bool:
             return False
         return (old.path, old.raw_shape) == (new.path, new.raw_shape)
 
+    found = found.with_choices(sum(saved.action.sizes))
     same_count = len(saved.parts) == len(found.parts)
     return (
         not saved.team
@@ -295,9 +300,13 @@ def _is_set(space: spaces.Space) -> bool:
     return isinstance(space, spaces.Sequence | spaces.Graph)
 
 
+def holds_sets(space: spaces.Space) -> bool:
+    return any(_is_set(leaf.space) for leaf in _leaves(_Leaf(space), in_key_order=False))
+
+
 def _parts_of_item(space: spaces.Space | None) -> tuple[Part, ...]:
     leaves = [] if space is None else list(_leaves(_Leaf(space), in_key_order=True))
-    if any(_is_set(leaf.space) for leaf in leaves):
+    if space is not None and holds_sets(space):
         raise UsageError(f"The items of a set cannot hold sets themselves, as {space} does.")
     is_category = [isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete) for leaf in leaves]
     parts = [

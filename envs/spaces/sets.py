@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import TooManyItemsError, UsageError
+from ...errors import TooFewActionsError, TooManyItemsError, UsageError
 from ...specs import MOST_ITEMS, EnvSpec, Part
 from .actions import pick
 
@@ -29,7 +29,11 @@ def packed(given: Any, part: Part, encode: EncodeRows) -> np.ndarray:
     is_graph, (room, _) = part.form == "graph", part.shape
     items = _columns(given[0] if is_graph else given, part.items, part.form == "listed", encode)
     present: Any = items.any(axis=1) if part.form == "table" else np.ones(len(items), bool)
-    if (count := len(np.trim_zeros(present, "b")) if len(items) > room else len(items)) > room:
+    count = len(np.trim_zeros(present, "b")) if part.form == "table" else len(items)
+    if 0 < part.choices < count:
+        found = f"The {part.name} has {count:,} items, but the action can name only {part.choices:,}"
+        raise TooFewActionsError(found, count)
+    if count > room:
         raise _too_many(f"The {part.name} has {count:,} items, but there is room for {room:,}", count)
     rows = np.zeros(part.shape, np.float32)
     rows[:count, 0], rows[:count, 1 : part.item_width] = present[:count], items[:count]
@@ -89,14 +93,6 @@ def choosable(spec: EnvSpec, parts: Sequence[np.ndarray], masks: np.ndarray) -> 
     return legal
 
 
-def require_choice(spec: EnvSpec, parts: Sequence[np.ndarray], mask: np.ndarray) -> None:
-    """For one observation."""
-    if spec.action.chosen_from is not None:
-        present = parts[spec.action.chosen_from][: len(mask), 0] > 0
-        if present.any() and not (present & mask[: len(present)]).any():
-            raise UsageError("The action mask allows none of the items that there are to choose from.")
-
-
 class Field(NamedTuple):
     """One of the padded arrays by which recordings and exported models show a set."""
 
@@ -118,8 +114,10 @@ def fields_of(part: Part) -> list[Field]:
 
     name, count = part.name, Part((), "vector", (1,), "int64", ())
     if part.form != "graph":
-        counted = [Field(f"{name}.count", count, None)] * (part.form != "table")
-        return [*counted, *laid_out(name, part.items, 1, False)]
+        fields, counter = laid_out(name, part.items, 1, False), f"{name}.count"
+        while counter in [field.name for field in fields]:
+            counter += "_"
+        return fields if part.form == "table" else [Field(counter, count, None), *fields]
     return [
         Field(f"{name}.count", count, None),
         *laid_out(f"{name}.nodes", part.items, 1, False),

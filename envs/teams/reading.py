@@ -38,4 +38,6 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
 def _fits(saved: EnvSpec, found: EnvSpec) -> bool:
     if not (saved.team and found.team and saved.team.names == found.team.names):
         return False
+    if saved.action.sizes != found.action.sizes:
+        return False
     return all(map(same_spaces, saved.team.members, found.team.members))

@@ -107,7 +107,7 @@ class TeamCodec:
                 if agent in masks:
                     mask = codec.mask_in(own) if masks[agent] is None else masks[agent]
                     if mask is not None and codec.spec.action.sizes:
-                        legal[agent, self._flag_places[agent]] = codec.actions.encode_mask(mask)
+                        legal[agent, self._flag_places[agent]] = codec.encode_mask(mask, own)
             except TooManyItemsError:
                 raise
             except UsageError as error:

@@ -51,6 +51,7 @@ def test_a_mask_still_applies_and_must_leave_an_item():
     policy, rows = policy_of("drqn", "stacked", 6), np.float32([[1, 2], [2, 1], [1, 1]])
     for item in range(3):
         assert policy.act(rows, policy.initial_belief(), 0.0, np.isin(range(6), [item, 5]))[0] == item
+    assert policy.act(rows[:0], policy.initial_belief(), 0.0, np.zeros(6, bool))[0] == 0
     with pytest.raises(UsageError, match="allows none of the items"):
         policy.act(rows, policy.initial_belief(), 0.0, np.arange(6) == 5)
 
@@ -77,6 +78,8 @@ def test_a_set_is_recorded_in_its_own_values(form):
         ("Hand", {"env_kwargs": {"form": "graph", "fault": "link"}}, "leads to no node"),
         ("Hand", {"env_kwargs": {"form": "table"}}, "add --observation-kind set"),
         ("Hand", {"env_kwargs": {"form": "listed"}, "choose_from": "clock"}, "sets: cards"),
+        ("Hand", {"env_kwargs": {"most": 9, "actions": 6}}, "can name only 6"),
+        ("Hand", {"flicker": 0.5}, "--flicker does not work"),
         ("Hand", {"demos": "none.csv"}, "--demos cannot"),
         ("Doors", {}, "needs a Sequence or a Graph"),
     ],
@@ -86,9 +89,21 @@ def test_what_does_not_fit_is_refused(env, options, message, no_xla):
         train("ppo", f"shaped_envs:{env}", **SHORT | options)
 
 
+def test_the_room_holds_the_sets_of_evaluations_too(no_xla):
+    options = QUICK | {"steps": 8, "env_kwargs": {"actions": 1}, "eval_env_kwargs": {"most": 70}}
+    train("a3c", "shaped_envs:Hand", **options)
+    assert beliefrl.load("run").agent.spec.parts[0].shape[0] == 256
+
+
+def test_a_key_called_count_is_kept_apart_from_the_number_of_items():
+    codec = Codec(read_spaces(spaces.Sequence(spaces.Dict(count=spaces.Discrete(9))), spaces.Discrete(2)))
+    found = codec.decode_observation((codec.encode_observation([{"count": 7}])[0][None],))
+    assert (found["observation.count"][0, 0], found["observation.count_"]) == (7, 1)
+
+
 def test_a_set_of_sets_is_refused():
     with pytest.raises(UsageError, match="cannot hold sets"):
-        read_spaces(spaces.Sequence(spaces.Sequence(ROW)), Hand.action_space)
+        read_spaces(spaces.Sequence(spaces.Sequence(ROW)), spaces.Discrete(2))
 
 
 @pytest.mark.slow
@@ -112,10 +127,10 @@ def test_every_way_to_train_chooses_only_items_that_are_there(agent, env, option
 def test_a_saved_agent_takes_larger_sets_and_its_export_chooses_the_same_items(form, no_xla):
     onnxruntime = pytest.importorskip("onnxruntime")
     kinds, larger = ["set"] * (form == "table"), {"form": form, "most": 20}
-    train("ppo-lstm", "shaped_envs:Hand", **SHORT, env_kwargs={"form": form}, observation_kind=kinds, lr=0.05)
+    train("ppo-lstm", "shaped_envs:Hand", **SHORT, env_kwargs={"form": form}, observation_kind=kinds)
     scored = beliefrl.evaluate("run", env_kwargs=larger, episodes=1)
     actions, total = play(beliefrl.load("run"), Hand(**larger), scored.seeds[0])
-    assert total == pytest.approx(scored.return_mean) and any(actions)
+    assert total == pytest.approx(scored.return_mean) and max(actions) > 0
 
     beliefrl.evaluate("run", env_kwargs=larger, episodes=1, record="shown", max_items=20)
     episode = np.load(next(Path("shown").glob("*.npz")))

@@ -12,9 +12,8 @@ FORMS = ("stacked", "listed", "table", "graph")
 class Hand(gym.Env):
     """Up to `most` items, at times none. A choice pays its first number; an absent one is an error."""
 
-    action_space = spaces.Discrete(6)
-
-    def __init__(self, form="stacked", most=4, fault=None):
+    def __init__(self, form="stacked", most=4, fault=None, actions=None):
+        self.action_space = spaces.Discrete(actions or max(6, most))
         self.form, self.most, self.fault = form, most, fault
         self.observation_space = {
             "stacked": spaces.Sequence(ROW, stack=True),
@@ -68,7 +67,7 @@ class Table:
         return self.hands[agent].observation_space
 
     def action_space(self, agent):
-        return Hand.action_space
+        return self.hands[agent].action_space
 
     def reset(self, seed=None, options=None):
         self.agents = list(self.hands)
@@ -139,3 +138,24 @@ class TaskDoors(Doors):
     def reset(self, *, seed=None, options=None):
         gym.Env.reset(self, seed=seed)
         return 0, {}
+
+
+class Tenths(gym.Env):
+    """Every step ends 0.1 from the goal, give or take what float64 rounds."""
+
+    observation_space = spaces.Dict(
+        dict.fromkeys(("achieved_goal", "desired_goal"), spaces.Box(0, 9, (1,), float))
+    )
+    action_space = spaces.Discrete(2)
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (abs(achieved_goal - desired_goal)[..., 0] <= 0.1) - 1.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = self.np_random.integers(50, size=1) / 10
+        return {"achieved_goal": self.goal, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        seen = {"achieved_goal": self.goal + 0.1, "desired_goal": self.goal}
+        return seen, self.compute_reward(**seen, info={}), True, False, {}

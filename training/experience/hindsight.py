@@ -6,6 +6,7 @@ real goal reaches a belief.
 """
 
 import collections
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,6 @@ from ..transitions import Transitions
 from .rows import Row
 
 _LONGEST = 1000  # A longer episode is told in pieces.
-_SLIPS_BY_ROUNDING = 2  # Goals are kept in float32, which may put one just across a threshold.
 
 
 def hindsight_columns(config: Config) -> int:
@@ -35,7 +35,6 @@ class Hindsight:
         self._running = [list[list[np.ndarray]]() for _ in range(config.n_envs)]
         self._episodes = collections.deque[list[np.ndarray]](maxlen=4 * config.n_envs)
         self._left_over: list[list[np.ndarray] | None] = [None] * hindsight_columns(config)
-        self._slips, self._steps = 0, 0
 
     def retold(self, data: Transitions) -> Row:
         """Takes a session, and gives as many rows of recent episodes."""
@@ -56,9 +55,13 @@ class Hindsight:
         achieved = data.observations[self._goals.achieved][1:][data.valid]
         desired = data.observations[self._goals.desired][:-1][data.valid]
         computed, paid = self._goals.rewards(achieved, desired), data.rewards[data.valid]
-        differs = ~np.isclose(computed, paid, rtol=1e-3, atol=1e-4 * np.abs(paid).max())
-        self._slips, self._steps = self._slips + differs.sum(), self._steps + len(paid)
-        if self._slips > _SLIPS_BY_ROUNDING + self._steps // 100_000:
+        is_close = functools.partial(np.isclose, b=paid, rtol=1e-3, atol=1e-4 * np.abs(paid).max())
+        differs = ~is_close(computed)
+        if differs.any() and achieved.dtype == np.float32:  # Rounding may have put a goal across a threshold.
+            nudge = np.sign(achieved - desired) * 4 * np.spacing(np.maximum(abs(achieved), abs(desired)))
+            for nudged in (achieved + nudge, achieved - nudge):
+                differs &= ~is_close(self._goals.rewards(nudged, desired))
+        if differs.any():
             raise UsageError(
                 f"compute_reward gives {computed[differs][0]:g} for a step that paid {paid[differs][0]:g}. "
                 f"Hindsight needs them to agree, under any wrapper too. {TURN_OFF}"

@@ -43,6 +43,11 @@ def test_it_is_on_for_agents_with_replay_where_there_are_goals():
 
     assert share("dqn", "Lamps") and share("drqn", "Lamps")
     assert not (share("ppo", "Lamps") or share("dqn", "Doors") or share("dqn", "Lamps", hindsight=0))
+    assert not share("drqn", "Lamps", trial_episodes=2)
+
+
+def test_rounding_across_a_threshold_is_no_disagreement(no_xla):
+    assert train("dqn", "shaped_envs:Tenths", **SHORT).updates
 
 
 @pytest.mark.parametrize(
