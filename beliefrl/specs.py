@@ -216,6 +216,7 @@ class EnvSpec:
     state: tuple[StateKey, ...] = ()
     team: TeamSpec | None = None
     fixed_texts: tuple[tuple[str | int, ...], ...] = ()  # The paths of texts that are left out as constant.
+    clips_inputs: bool = False  # Scaled inputs stop at ±10, and are not compressed beyond that.
 
     @property
     def team_size(self) -> int:
@@ -284,6 +285,7 @@ class EnvSpec:
             state,
             team,
             data.get("fixed_texts", ()),
+            data.get("clips_inputs", False),
         )
 
 

@@ -9,7 +9,7 @@ from ...networks.tensors import one_hot, where
 from ...specs import EnvSpec, Part
 from ..batches import Parts
 from .level import RewardLevel
-from .moments import Moments, compressed
+from .moments import USUAL_REACH, Moments, compressed
 from .outliers import OutlierLimit, RobustMoments
 from .pixels import Background
 from .sets import SetScaling
@@ -37,6 +37,7 @@ class InputScaler:
         }
         kind = (RobustMoments if robust else Moments) if standardise else None
         self.sets = {part.name: SetScaling(part, kind) for part in spec.parts if part.kind == "set"}
+        self._clips = spec.clips_inputs
         self._rewards, self.level = Moments(), RewardLevel()
         # Team members that lack a part show zeros there, which must stay out of its statistics.
         places = spec.team.part_places if spec.team else ()
@@ -108,11 +109,15 @@ class InputScaler:
         values = tf.cast(values, tf.float32)
         if part.name not in self.moments:
             return values * (1 / part.brightest) if part.brightest else values
-        return self.moments[part.name].standardised(values, frames)
+        return self._bounded(self.moments[part.name].standardised(values, frames))
+
+    def _bounded(self, scaled: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(scaled, -USUAL_REACH, USUAL_REACH) if self._clips else scaled
 
     def reward_size(self) -> tf.Tensor:
         """The root mean square of the environment's nonzero rewards, without their level."""
         return self._rewards.rms()
 
     def reward(self, rewards: tf.Tensor) -> tf.Tensor:
-        return compressed((rewards - self.level.amount()) / tf.maximum(self.reward_size(), 1e-30))
+        scaled = (rewards - self.level.amount()) / tf.maximum(self.reward_size(), 1e-30)
+        return self._bounded(compressed(scaled))

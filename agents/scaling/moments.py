@@ -4,14 +4,14 @@ import tensorflow as tf
 
 from ...networks.tensors import where
 
-_USUAL_REACH = 10.0  # Scaled inputs up to this size are not compressed.
+USUAL_REACH = 10.0  # Scaled inputs up to this size are not compressed.
 
 
 def compressed(values: tf.Tensor) -> tf.Tensor:
     """Beyond ±10, values grow with their logarithm: too slowly to upset a network, yet still distinct."""
     sizes = tf.minimum(tf.abs(values), 1e38)
-    beyond = tf.math.log(tf.maximum(sizes, _USUAL_REACH) / _USUAL_REACH)
-    return tf.sign(values) * (tf.minimum(sizes, _USUAL_REACH) + beyond / 4)
+    beyond = tf.math.log(tf.maximum(sizes, USUAL_REACH) / USUAL_REACH)
+    return tf.sign(values) * (tf.minimum(sizes, USUAL_REACH) + beyond / 4)
 
 
 class Moments:

@@ -30,6 +30,7 @@ class Scoring(NamedTuple):
 def baseline_scoring(controller: str, config: Config) -> Scoring:
     values = vars(config.as_evaluated())
     terms = {name: values[name] for name in OF_A_BASELINE if values[name]} | {"controller": controller}
+    terms |= {"choose_from": ""} if config.choose_from == "" else {}
     return _scoring(["eval", "--episodes", str(config.final_episodes), *as_words(terms)], terms, b"")
 
 

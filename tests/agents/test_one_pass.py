@@ -21,13 +21,13 @@ SMALL = {"hidden": [4], "memory_size": 4}
 @pytest.fixture
 def rows_run(monkeypatch):
     """The steps that each run of a body was given, with its feature network."""
-    runs, features = [], Body.features
+    runs, features = [], Body._features_and_items
 
     def counting(body, inputs, training=False):
         runs.append((body.feature, inputs.first.shape[0]))
         return features(body, inputs, training)
 
-    monkeypatch.setattr(Body, "features", counting)
+    monkeypatch.setattr(Body, "_features_and_items", counting)
     return runs
 
 

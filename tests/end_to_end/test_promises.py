@@ -83,6 +83,13 @@ def test_runs_of_format_3_act_as_they_did(name, expected, no_xla):
         assert released_envs.answers(policy) == pytest.approx(answers, rel=1e-4, abs=1e-5)
 
 
+def test_released_runs_still_clip_inputs_that_are_far_out(no_xla):
+    policy = beliefrl.load(FIXTURES / "drqn")
+    shape, belief = policy.agent.spec.parts[0].raw_shape, policy.initial_belief(0)
+    near, far, further = (policy.predict_values(np.full(shape, x), belief, x) for x in (0.0, 1e4, 1e8))
+    assert near != far == further
+
+
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_released_runs_go_on_from_their_own_state(path, no_xla):
     shutil.copytree(FORMAT_2 / "demos", "demos")

@@ -70,7 +70,7 @@ class HeldOutScoring(Scoring):
         pass
 
     def evaluate(self, is_last: bool = False) -> dict[str, float]:
-        return held_out_metrics(self._held_out.judge(), self._agent) if self._held_out.episodes else {}
+        return held_out_metrics(self._held_out, self._agent) if self._held_out.episodes else {}
 
     def record(self) -> dict[str, Any]:
         return super().record() | {"sides": self._offline.split.sides}

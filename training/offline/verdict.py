@@ -15,11 +15,14 @@ _FEW_ALTERNATIVES = 0.15  # Even in the logs of one fixed rule, the model finds 
 _POOR_COPY = 0.8
 
 
-def held_out_metrics(judged: Judged, agent: Agent) -> dict[str, float]:
+def held_out_metrics(held_out: HeldOut, agent: Agent) -> dict[str, float]:
+    judged = held_out.judge()
     columns = {"agreement": judged.agrees}
     if agent.support:
         columns |= {"alternatives": judged.has_alternatives, "behaviour_loss": -judged.log_likelihood}
-    columns |= {"value": judged.value} if agent.has_values else {}
+    if agent.has_values:
+        steps = np.concatenate([np.arange(len(episode.rewards)) for episode in held_out.episodes])
+        columns["value"] = judged.value + np.asarray(agent.scaler.level.worth(steps))
     return {f"held_out/{name}": float(np.mean(values)) for name, values in columns.items()}
 
 

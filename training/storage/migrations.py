@@ -47,7 +47,15 @@ def _from_format_3(data: dict[str, Any]) -> dict[str, Any]:
     config.pop("priority_norm", None)
     config["at_most"] = [re.sub(r"^([^:]*)=([^=]*)$", r"\1:last=\2", x) for x in config.get("at_most", ())]
     sources = {name: source for name, source in data["sources"].items() if name in config}
-    return data | {"config": config, "sources": sources, "rows": {}, "inputs": {}, "seen_seeds": []}
+    spec = data["spec"] | {"clips_inputs": True}
+    return data | {
+        "config": config,
+        "spec": spec,
+        "sources": sources,
+        "rows": {},
+        "inputs": {},
+        "seen_seeds": [],
+    }
 
 
 def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
