@@ -147,6 +147,7 @@ def test_a_pipe_that_raises_as_on_windows_gives_the_workers_status(monkeypatch):
         assert jobs.Slot().run({}, lambda: False) == 3
 
 
+@pytest.mark.slow
 def test_ray_gets_whole_paths_and_only_the_files_that_are_imported(tmp_path):
     Path("world.py").write_text("def make():\n    import lazy_helper\n")
     for name in ("lazy_helper.py", "passwords.py", "log.csv"):

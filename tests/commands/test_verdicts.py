@@ -115,6 +115,7 @@ def test_chosen_episodes_are_recorded(pick, choose):
     assert result.return_worst_tenth == np.mean(sorted(result.returns)[:3]) and len(result.returns) == 30
 
 
+@pytest.mark.slow
 def test_recorded_episodes_are_never_scored_again(no_xla):
     teacher = beliefrl.evaluate(
         env="trap_envs:Riddle", controller="trap_envs:knows_riddles", episodes=5, record="demos"

@@ -98,6 +98,7 @@ def test_values_are_right(agent, env, options, expected, no_xla):
         ),
     ],
 )
+@pytest.mark.slow
 def test_values_are_right_where_episodes_end_by_chance(agent, replay):
     sizes = {"sequence_length": 6, "batch_size": 96, "memory_size": 4, "head_hidden": [8], "replay_ratio": 8}
     options = {"env_kwargs": {"box": agent != "drqn"}, "replay": replay, "temperature": 1e-4, "lr_end": 0.01}

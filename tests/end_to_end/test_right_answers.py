@@ -93,16 +93,12 @@ def test_only_a_chosen_discount_is_inherited(no_xla, capfd):
     [
         ("dqn", "independent", "Relay", 6),
         ("dqn", "vdn", "Legacy", 2),
-        *(
-            pytest.param(*case, marks=slow)
-            for case in [
-                ("drqn", "qmix", "Relay", 6),
-                ("ppo", "central", "Legacy", 2),
-                ("reinforce-lstm", "independent", "Relay", 6),
-            ]
-        ),
+        ("drqn", "qmix", "Relay", 6),
+        ("ppo", "central", "Legacy", 2),
+        ("reinforce-lstm", "independent", "Relay", 6),
     ],
 )
+@pytest.mark.slow
 def test_a_member_learns_from_what_it_is_paid_while_it_is_away(agent, team, env, best):
     assert learned(agent, env, 40_000, team=team).return_mean > 0.95 * best
 

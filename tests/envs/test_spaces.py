@@ -66,7 +66,7 @@ def test_actions_decode_into_the_space(space, encoded, raw):
     "observations, actions, message",
     [
         (spaces.Dict(), TWO, "no numbers"),
-        (spaces.Sequence(TWO), TWO, "not supported"),
+        (spaces.OneOf([TWO, TWO]), TWO, "not supported"),
         (TWO, spaces.Dict(a=spaces.Text(3)), "not supported"),
         (spaces.Discrete(10**9), TWO, "limit is 100,000"),
         (spaces.Box(0, 1, (0,)), TWO, "must hold 1 to"),

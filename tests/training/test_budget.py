@@ -27,6 +27,7 @@ def test_evaluation_never_takes_more_than_its_share(steps, length, seen, has_lim
     assert budget.spent > 0 or length * 10 > steps
 
 
+@pytest.mark.slow
 def test_simulator_steps_counts_every_call(no_xla, tmp_path):
     odd_envs.Counted.total = 0
     options = {"hidden": [4], "memory_size": 4, "n_envs": 8, "final_episodes": 11, "batch_size": 64}

@@ -83,6 +83,7 @@ def test_an_agent_earns_the_most_within_a_limit_that_binds(agent, env, options):
     assert max(row.get("price/wear:mean", 0) for row in read_metrics(Path("run"))) > 0
 
 
+@pytest.mark.slow
 def test_a_limit_that_cannot_be_met_is_said_and_holds_back_the_target(no_xla, capsys):
     options = QUICK | {"eval_every": 16, "eval_episodes": 2, "target_return": -1, "at_most": ["time:last=3"]}
     result = train("dqn", "simulators:Throttle", steps=64, learning_starts=0, **options)

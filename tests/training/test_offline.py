@@ -85,6 +85,7 @@ def test_from_random_logs_to_a_policy_with_memory_its_values_an_estimate_and_an_
 
 
 @pytest.mark.parametrize("agent", ["dqn", pytest.param("sac", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_one_fixed_rule_is_copied_with_a_note(agent):
     write_logs(lambda env, random: [20, 10, 30][env.day])
     result = beliefrl.train(agent, out="run", steps=150_000, lr=0.01, **SMALL)

@@ -63,6 +63,7 @@ def test_every_untraced_setting_exists():
 
 
 @pytest.mark.parametrize("change", [{"td_lambda": 0.3}, {"env_kwargs": {"length": 3}}])
+@pytest.mark.slow
 def test_a_run_whose_graph_differs_shares_nothing_with_an_earlier_one(change, no_xla):
     options = QUICK | {"steps": 64}
     train("ppo", "tf/TMaze-v0", "first", **options)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -47,7 +49,8 @@ def test_windows_are_whole_and_never_cross_the_write_head(
     agent, kind, t_max, length, burn_in, n_step, frame_stack
 ):
     shape = {"sequence_length": length, "burn_in": burn_in, "n_step": n_step, "frame_stack": frame_stack}
-    shape["align_sequences"] = False
+    shape["align_sequences"], agent = False, copy.copy(agent)
+    agent.frame_stack = frame_stack
     config = config_for("drqn", t_max=t_max, n_envs=COLUMNS, replay_size=48, batch_size=600 * length, **shape)
     replay, span, context = (
         kind(agent, config, COLUMNS),

@@ -111,6 +111,7 @@ def test_a_killed_driver_leaves_no_process_and_resumes(cluster, env):
     assert score("run") >= 0.95
 
 
+@pytest.mark.slow
 def test_an_address_where_no_ray_listens_is_refused_at_once():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
