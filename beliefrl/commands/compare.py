@@ -18,6 +18,7 @@ from ..settings import Config, as_words
 from ..system.console import command, notice
 from ..training.storage.rundir import Run
 from .arms import Arm, NamedArms, combinations, env_label, grouped, notes_on_inputs, unasked_differences
+from .jobs import keeping_workers
 from .run_env import as_evaluated, check_env, choose_with_parent
 from .scores import OF_A_BASELINE, OF_A_SCORE, baseline_scoring, own_score, record, run_scoring, score
 from .study import claim, folder_name, train_missing, train_words
@@ -52,6 +53,7 @@ class Grid:
         return {name: name for name in self.baselines} | self.named.controllers
 
 
+@keeping_workers()
 def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: object) -> CompareResult:
     _check(grid)
     existing = [Run.open(path) for path in grid.saved]

@@ -1,6 +1,7 @@
 """Running beliefrl's own commands side by side, in worker processes."""
 
 import contextlib
+import contextvars
 import functools
 import json
 import os
@@ -94,6 +95,32 @@ def run_job(words: Sequence[str], slot: Slot, is_hopeless: Callable[[], bool] = 
         return Outcome(output.read_text(errors="replace"), error if status else None)
 
 
+_idle = contextvars.ContextVar[list[Slot] | None]("idle", default=None)
+
+
+@contextlib.contextmanager
+def keeping_workers() -> Iterator[None]:
+    """Around a study, so that its later stages need not wait for TensorFlow's import again."""
+    token = _idle.set(slots := list[Slot]())
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+        with uninterruptible():
+            for slot in slots:
+                slot.close()
+
+
+def _take_idle(wanted: Slot) -> Slot:
+    idle = _idle.get() or []
+    for slot in idle:
+        if (slot.threads, slot.gpu) == (wanted.threads, wanted.gpu):
+            idle.remove(slot)
+            slot.stop = wanted.stop
+            return slot
+    return wanted
+
+
 def share_machine(at_once: int | None, tasks: int, cards: Sequence[str], stop: threading.Event) -> list[Slot]:
     usual = min(core_count(), RUNS_PER_GPU * len(cards)) if cards else core_count()
     count = max(1, min(at_once or usual, tasks))
@@ -107,6 +134,7 @@ def side_by_side(
     """Yields each task's position and result as it finishes."""
     stop, free = threading.Event(), queue.SimpleQueue[Slot]()
     slots = share_machine(at_once, len(tasks), usable_gpus() if use_gpus and tasks else [], stop)
+    slots, idle = list(map(_take_idle, slots)), _idle.get()
     for slot in slots:
         free.put(slot)
 
@@ -128,7 +156,10 @@ def side_by_side(
             with uninterruptible():
                 pool.shutdown(cancel_futures=True)
                 for slot in slots:
-                    slot.close()
+                    if idle is None or slot.gpu:  # An idle worker would hold on to the card's memory.
+                        slot.close()
+                    else:
+                        idle.append(slot)
 
 
 def run_jobs(

@@ -22,11 +22,13 @@ from ..settings.search_space import Space, require_effects, usual_space, values_
 from ..system.console import command, notice
 from ..system.files import atomic_write, locked
 from ..training.storage.rundir import Run
+from .jobs import keeping_workers
 from .run_env import check_env, choose_with_parent
 from .search import STATES, Search, excess_of, run_number, using_database
 from .study import claim, final_scores, folder_name, set_aside_outdated, train_missing
 
 
+@keeping_workers()
 def tune_agent(
     given: Mapping[str, Any],
     space: Space | None,
