@@ -107,7 +107,7 @@ def test_a_grid_from_a_file_over_two_environments_with_a_baseline(capsys, in_thi
     assert [(s.env, s.agent, s.settings) for s in result.results] == [
         (env, *arm) for env in envs for arm in arms
     ]
-    assert [s.info for s in result.results] == [{"time": 10, "is_success": 1}] * 3 + [{}] * 3
+    assert [s.info for s in result.results] == [{"time": 10, "is_success": 1}] * 3 + [{"time": 0}] * 3
     assert Run.open(result.results[4].runs[0]).config.head_hidden == (2, 2)
     rows = list(csv.DictReader(Path(result.table).read_text().splitlines()))
     assert [row["env"] for row in rows] == [s.env for s in result.results] + ["all"] * 3
@@ -256,7 +256,7 @@ def test_an_arm_has_settings_of_its_own_and_no_empty_plot_is_drawn(in_this_proce
     slow, other = beliefrl.compare(arms=arms, agent="a3c", out="out", **options).results
     assert (slow.name, slow.agent, Run.open(slow.runs[0]).config.lr) == ("slow", "a3c", 0)
     assert (other.agent, other.difference, other.difference_interval) == ("reinforce", 0, (0, 0))
-    assert slow.within_limits is other.within_limits is False  # Neither ever gives a cost.
+    assert slow.within_limits is other.within_limits is True  # A cost that is never given counts as 0.
     figure = draw_curves([dataclasses.replace(arm, name=f"{arm.name} " * 90) for arm in (slow, other)])
     figure.draw_without_rendering()
     legend = figure.legends[0].get_window_extent()

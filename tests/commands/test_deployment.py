@@ -40,7 +40,7 @@ def untrained_run(path, name, env, spec=None, **options):
     for name, sums in agent.scaler.variables().items():
         if name.startswith(("pixels/", "frames/")):
             sums.assign(np.full(sums.shape, 2.0 if name.startswith("frames/") else 60.0))
-        elif not name.startswith("histogram"):
+        elif not name.startswith(("histogram", "contrast")):
             sums.assign(np.ones(sums.shape) * [[2], [1], [3]])
     with Run(Path(path), config, spec).creating() as draft:
         checkpoints.save(draft.checkpoint("latest"), agent.variables(), {})

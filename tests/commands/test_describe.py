@@ -155,7 +155,7 @@ def test_episodes_that_outgrow_their_measure_are_mentioned(no_xla, capsys):
             return super().reset(**options)
 
     train("drqn", Starves, steps=100, memory="transformer", memory_size=4, sequence_length=6, **QUICK)
-    assert capsys.readouterr().err.count("steps, but sequences hold 6") == 1
+    assert capsys.readouterr().err.count("goes on with --burn-in 6") == 1
 
 
 @pytest.mark.parametrize("command, text", SHORT_HELP.items())

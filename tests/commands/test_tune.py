@@ -15,6 +15,7 @@ import beliefrl
 from beliefrl import TrainingError, UsageError, settings
 from beliefrl.cli import flags
 from beliefrl.commands import jobs, search
+from beliefrl.commands.inputs import checksums
 from beliefrl.commands.jobs import Outcome
 from beliefrl.settings.search_space import require_effects, usual_space
 from beliefrl.training.storage.rundir import Run
@@ -35,7 +36,7 @@ def started(monkeypatch):
         if config.seed == 1001 or Path("outage").exists():
             return Outcome("", "the simulator is gone")
         path.mkdir(parents=True, exist_ok=True)
-        Run(path, config, SPEC).save_config()
+        Run(path, config, SPEC, inputs=checksums(vars(config))).save_config()
         if config.seed == 1003 and command == "train":
             slot.stop.set()
             raise KeyboardInterrupt
