@@ -93,7 +93,13 @@ _OF_AGENTS = (
     ),
     Row("a3c", "agent=a3c", {"n_envs": 32}),
     # Its batches are small, so a tight limit would shrink just those that hold a rare large reward.
-    Row("reinforce", "agent=reinforce|agent=reinforce-lstm", {"entropy": 0.02, "max_grad_norm": 10.0}),
+    # In a long session, short episodes would fill several batches, and all but the first would be learned by
+    # weights that did not play them. That biases the gradient, enough to drive a Gaussian policy away.
+    Row(
+        "reinforce",
+        "agent=reinforce|agent=reinforce-lstm",
+        {"entropy": 0.02, "max_grad_norm": 10.0, "t_max": 4},
+    ),
     Row("ppo", _PPO, {"t_max": 64, "batch_size": 256, "epochs": 4, "td_lambda": 0.9, "lr": 2e-3}),
     # On pictures the update takes most of the time, so it keeps the fewer epochs there.
     Row("ppo on vectors", "agent=ppo vector", {"epochs": 8, "td_lambda": 0.95, "lr": 1e-3}),

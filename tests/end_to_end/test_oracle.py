@@ -57,6 +57,7 @@ def test_an_untrained_agent_scores_nothing(guise, tmp_path, no_xla):
         slow("ppo-lstm", "remembered"),
         slow("a3c", "vector"),
         slow("reinforce", "team"),
+        slow("reinforce", "thresholds"),
         slow("sac", "csv"),
         slow("a3c", "set"),
         slow("dqn", "goals"),
