@@ -46,7 +46,8 @@ def test_nor_is_it_from_logs():
 
 @pytest.mark.parametrize("agent, error", [("dqn", -1e9), pytest.param("ppo", 1e9, marks=slow)])
 def test_a_reward_that_is_huge_once_ruins_nothing(agent, error):
-    assert learned(agent, "Glitch", 40_000, env_kwargs={"error": error}).return_mean == 8
+    run = learned(agent, "Glitch", 40_000, env_kwargs={"error": error}).run
+    assert beliefrl.evaluate(run, episodes=100, deterministic=True).return_mean == 8
 
 
 @pytest.mark.parametrize("agent, wage", [("dqn", 5000), pytest.param("ppo", -100, marks=slow)])
