@@ -61,7 +61,7 @@ def test_an_untrained_agent_scores_nothing(guise, tmp_path, no_xla):
         slow("sac", "csv"),
         slow("a3c", "set"),
         slow("dqn", "goals"),
-        slow("a3c-lstm", "trial"),
+        slow("ppo-lstm", "trial"),
     ],
 )
 def test_agents_come_close_to_the_best_policy(agent, guise, tmp_path):

@@ -8,7 +8,7 @@ that were made at the same point.
 import collections
 import contextlib
 import contextvars
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -49,6 +49,11 @@ class Build:
     def note(self, create: Callable[..., tf.Variable], **keywords: Any) -> tf.Variable:
         self._variables.append(create(**keywords))
         return self._variables[-1]
+
+    def note_copies(self, variables: Iterable[tf.Variable]) -> None:
+        """Those that `copy.deepcopy` made, as for a target network, were not seen when they were made."""
+        known = {id(variable.handle) for variable in self._variables}
+        self._variables += [variable for variable in variables if id(variable.handle) not in known]
 
     def name(self, function: Callable[..., Any]) -> Hashable:
         """The same for the function that every build of this key compiles at this point."""

@@ -72,6 +72,8 @@ class Compiler:
         # On a CPU, XLA's convolutions are over ten times slower than oneDNN's.
         self.xla = self.device.device_type != "CPU" or not agent.body.feature.has_convolutions
         self.seconds, self.build = 0.0, current_build()
+        if self.build:
+            self.build.note_copies(agent.variables().values())
         tune_xla()
 
     def scope(self) -> Any:

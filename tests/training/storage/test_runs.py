@@ -66,7 +66,7 @@ def test_the_same_seed_gives_the_same_run_and_each_function_is_traced_once(no_xl
     results = [
         train("reinforce", "CartPole-v1", out, seed=seed, **options) for out, seed in ("a1", "b1", "c2")
     ]
-    assert len(traces) == len(set(traces)) == 3 * 4  # Act, learn, evaluate, and read the ring.
+    assert len(traces) == len(set(traces)) == 4  # Act, learn, evaluate, and read the ring.
     assert_same(saved("a"), saved("b"))
     assert results[0].return_mean == results[1].return_mean
     assert not np.array_equal(saved("a")["policy/0"], saved("c")["policy/0"])
