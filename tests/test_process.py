@@ -45,7 +45,7 @@ def test_the_command_tunes_its_process_but_not_that_of_a_program_that_calls_it(c
         [sys.executable, "-c", PROGRAM.format(call=call), *flags.split()],
         env=environment | {"PYTHONPATH": str(ROOT)},
     )
-    assert json.loads(printed) == expected
+    assert json.loads(printed.splitlines()[-1]) == expected
 
 
 @pytest.mark.slow
