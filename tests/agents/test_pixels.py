@@ -45,8 +45,6 @@ def test_stacked_colour_frames_keep_their_channels_together_and_the_oldest_comes
     frames = np.random.default_rng(0).integers(0, 256, (4, 2, 6, 5, 3), np.uint8)  # [T, B, ...]
     zeros, earlier = tf.zeros([2]), ((tf.constant(frames[1]),), (tf.constant(frames[0]),))
     belief, first = Belief((), zeros, zeros, earlier), tf.zeros([2, 2], tf.bool)
-    inputs, _ = make_inputs(
-        SPEC, (tf.constant(frames[2:]),), first, first, belief, zeros[None], zeros[None]
-    )
+    inputs, _ = make_inputs(SPEC, (tf.constant(frames[2:]),), first, first, belief, zeros[None], zeros[None])
     expected = [np.concatenate(frames[step : step + 3], axis=-1) for step in range(2)]
     np.testing.assert_array_equal(inputs.observation[0], expected)
