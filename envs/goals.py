@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from ..errors import UsageError
-from ..specs import EnvSpec, Part
+from ..specs import EnvSpec
 from .loading.inspection import layers_of, spaces_of
+from .spaces.codec import Codec
 
 TURN_OFF = "--hindsight 0 trains without it."
 
@@ -32,7 +33,8 @@ class Goals:
         return self._call("compute_terminated", achieved, desired).astype(bool)
 
     def _call(self, name: str, *goals: np.ndarray) -> np.ndarray:
-        method, (achieved, desired) = self._methods[name], (_raw(x, self._part, self._dtype) for x in goals)
+        method = self._methods[name]
+        achieved, desired = (Codec.decode_rows(x, self._part).astype(self._dtype) for x in goals)
         assert method
         if self._takes_batches[name]:
             with contextlib.suppress(Exception):  # Many are written for one goal, and fail in any way.
@@ -49,14 +51,6 @@ class Goals:
                 f"Hindsight calls {name}(achieved_goal, desired_goal, info) with an empty info, and needs "
                 f"one number back, but that raised {error!r}. {TURN_OFF}"
             ) from error
-
-
-def _raw(goals: np.ndarray, part: Part, dtype: Any) -> np.ndarray:
-    if order := part.permutation:
-        goals = goals.reshape(-1, *(part.raw_shape[axis] for axis in order)).transpose(
-            0, *np.argsort(order) + 1
-        )
-    return (goals + part.starts if part.starts else goals).reshape(-1, *part.raw_shape).astype(dtype)
 
 
 def find_goals(env: Any, spec: EnvSpec) -> Goals | None:

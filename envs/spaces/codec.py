@@ -39,6 +39,16 @@ class Codec:
     def encode_rows(raw: np.ndarray, part: Part) -> np.ndarray:
         return _encode_part(raw, part, path=(), batch=(len(raw),))
 
+    @staticmethod
+    def decode_rows(values: np.ndarray, part: Part) -> np.ndarray:
+        """The inverse of `encode_rows`, for a part that is no set."""
+        if order := part.permutation:
+            values = values.reshape(-1, *(part.raw_shape[axis] for axis in order))
+            values = values.transpose(0, *np.argsort(order) + 1)
+        if part.starts:
+            values = values + part.starts
+        return values.reshape(-1, *part.raw_shape)
+
     def encode_mask(self, mask: Any, parts: Sequence[np.ndarray], ended: bool = False) -> np.ndarray:
         """The mask that goes with one encoded observation."""
         if self.spec.action.chosen_from is None:
@@ -60,13 +70,8 @@ class Codec:
         for part, values in zip(self.spec.parts, parts, strict=True):
             if part.kind == "set":
                 decoded |= sets.unpacked(values, part)
-                continue
-            if order := part.permutation:
-                values = values.reshape(-1, *(part.raw_shape[axis] for axis in order))
-                values = values.transpose(0, *np.argsort(order) + 1)
-            if part.starts:
-                values = values + part.starts
-            decoded[part.name] = values.reshape(-1, *part.raw_shape)
+            else:
+                decoded[part.name] = self.decode_rows(values, part)
         return decoded
 
 

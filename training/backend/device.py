@@ -141,10 +141,10 @@ class Call:
     def _first_call(self, args: Sequence[Any]) -> Any:
         compiler, build = self._compiler, self._compiler.build
         name = self._name, compiler.device.to_string(), compiler.xla, _build_options()
-        self.made, self._reused_for = build.reuse(name, args) if build else None, args
-        if self.made:
+        if build and (reused := build.reuse(name, args)):
+            self.made, self._reused_for = reused, args
             self.refresh()
-            return self.made(*args)
+            return reused(*args)
         with for_gpu(compiler.device.device_type == "GPU"):
             self.made, self._reused_for = self._make(args), None
         result = self.made(*args)
