@@ -54,7 +54,8 @@ class A3C(Agent):
         self.has_values = value is not None and not spec.state
         self.scores_name = {"box": "action_means", "mixed": "scores"}.get(spec.action.kind, "probabilities")
         # Where states look alike and nothing is remembered, the best policy may have to toss a coin.
-        self.deterministic_by_default = bool(self.state_sizes) or spec.action.kind == "box"
+        is_sure = bool(self.state_sizes) or spec.action.kind == "box"
+        self.deterministic_by_default = is_sure and not spec.is_game  # In a game, it may have to bluff.
 
     @classmethod
     def arguments(cls, config: Config, spec: EnvSpec) -> dict[str, Any]:

@@ -214,7 +214,7 @@ class Agent(metaclass=_BuiltAfterInit):
         """One blank step builds the networks, and tells what the losses are called."""
         for part in self._given_parts:
             self.add_part(part)
-        blank, belief = tf.zeros([1, self.spec.team_size]), self.initial_belief(self.spec.team_size)
+        blank, belief = tf.zeros([1, self.spec.teammates]), self.initial_belief(self.spec.teammates)
         inputs, actions = self._blank_inputs(), belief.action[None]
         batch = Minibatch(inputs, actions, blank, blank, blank, blank, blank, blank, inputs)
         losses = self.all_losses(self.unroll(inputs, belief.memory)[0], batch, training=False)
@@ -326,7 +326,7 @@ class Agent(metaclass=_BuiltAfterInit):
         return tuple(tf.zeros([*leading, *part.shape], part.dtype) for part in self.spec.parts)
 
     def _blank_inputs(self) -> Inputs:
-        batch = self.spec.team_size
+        batch = self.spec.teammates
         flags = tf.ones([1, batch, self.spec.action.mask_size], tf.bool)
         first, belief = flags[..., 0], self.initial_belief(batch)
         inputs, _ = make_inputs(self.spec, self.blank_observation(1, batch), first, flags, belief)
@@ -390,7 +390,7 @@ class Agent(metaclass=_BuiltAfterInit):
 
     def count_steps(self, valid: tf.Tensor) -> tf.Tensor:
         """A team's step counts once."""
-        return tf.math.count_nonzero(tf.reduce_any(tf.reshape(valid, [-1, self.spec.team_size]), axis=1))
+        return tf.math.count_nonzero(tf.reduce_any(tf.reshape(valid, [-1, self.spec.teammates]), axis=1))
 
     def descend(
         self, tape: tf.GradientTape, losses: Losses, batch: Minibatch, size: tf.Tensor

@@ -54,7 +54,7 @@ def make_optimizers(config: Config) -> dict[str, Optimizer]:
         "qvalue": config.qvalue_lr,
         "policy": config.policy_lr,
     }
-    schedule = (config.lr_end, config.schedule_steps or config.steps)
+    schedule = (config.lr_end, config.schedule_steps or config.steps, config.lr_schedule, config.lr_warmup)
     return {
         network: Optimizer(rate, config.optimizer, config.momentum, config.max_grad_norm, *schedule)
         for network, rate in rates.items()

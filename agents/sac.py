@@ -67,7 +67,7 @@ class SAC(Agent):
         self._target_body = dataclasses.replace(
             self.body, feature=target["critic_feature"], memory=target["critic_memory"]
         )
-        self.has_values = not spec.state
+        self.has_values, self.deterministic_by_default = not spec.state, not spec.is_game
         self.add_part(BehaviourCloning(trains=_ACTOR))
 
     @classmethod

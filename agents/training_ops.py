@@ -23,7 +23,9 @@ class Optimizer:
         kind: "adam" (Kingma and Ba, 2015) or "rmsprop".
         momentum: by default 0.9 for Adam, and 0 for RMSProp.
         max_grad_norm: the limit on the norm of the network's gradient.
-        lr_end, schedule_steps: the rate falls in a line to `lr * lr_end` over that many steps.
+        lr_end, schedule_steps: the rate falls to `lr * lr_end` over that many steps.
+        schedule: "linear", "cosine" (Loshchilov and Hutter, 2017), or "constant" for no fall.
+        warmup: over that many steps, a factor on the rate rises in a line from 0 to 1.
     """
 
     lr: float = 1e-3
@@ -32,6 +34,8 @@ class Optimizer:
     max_grad_norm: float = 10.0
     lr_end: float = 1.0
     schedule_steps: int = 1
+    schedule: str = "linear"
+    warmup: int = 0
 
 
 class Change(NamedTuple):
@@ -57,7 +61,10 @@ class TrainingOp:
         if settings.kind not in ("adam", "rmsprop"):
             raise ValueError(f"An optimizer is adam or rmsprop, not {settings.kind!r}.")
         self.weights, self._settings = list(weights), settings
-        self._rate = Schedule(settings.lr, settings.lr * settings.lr_end, settings.schedule_steps)
+        if settings.schedule not in ("linear", "cosine", "constant"):
+            raise ValueError(f"A schedule is linear, cosine or constant, not {settings.schedule!r}.")
+        end = settings.lr * (1 if settings.schedule == "constant" else settings.lr_end)
+        self._rate = Schedule(settings.lr, end, settings.schedule_steps, settings.schedule == "cosine")
         self._adam = settings.kind == "adam"
         usual_momentum = 0.9 if self._adam else 0.0
         self._momentum = usual_momentum if settings.momentum is None else settings.momentum
@@ -90,6 +97,8 @@ class TrainingOp:
         if self._adam:
             correction = tf.sqrt(1 - 0.999**count) / (1 - self._momentum**count)
         rate = correction * self._rate(steps)
+        if settings.warmup:  # Before the first step, as with demonstrations, updates count in its place.
+            rate *= tf.minimum(tf.where(steps > 0, tf.cast(steps, tf.float32), count) / settings.warmup, 1.0)
         return [Change(g * shrink, rate * u) for g, u in zip(gradients, units, strict=True)], norm
 
     def commit(self, changes: Sequence[Change]) -> None:

@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 if not (Path(__file__).parent / "agents").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
-from .api import compare, describe, evaluate, explain, export, load, resume, train, tune
+from .api import compare, describe, evaluate, explain, export, load, resume, start, train, tune
 from .errors import TrainingError, UsageError
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "export",
     "load",
     "resume",
+    "start",
     "train",
     "tune",
 ]

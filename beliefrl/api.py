@@ -21,15 +21,17 @@ from .results import (
     TuneResult,
 )
 from .system import process
+from .system.held import is_held, packed, reference_to, was_passed
 from .system.startup import import_tensorflow
+from .training.callbacks import Callbacks, checked
 
 if TYPE_CHECKING:
     from .commands.planning import Opened
+    from .training.live.learner import LiveLearner
     from .training.policy import Policy
 
 PathLike = str | os.PathLike[str]
-EnvLike = str | Callable[..., Any]
-Callback = Callable[[Mapping[str, float]], Any]
+Code = str | Callable[..., Any]  # A name, or the class or function itself.
 
 
 def _with_file(
@@ -49,10 +51,21 @@ def _only_in_file(
 
 def _names(given: dict[str, Any], key: str) -> list[str]:
     names = given.pop(key, ())
-    names = [names] if isinstance(names, str | os.PathLike) else names
-    if not isinstance(names, Iterable) or not all(isinstance(name, str | os.PathLike) for name in names):
+    names = [names] if isinstance(names, str | os.PathLike) or callable(names) else names
+    names = list(names) if isinstance(names, Iterable) else [None]
+    if not all(isinstance(name, str | os.PathLike) or (callable(name) and key != "runs") for name in names):
         raise UsageError(f"{key} must be a list of names, not {names!r}.")
-    return list(dict.fromkeys(map(os.fspath, names)))
+    if key == "agents":
+        names = [_settings.check({"agent": x, "memory": given.get("memory", "none")})["agent"] for x in names]
+    return list(dict.fromkeys(reference_to(name) if callable(name) else os.fspath(name) for name in names))
+
+
+def _require_sendable(settings: Mapping[str, Any], *names: str) -> None:
+    """A study's workers get copies of the classes and functions that were passed."""
+    values = [x for value in settings.values() for x in (value if isinstance(value, tuple) else [value])]
+    if (held := [x for x in (*values, *names) if isinstance(x, str) and is_held(x)]) and settings.get("ray"):
+        raise UsageError("With --ray, a study takes your classes and functions only by name, as module:name.")
+    packed(held)
 
 
 def _count(given: dict[str, Any], key: str, default: Any, high: int = 100_000) -> Any:
@@ -64,34 +77,35 @@ def _folder(out: PathLike | None) -> Path | None:
 
 
 def train(
-    agent: str | None = None,
-    env: EnvLike | None = None,
+    agent: Code | None = None,
+    env: Code | None = None,
     *,
     out: PathLike | None = None,
     config: PathLike | None = None,
-    callback: Callback | None = None,
+    callback: Callbacks = None,
     quiet: bool = False,
     **settings: Any,
 ) -> TrainResult:
     """Train an agent into a new run directory. `settings` are the training flags, with underscores.
 
-    `callback` gets each row of metrics.csv as a dict; if it returns true, training stops and is saved.
+    `callback` gets each row of metrics.csv as a dict; if it returns True, training stops and is saved.
+    It may be a list of such functions.
     """
     from .commands.planning import Plan
     from .training.storage import rundir
 
-    named = {"agent": agent, "env": env, "out": out}
+    named, callbacks = {"agent": agent, "env": env, "out": out}, checked(callback)
     given = _with_file(config, named, settings)
     out = given.pop("out", None)
     plan = Plan(given, _only_in_file(given, named, settings))
     task = plan.chosen.get("env") or Path(plan.chosen["demos"]).stem
     path = Path(out) if out else rundir.unused_path(rundir.slug(f"{plan.chosen['agent']}-{task}"))
     rundir.require_unused(path)
-    return _train(plan.opened(path), given.get("env"), is_new=True, callback=callback, quiet=quiet)
+    return _train(plan.opened(path), given.get("env"), is_new=True, callbacks=callbacks, quiet=quiet)
 
 
 def _train(
-    opening: "contextlib.AbstractContextManager[Opened]", env: EnvLike | None, **options: Any
+    opening: "contextlib.AbstractContextManager[Opened]", env: Code | None, **options: Any
 ) -> TrainResult:
     with opening as opened:
         import_tensorflow()
@@ -111,8 +125,8 @@ def _train(
 def describe(
     run: PathLike | None = None,
     *,
-    agent: str | None = None,
-    env: EnvLike | None = None,
+    agent: Code | None = None,
+    env: Code | None = None,
     config: PathLike | None = None,
     **settings: Any,
 ) -> DescribeResult:
@@ -144,36 +158,75 @@ def describe(
 def resume(
     run: PathLike,
     *,
-    steps: int | None = None,
-    env: EnvLike | None = None,
+    env: Code | None = None,
     env_kwargs: Mapping[str, Any] | str | None = None,
-    device: str | None = None,
-    ray: str | bool | None = None,
-    restarts: int | None = None,
-    callback: Callback | None = None,
+    config: PathLike | None = None,
+    callback: Callbacks = None,
     quiet: bool = False,
+    **settings: Any,
 ) -> TrainResult:
-    """Go on from the latest checkpoint, to `steps` in all. In the same task, it keeps its schedules."""
+    """Go on from the latest checkpoint, to `steps` in all. In the same task, it keeps its schedules.
+
+    `settings` may change any flag that what the run has saved still fits. config.json records that.
+    """
     from .commands import planning, run_env
+    from .training.storage.rundir import Run
+
+    before, callbacks = Run.open(run), checked(callback)
+    unset = [name for name in ("steps", "device", "ray", "restarts") if settings.get(name, "") is None]
+    given = _with_file(config, {"env": env, "env_kwargs": env_kwargs}, settings)
+    env, env_kwargs = given.pop("env", None), given.pop("env_kwargs", None)
+    if not (env or before.config.env or before.config.offline):
+        raise UsageError(f"{run} has no environment. Go on with beliefrl.start(run=...), or give --env.")
+    saved = run_env.resumed(before, env, env_kwargs, {k: v for k, v in given.items() if k not in unset})
+    return _train(planning.reopened(saved, env), env, is_new=False, callbacks=callbacks, quiet=quiet)
+
+
+def start(
+    agent: Code | None = None,
+    observation_space: Any = None,
+    action_space: Any = None,
+    *,
+    run: PathLike | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    callback: Callbacks = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> "LiveLearner":
+    """A learner for a loop of your own, which calls its `act` and `end`. It takes the keywords of `train`.
+
+    With `run`, it goes on with one that it made, as `resume` does.
+    """
+    from .commands import run_env
     from .training.storage import rundir
 
-    before = rundir.Run.open(run)
-    saved = run_env.with_env(before, env, env_kwargs)
-    if ray is not None and not (ray and saved.config.ray):
-        raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
-    given = {"steps": steps, "device": device, "ray": ray, "restarts": restarts}
-    changes = _settings.check({name: value for name, value in given.items() if value is not None})
-    saved = saved.with_settings(**changes)
-    run_env.mention_imports(saved.config, env)
-    import_tensorflow(saved.config.device)
-    opening = planning.reopened(run_env.for_another_task(saved, before.config), env)
-    return _train(opening, env, is_new=False, callback=callback, quiet=quiet)
+    named, callbacks = {"agent": agent, "out": out}, checked(callback)
+    given = _with_file(config, named, settings)
+    out = given.pop("out", None)
+    saved = None if run is None else rundir.Run.open(run)
+    import_tensorflow(_settings.check(given).get("device", saved.config.device if saved else "auto"))
+    from .commands import live
+
+    if saved is None:
+        path = Path(out) if out else rundir.unused_path("live")
+        rundir.require_unused(path)
+        spaces = (observation_space, action_space)
+        new = live.live_run(path, spaces, given, _only_in_file(given, named, settings))
+        return live.start_live(new, True, callbacks, quiet)
+    if out or observation_space is not None or action_space is not None:
+        raise UsageError("start takes a run to go on with, or spaces and `out` for a new one, but not both.")
+    if saved.config.env or saved.config.offline:
+        raise UsageError(f"{run} was not made by start. To go on from its weights, pass it as init=.")
+    live.require_no_env(given)
+    return live.start_live(run_env.resumed(saved, None, None, given), False, callbacks, quiet)
 
 
 def evaluate(
     run: PathLike | None = None,
     *,
-    controller: str | None = None,
+    controller: Code | None = None,
+    opponent: Any = None,
     episodes: int = 10,
     seed: int = 0,
     checkpoint: str = "best",
@@ -183,7 +236,7 @@ def evaluate(
     video: str = "mp4",
     wipe_memory: bool = False,
     deterministic: bool | None = None,
-    env: EnvLike | None = None,
+    env: Code | None = None,
     env_kwargs: Mapping[str, Any] | str | None = None,
     eval_max_steps: int | None = None,
     device: str = "auto",
@@ -197,7 +250,7 @@ def evaluate(
     as many as `videos` of those that `pick` names, the first, the worst or the best.
 
     A `controller` plays the same episodes in its place: in the run's environment, or without a run in `env`,
-    which `env_settings` such as `wrapper` may change.
+    which `env_settings` such as `wrapper` may change. With a run, they pass its own classes again.
     """
     from .commands import run_env
 
@@ -217,14 +270,13 @@ def evaluate(
         "info": info,
         "restarts": restarts,
     }
-    given |= {"at_most": at_most, "max_items": max_items}
+    given |= {"at_most": at_most, "max_items": max_items, "opponent": opponent}
+    controller = reference_to(controller) if callable(controller) else controller
     changes = _settings.check({name: value for name, value in given.items() if value is not None})
     if run is None:
         config = run_env.controller_config(controller, env, env_kwargs, env_settings)
-    elif env_settings:
-        raise UsageError(f"{_settings.flag(next(iter(_settings.check(env_settings))))} comes from the run.")
     else:
-        saved = run_env.as_evaluated(run, env, env_kwargs)
+        saved = run_env.with_code(run_env.as_evaluated(run, env, env_kwargs), env_settings)
         config = saved.config
         run_env.mention_imports(config, env)
     config = dataclasses.replace(config, **changes)
@@ -253,20 +305,28 @@ def evaluate(
 
 
 def load(
-    run: PathLike, *, checkpoint: str = "best", allow_imports: bool = False, max_items: int | None = None
+    run: PathLike,
+    *,
+    checkpoint: str = "best",
+    allow_imports: bool = False,
+    max_items: int | None = None,
+    **code: Any,
 ) -> "Policy":
     """A saved agent, on the CPU. It needs neither the environment nor its package.
 
     A run with its own agent, memory or feature network names a module.
-    That is imported only with `allow_imports`.
+    That is imported only with `allow_imports`. Or pass it again, as `agent`, `memory` or `features`.
     """
+    from .commands.run_env import with_code
     from .training.storage.rundir import Run
 
-    saved = Run.open(run)
+    saved = with_code(Run.open(run), code)
     if room := _settings.check({"max_items": max_items})["max_items"]:
         spec = saved.spec.with_choices(max(room, sum(saved.spec.action.sizes)))
         saved = dataclasses.replace(saved, spec=spec.with_room(room))
-    if (names := _settings.imported_names(vars(saved.config))) and not allow_imports:
+    own = _settings.imported_names(vars(saved.config))
+    names = {key: name for key, name in own.items() if key not in code and not was_passed(name)}
+    if names and not allow_imports:
         raise UsageError(
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
             "If you trust it, pass allow_imports=True (--allow-imports)."
@@ -285,21 +345,22 @@ def export(
     allow_imports: bool = False,
     onnx: bool = False,
     max_items: int | None = None,
+    **code: Any,
 ) -> ExportResult:
     """Write a saved agent as a SavedModel, a LiteRT file and optionally ONNX, which need no beliefrl."""
-    policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports, max_items=max_items)
+    policy = load(run, checkpoint=checkpoint, allow_imports=allow_imports, max_items=max_items, **code)
     from .commands.export import export_agent
 
     return export_agent(policy.agent, Path(out), onnx)
 
 
 def compare(
-    agents: Sequence[str] = (),
-    env: str | None = None,
+    agents: Sequence[Code] = (),
+    env: Code | None = None,
     *,
-    envs: Sequence[str] | None = None,
+    envs: Sequence[Code] | None = None,
     vary: Mapping[str, Sequence[Any]] | Sequence[str] | None = None,
-    baselines: Sequence[str] | None = None,
+    baselines: Sequence[Code] | None = None,
     runs: Sequence[PathLike] = (),
     arms: Mapping[str, Mapping[str, Any]] | None = None,
     seeds: int | None = None,
@@ -325,16 +386,17 @@ def compare(
     agents, envs, baselines, paths = (_names(given, key) for key in ("agents", "envs", "baselines", "runs"))
     named_arms = read_named_arms(given.pop("arms", {}))
     if "agent" in given and not paths and not named_arms.trained:
-        agents = agents or [given.pop("agent")]
+        agents = agents or _names(given | {"agents": given.pop("agent")}, "agents")
     grid = Grid(
         agents, envs, variations, baselines, seeds, _settings.check(given), list(map(Path, paths)), named_arms
     )
+    _require_sendable(grid.shared, *agents, *envs, *grid.controllers.values())
     return compare_grid(grid, _folder(out), jobs, config)
 
 
 def tune(
-    agent: str | None = None,
-    env: str | None = None,
+    agent: Code | None = None,
+    env: Code | None = None,
     *,
     trials: int | None = None,
     space: Mapping[str, Any] | None = None,
@@ -369,7 +431,8 @@ def tune(
         raise missing_extra("tune", "tune")
     from .commands.tune import tune_agent
 
-    return tune_agent(_settings.check(given), searched, out=folder, **counts)
+    _require_sendable(given := _settings.check(given))
+    return tune_agent(given, searched, out=folder, **counts)
 
 
 def explain(
@@ -379,12 +442,13 @@ def explain(
     episodes: int = 64,
     seed: int = 0,
     checkpoint: str = "best",
-    env: EnvLike | None = None,
+    env: Code | None = None,
     env_kwargs: Mapping[str, Any] | str | None = None,
     eval_max_steps: int | None = None,
     device: str = "auto",
     seconds: float = 60,
     max_items: int | None = None,
+    **code: Any,
 ) -> ExplainResult:
     """Write explanation.html, on what a saved agent remembers, into `out` (default: the run's directory).
 
@@ -392,7 +456,7 @@ def explain(
     """
     from .commands import run_env
 
-    saved = run_env.as_evaluated(run, env, env_kwargs)
+    saved = run_env.with_code(run_env.as_evaluated(run, env, env_kwargs), code)
     if saved.spec.team:
         raise UsageError("explain does not work with teams. `eval --record` draws each agent's beliefs.")
     changes = {

@@ -16,6 +16,7 @@ __all__ = [
     "EvalResult",
     "ExplainResult",
     "ExportResult",
+    "Match",
     "PartDescription",
     "SettingDescription",
     "TrainResult",
@@ -70,7 +71,7 @@ class TrainResult(_Played):
     estimated_return: float | None = None
     estimate_interval: tuple[float, float] | None = None
     agreement: float | None = None
-    returns_by_agent: dict[str, float] = field(default_factory=dict)  # Of a team. They add up to the mean.
+    returns_by_agent: dict[str, float] = field(default_factory=dict)  # Of a team; or of a game's seats.
 
     def _picture(self) -> Path:
         return Path(self.run) / "learning_curve.png"
@@ -114,6 +115,17 @@ class AgentSummary:
 
 
 @dataclass(frozen=True)
+class Match:
+    """What one arm of a comparison earns in a game, over all seats, when another takes the other seats."""
+
+    env: str
+    arm: str
+    opponent: str
+    return_mean: float
+    return_interval: tuple[float, float]  # 95%.
+
+
+@dataclass(frozen=True)
 class CompareResult:
     report: str
     results: list[AgentSummary]
@@ -125,11 +137,14 @@ class CompareResult:
     answer: list[str] = field(
         default_factory=list
     )  # For each environment: which arm is best, and by how much.
+    matches: list[Match] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
         names = ("env", "name", "return_iqm", "difference", "difference_interval", "info", "within_limits")
         rows = [[getattr(summary, name) for name in names] for summary in (*self.results, *self.aggregate)]
-        return table_html([names, *rows], Path(self.report).with_name("curves.png"))
+        matches = [list(vars(x)) for x in self.matches[:1]] + [list(vars(x).values()) for x in self.matches]
+        played = table_html(matches, None) if matches else ""
+        return played + table_html([names, *rows], Path(self.report).with_name("curves.png"))
 
 
 @dataclass(frozen=True)

@@ -199,6 +199,8 @@ class TeamSpec:
     part_places: tuple[tuple[int, ...], ...]  # Where each agent's parts lie among the shared ones.
     is_tuple: bool  # Whether the environment takes a tuple of actions, and not a dict.
     is_crowd: bool = False  # So many that a central critic sees their mean, and not each one.
+    is_game: bool = False  # They are rivals. Each keeps its memory while it waits, and is learned from apart.
+    takes_turns: bool = False
 
     def kinds(self) -> dict["EnvSpec", list[str]]:
         """The names of the agents, by their spaces."""
@@ -222,6 +224,15 @@ class EnvSpec:
     def team_size(self) -> int:
         """The columns of a pool that each environment takes."""
         return len(self.team.names) if self.team else 1
+
+    @property
+    def is_game(self) -> bool:
+        return bool(self.team and self.team.is_game)
+
+    @property
+    def teammates(self) -> int:
+        """The neighbouring columns of a session that are trained on together."""
+        return 1 if self.is_game else self.team_size
 
     def maskable(self) -> "EnvSpec":
         """With masks, if it has choices."""

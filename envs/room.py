@@ -55,3 +55,12 @@ def with_room_for(sources: Sequence[EnvSource], subprocesses: bool) -> EnvSpec:
         for member, own in zip(team.members, team.part_places, strict=True)
     )
     return replace(spec, parts=parts, team=replace(team, members=members))
+
+
+def with_usual_room(spec: EnvSpec, given: int | None) -> EnvSpec:
+    """Where no steps can be played to measure it."""
+    return spec.with_parts(
+        lambda part: part.with_room(
+            given or (part.shape[0] if part.form == "table" else part.choices or _FIRST_ROOM), _FIRST_LINKS
+        )
+    )

@@ -186,7 +186,7 @@ class EnvSource(contextlib.ExitStack):
 
     def has_empty_stretches(self, subprocesses: bool) -> bool:
         """Whether a team's episode goes on after a time in which no agent is present."""
-        if self.spec.team and not self.spec.team.is_tuple and not subprocesses:
+        if (team := self.spec.team) and not (team.is_tuple or team.takes_turns or subprocesses):
             with self._leaving_failures_to_training():
                 with self.trial_pool(subprocesses) as pool:
                     has_ended = self.probe.ends_an_episode(pool)

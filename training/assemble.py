@@ -15,7 +15,7 @@ from ..errors import UsageError
 from ..limits import read_limits
 from ..settings import Config, entry_for
 from ..settings.classes import agent_class
-from ..specs import EnvSpec
+from ..specs import EnvSpec, tightest
 from ..system.machine import require_memory
 from .backend.device import Compiler
 from .collect import CompiledCollector, HostCollector
@@ -27,7 +27,11 @@ from .experience.replay import PrioritizedReplay, Replay, memory_stride
 from .experience.ring import size_in_bytes
 from .experience.rows import Row
 from .footprint import require_room_for_update
+from .games.collect import GameCollector
+from .games.opponents import make_seating
 from .learner import Learner
+
+_LONGEST_GAME = 5000  # Training waits for a game's end, so one without a time limit is cut off here.
 
 
 def make_agent(config: Config, spec: EnvSpec) -> Agent:
@@ -40,17 +44,17 @@ def make_seeded_agent(config: Config, spec: EnvSpec) -> Agent:
     return make_agent(config, spec)
 
 
-def episode_cap(config: Config, source: EnvSource) -> int | None:
+def episode_cap(config: Config, source: EnvSource | None) -> int | None:
     """The longest episode that training will see, for agents that wait for whole ones."""
     if "episodes" not in entry_for(config.agent, config.memory).traits:
         return None
-    return min(source.time_limit or config.episode_cap, config.episode_cap)
+    return tightest(source.time_limit if source else None, config.episode_cap)
 
 
-def make_learner(agent: Agent, config: Config, source: EnvSource, pools: int = 1) -> Learner:
+def make_learner(agent: Agent, config: Config, source: EnvSource | None, pools: int = 1) -> Learner:
     columns = pools * config.n_envs
     # A session is held a few times over.
-    per_step = size_in_bytes(Row.spec(agent.spec), 3 * agent.spec.team_size)
+    per_step = size_in_bytes(Row.spec(agent.spec), 3 * agent.spec.teammates)
     require_memory(per_step * columns * config.t_max, "A session", "Lower --n-envs or --t-max.")
     cap = episode_cap(config, source)
     require_room_for_update(agent, config, columns, cap)
@@ -74,6 +78,8 @@ def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) ->
             f"The run has {config.n_envs} environments, but this vector environment has {source.fixed_size}."
         )
     cap, info = episode_cap(config, source), InfoFilter(config.info)
+    if source.spec.is_game and not source.time_limit:
+        cap = tightest(cap, _LONGEST_GAME)
     return source.open_pool(
         config.n_envs, compiler, subprocesses=config.subprocesses, cap=cap, info=info, for_training=True
     )
@@ -82,6 +88,12 @@ def open_training_pool(config: Config, source: EnvSource, compiler: Compiler) ->
 def open_evaluation_pool(config: Config, source: EnvSource, compiler: Compiler, episodes: int) -> Pool:
     size = min(episodes, config.n_envs if source.compiled is None else 128)
     return source.open_pool(size, compiler, subprocesses=config.subprocesses, info=InfoFilter(config.info))
+
+
+def stored_every(agent: Agent, config: Config) -> int:
+    """The rows of a session from one memory that it holds to the next."""
+    stores_memories = config.replay != "none" and config.stored_state and agent.state_sizes
+    return memory_stride(config) if stores_memories else config.t_max
 
 
 def make_collector(
@@ -96,12 +108,11 @@ def make_collector(
 ) -> CompiledCollector | HostCollector:
     """`stream` tells the collectors of one run apart."""
     seed = (config.seed, 1, *stream)
-    stores_memories = config.replay != "none" and config.stored_state and agent.state_sizes
-    stride = memory_stride(config) if stores_memories else config.t_max
+    stride = stored_every(agent, config)
     schedule = config.schedule_steps or config.steps
     if isinstance(pool, CompiledPool):
         return CompiledCollector(agent, pool, config.t_max, stride, seed, schedule)
-    return HostCollector(
+    arguments = (
         agent,
         pool,
         config.t_max,
@@ -115,3 +126,6 @@ def make_collector(
         snapshot,
         Hindsight(goals, config, (config.seed, 4)) if goals and hindsight_columns(config) else None,
     )
+    if not pool.spec.is_game:
+        return HostCollector(*arguments)
+    return GameCollector(make_seating(config, pool) if config.train_against != "self" else None, *arguments)

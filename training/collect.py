@@ -16,6 +16,7 @@ from ..errors import NonFiniteError
 from ..limits import Limit
 from ..networks.random import RandomStream
 from ..networks.tensors import merge_time, nest_map, scan
+from .acting import Actor
 from .backend.device import Compiler
 from .experience.hindsight import Hindsight
 from .transitions import Progress, Session, Transitions
@@ -125,13 +126,9 @@ class HostCollector:
         self._limits, self._hindsight = limits, hindsight
         self._now: TimeStep | None = None
         self._before_step = before_step  # It may raise, to abandon the session.
-
-        def act(observation: Any, first: Any, mask: Any, belief: Belief, noise: Any) -> list[tf.Tensor]:
-            _, after = agent.act(observation, first, mask, belief, noise)
-            return [after.action, *after.memory, *tf.nest.flatten(after.frames)]
-
         self._columns = pool.size * pool.spec.team_size
-        self.act = compiler.acting(act, self._columns, snapshot)
+        self._actor = Actor(agent, compiler, self._columns, snapshot)
+        self.act = self._actor.call
 
     def _start(self) -> TimeStep:
         # Gymnasium environments cannot be checkpointed, so a resumed run starts new episodes on new seeds.
@@ -153,7 +150,6 @@ class HostCollector:
         self._pool.set_progress(min(steps_before / self._schedule_steps, 1.0))
         steps = [self._now or self._start()]
         belief = self._belief
-        states, parts = len(belief.memory), len(steps[0].observation)
         actions, memories, finished = list[np.ndarray](), [], list[dict[str, float]]()
         costs = []
         for noise in self._random.random((self._t_max, self._columns, self._agent.noise_size), np.float32):
@@ -161,8 +157,8 @@ class HostCollector:
             now = steps[-1]
             if len(actions) % self._stride == 0:
                 memories.append(self._agent.stored_memory(belief.memory))
-            action, *carried = self.act(now.observation, now.first, now.mask, belief, noise)
-            actions.append(np.asarray(action))
+            belief = self._actor(now.observation, now.first, now.mask, belief, noise)
+            actions.append(np.asarray(belief.action))
             try:
                 then = self._pool.step(actions[-1])
                 ended = self._tally.add(then.of_envs)
@@ -173,8 +169,7 @@ class HostCollector:
                 raise NonFiniteError(error.source, steps_before + taken + 1, error.detail) from None
             finished += ended.values()
             steps.append(then._replace(reward=then.reward.astype(np.float32)))
-            frames = tuple(tuple(carried[at : at + parts]) for at in range(states, len(carried), parts))
-            belief = Belief(tuple(carried[:states]), action, steps[-1].reward, frames)
+            belief = belief._replace(reward=steps[-1].reward)
         info = info_sums(list(map(self._tally.filled, finished)), list(self._tally.columns))
         session = _session(_stacked(steps), np.array(actions), self._belief, _stack_each(memories), info)
         if steps[0].whole:

@@ -13,6 +13,7 @@ from ..intervals import interval_of_cost
 from ..limits import Limit, are_met, doubts, excess, read_limits
 from ..results import worst_tenth
 from ..settings import Config
+from .games.seating import SeatedPlayer
 from .players import Move, Player
 
 _FRESH, _SELECTION = 2, 3  # Seed streams; 0 and 1 are the agent's and the collectors'.
@@ -39,7 +40,7 @@ class Scores(NamedTuple):
     lengths: list[int]
     cut_off: int  # How many episodes were still running at the cap.
     infos: Sequence[dict[str, float]] = ()  # Of each episode; see `--info`.
-    by_agent: Mapping[str, float] = {}  # Of a team: each agent's mean return.
+    by_agent: Mapping[str, float] = {}  # Of a team: each agent's mean return. Of a game: that in each seat.
     seeds: Sequence[int] = ()
     unseen: Sequence[str] = ()  # The columns of `--info` that no step gave.
     by_episode: Sequence[float] = ()  # Of trials: the mean return at each place.
@@ -98,7 +99,7 @@ class _Episode(NamedTuple):
     length: int
     is_cut_off: bool
     info: dict[str, float]
-    shares: np.ndarray  # Each agent's return.
+    shares: np.ndarray  # Each agent's return; NaN for an opponent.
     by_episode: list[float]  # Of a trial.
 
 
@@ -120,6 +121,11 @@ class Evaluator:
     ) -> None:
         self._player, self._pool, self._cap = player, pool, cap
         self._tally = InfoTally(info, read_limits(at_most))
+        self._seating = player.seating if isinstance(player, SeatedPlayer) else None
+
+    def in_turn(self, seeds: Sequence[int]) -> list[int]:
+        """Against opponents, seeds that go through all seats and opponents evenly; otherwise the same."""
+        return self._seating.in_turn(seeds) if self._seating else list(seeds)
 
     def play(
         self,
@@ -143,7 +149,8 @@ class Evaluator:
             *(played[n] for n in range(len(seeds))), strict=True
         )
         team = self._pool.spec.team
-        by_agent = dict(zip(team.names, np.mean(shares, axis=0).tolist(), strict=True)) if team else {}
+        columns = zip(team.names, np.transpose(shares), strict=True) if team else ()
+        by_agent = {name: float(np.nanmean(x)) for name, x in columns if not np.isnan(x).all()}
         tally = self._tally
         unseen = [column for column in tally.columns if column not in {*tally.seen, SUCCESS, OWN_RETURN}]
         figures = list(map(tally.filled, infos))
@@ -187,10 +194,13 @@ class Evaluator:
             watcher.end()
         if not np.isfinite(returns).all():
             raise NonFiniteError("the environment's reward during evaluation")
+        if self._seating:
+            returns[~self._seating.own.reshape(returns.shape)] = np.nan
         episodes = {}
         for slot in np.flatnonzero(whole).tolist():
             figures = infos[slot] if slot in infos else tally.finish(slot)
-            total = figures.pop(OWN_RETURN, float(returns[slot].sum()))
+            own, total = figures.pop(OWN_RETURN, None), float(np.nansum(returns[slot]))
+            total = total if own is None or self._seating else own
             episodes[slot] = _Episode(
                 total, int(lengths[slot]), bool(running[slot]), figures, returns[slot], trials[slot]
             )

@@ -47,7 +47,7 @@ def require_room_for_update(agent: Agent, config: Config, columns: int, episode_
     ) > length / 2:  # Shorter sequences would only put more spans into a minibatch.
         sizes = "--batch-size" if config.replay != "none" else "--n-envs"
         fix = f"Lower --memory-span, --memory-heads or {sizes}."
-    sequences *= agent.spec.team_size
+    sequences *= agent.spec.teammates
     copies = 1 if config.ray else config.workers
     needed = 4 * _floats_per_step(agent, config, length) * length * sequences * copies
     require_memory(

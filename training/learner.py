@@ -127,7 +127,10 @@ class Learner:
         self.experience.feed(session, self._update)
         self.rehearse((self.agent.training_ops.updates - before + 1) // 2)
         # Only now, so that the update sees the inputs scaled as they were while acting.
+        taken = self.agent.steps.read_value()
         self.agent.observe(tuple(part[:-1] for part in data.observations), data.rewards, data.valid)
+        if session.steps:
+            self.agent.steps.assign(taken + session.steps[0])
         self._check_losses()
         return self.status()
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -16,14 +16,13 @@ from ..results import TrainResult
 from ..settings import CHOSEN_SOURCES
 from ..system.console import command, notice, redraw_seconds, say
 from ..system.interrupts import interruptible, uninterruptible
+from .callbacks import Callback, stopper
 from .pricing import PriceController
 from .saving import Saver
 from .scoring import Scoring
 from .storage.metrics_log import MetricsLog
 from .storage.rundir import Run
 from .trainers.local import Trainer
-
-Callback = Callable[[Mapping[str, float]], Any]
 
 LOG_ROWS = 100
 _BESIDE_THE_BAR = {"episode_return": "return", "eval_return": "eval", "held_out/agreement": "agreement"}
@@ -34,9 +33,10 @@ class BurnInNeeded(Exception):
 
 
 class TrainingLoop:
-    def __init__(self, run: Run, trainer: Trainer, scoring: Scoring, callback: Callback | None) -> None:
+    def __init__(self, run: Run, trainer: Trainer, scoring: Scoring, callbacks: Sequence[Callback]) -> None:
         self._run, self._config, self._trainer, self._scoring = run, run.config, trainer, scoring
-        self._agent, self._compiler, self._callback = trainer.learner.agent, trainer.compiler, callback
+        self._agent, self._compiler, self._callbacks = trainer.learner.agent, trainer.compiler, callbacks
+        self._stopped_by: str | None = None
         self.saver = Saver(run, trainer, scoring)
         self._pricing = self._agent.limits and PriceController(
             self._agent.limits, read_limits(run.config.at_most)
@@ -75,14 +75,15 @@ class TrainingLoop:
             words: list[Any] = ["resume", self._run.path]
             if isinstance(error, TooManyItemsError):  # Replay cannot change its shape.
                 words = ["--init", self._run.path, "--max-items", ample_room(error.room_needed)]
-            say(f"Saved at step {self._steps:,}. Go on with: {command(*words)}")
+            how = f"start(run={str(self._run.path)!r})" if self._trainer.is_endless else command(*words)
+            say(f"Saved at step {self._steps:,}. Go on with: {how}")
 
     def _train(self, progress: bool, check_interrupt: Callable[[], None]) -> None:
         config, meters = self._config, self._trainer.learner.meters.values()
         periods = (max(1, config.steps // LOG_ROWS), config.eval_every, config.checkpoint_every)
         columns = ["step", "seconds", "steps_per_second", "updates"]
         columns += [] if config.offline else ["eval_return", *(name for x in meters for name in x.names)]
-        steps = self._steps
+        steps, end = self._steps, math.inf if self._trainer.is_endless else config.steps
         if not steps:
             self._trainer.warm_up(progress, check_interrupt)
             if config.demos:
@@ -99,11 +100,13 @@ class TrainingLoop:
             bar.update(min(taken, config.steps) - bar.n)
 
         with bar, contextlib.closing(MetricsLog(self._run.path, columns, steps)) as log:
-            while steps < config.steps:
+            while steps < end and not self._trainer.has_ended:
                 next_row, next_eval, next_save = (next_multiple(steps, period) for period in periods)
                 sums = [meter.sums.numpy() for meter in meters]
-                seconds = self._timed(min(next_row, next_eval, next_save, config.steps), report)
+                seconds = self._timed(min(next_row, next_eval, next_save, end), report)
                 before, steps = steps, self._steps
+                if steps == before:  # The trainer has ended.
+                    return
                 row = {
                     "step": steps,
                     "seconds": self.saver.train_seconds,
@@ -124,13 +127,12 @@ class TrainingLoop:
                 log.write(row)
                 shown |= {label: figure(row[name]) for name, label in _BESIDE_THE_BAR.items() if name in row}
                 bar.set_postfix(shown, refresh=False)
-                if (self._callback and self._callback(row)) or (
-                    is_due and self._scoring.has_reached_target()
-                ):
+                self._stopped_by = stopper(self._callbacks, row)
+                if self._stopped_by or (is_due and self._scoring.has_reached_target()):
                     return
                 if steps < config.steps and self._needs_burn_in():
                     raise BurnInNeeded
-                if next_save <= steps < config.steps:
+                if next_save <= steps < end:
                     self.saver.save()
 
     def _needs_burn_in(self) -> bool:
@@ -143,7 +145,7 @@ class TrainingLoop:
     def _timed(self, until: float, report: Callable[[int], None]) -> float:
         started, compiling = time.perf_counter(), self._compiler.seconds
         steps = 0
-        while steps < until:
+        while steps < until and not self._trainer.has_ended:
             report(steps := self._trainer.advance(int(until)))
         seconds = max(time.perf_counter() - started - (self._compiler.seconds - compiling), 1e-6)
         self.saver.train_seconds += seconds
@@ -152,7 +154,9 @@ class TrainingLoop:
     def _result(self) -> TrainResult:
         config, steps, updates = self._config, self._steps, int(self._agent.training_ops.updates.numpy())
         figures = self._scoring.result()
-        if not updates and not config.init:
+        if self._stopped_by and (steps < config.steps or self._trainer.is_endless):
+            figures["notes"].append(f"The callback {self._stopped_by} stopped the run at step {steps:,}.")
+        if not updates and not config.init and not self._trainer.is_endless:
             notice("the run ended before its first update, so its weights are untrained. Raise --steps.")
         return TrainResult(
             run=str(self._run.path),
@@ -164,7 +168,7 @@ class TrainingLoop:
             updates=updates,
             train_seconds=self.saver.train_seconds,
             compile_seconds=self._compiler.seconds,
-            steps_per_second=steps / self.saver.train_seconds,
+            steps_per_second=steps / max(self.saver.train_seconds, 1e-6),
             **figures,
         )
 

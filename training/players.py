@@ -17,6 +17,7 @@ from ..envs.spaces.actions import ActionCodec
 from ..envs.spaces.sets import choosable
 from ..envs.teams.spaces import TeamCodec
 from ..errors import UsageError
+from .acting import HeldBeliefs
 from .backend.device import Compiler
 
 
@@ -54,6 +55,7 @@ class AgentPlayer:
     def begin(self, seeds: Sequence[int]) -> None:
         self._act.refresh()
         self.belief, self._steps = self._blank, 0
+        self._held = HeldBeliefs(self._blank) if self.agent.spec.is_game else None
         self._has_level = bool(self.agent.scaler.level.amount())
         size = self.agent.spec.team_size * self.agent.noise_size
         self._noise = NoiseStreams([action_seed(seed) for seed in seeds], size)
@@ -62,12 +64,16 @@ class AgentPlayer:
         return self._no_noise if self.deterministic else next(self._noise).reshape(self._no_noise.shape)
 
     def move(self, step: TimeStep) -> Move:
-        reward = (step.reward if self.sees_rewards else np.zeros_like(step.reward)).astype(np.float32)
-        memory = self._blank.memory if self.wipes_memory else self.belief.memory
-        before = self.belief._replace(memory=memory, reward=reward)
-        decision, self.belief = self._act(step.observation, step.first, step.mask, before, self.next_noise())
+        first, steps, before = step.first, np.array([self._steps]), self.belief._replace(reward=step.reward)
+        if held := self._held:
+            before, first, steps = held.see(step), held.moves == 0, held.moves
+        reward = (before.reward if self.sees_rewards else np.zeros_like(step.reward)).astype(np.float32)
+        before = before._replace(memory=(self._blank if self.wipes_memory else before).memory, reward=reward)
+        decision, self.belief = self._act(step.observation, first, step.mask, before, self.next_noise())
+        if held:
+            held.keep(step.members[0].acting, self.belief)
         if self._has_level:
-            decision = self.agent.with_level(decision, tf.constant([self._steps]))
+            decision = self.agent.with_level(decision, tf.constant(steps))
         self._steps += 1
         thoughts = {
             self.agent.scores_name: decision.scores,

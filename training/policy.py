@@ -1,6 +1,8 @@
 """A saved agent, for use in one's own loop."""
 
-import dataclasses
+import collections
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,34 +10,20 @@ import tensorflow as tf
 
 from ..agents import Agent, Belief
 from ..agents.batches import Decision
-from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls
+from ..envs.spaces.call_codec import Given, SingleCalls, TeamCalls, batched, one_by_one
 from ..envs.spaces.sets import ample_room
 from ..errors import TooFewActionsError, TooManyItemsError, UsageError
+from ..networks.tensors import nest_map
 from ..settings import Config
-from ..specs import EnvSpec
-from .assemble import make_agent
+from .acting import where_acting
 from .backend.builds import building
-from .backend.device import Compiler, choose_device
+from .backend.device import Call, Compiler
 from .build_keys import build_key
+from .loading import acting_agent, load_agent
 from .players import action_seed
-from .storage import checkpoints
 from .storage.rundir import Run
 
 __all__ = ["EpisodeBelief", "Policy"]
-
-
-def _acting_agent(config: Config, spec: EnvSpec, device: str) -> Agent:
-    with tf.device(choose_device(device)):
-        # The weights are float32 anyway, and one step at a time gains nothing from float16.
-        # Prices only matter to training, and `eval` may be given other limits.
-        return make_agent(dataclasses.replace(config, precision="float32", at_most=(), curiosity=0.0), spec)
-
-
-def load_agent(run: Run, checkpoint: str, device: str) -> Agent:
-    path, agent = run.checkpoint(checkpoint), _acting_agent(run.config, run.spec, device)
-    checkpoints.restore(path, agent.policy_variables())
-    checkpoints.require_same_order(path, agent)
-    return agent
 
 
 class EpisodeBelief(NamedTuple):
@@ -46,7 +34,22 @@ class EpisodeBelief(NamedTuple):
     frames: tuple[tuple[np.ndarray, ...], ...]
     seed: int  # With `steps`, the key of sampled actions.
     steps: int
-    acted: frozenset[int] = frozenset()  # In the last step. Any other agent starts anew when it next acts.
+    moves: tuple[int, ...]  # Of each agent since its memory started. At 0, it starts anew when it next acts.
+
+
+class _Request(NamedTuple):
+    observation: Any
+    belief: EpisodeBelief
+    reward: Any
+    mask: Any
+    new_episode: bool
+
+
+class _Answer(NamedTuple):
+    given: Given
+    decision: Decision
+    before: Belief
+    after: Belief
 
 
 def _frozen(values: Any) -> np.ndarray:
@@ -67,7 +70,7 @@ def _padded_like(frame: np.ndarray, part: np.ndarray) -> np.ndarray:
 class Policy:
     """Takes an environment's raw observations, and gives actions that its `step` accepts.
 
-    For a team, it takes and gives dicts by agent, or tuples.
+    For a team or a game, it takes and gives dicts by agent, or tuples.
     """
 
     def __init__(self, agent: Agent, config: Config) -> None:
@@ -82,15 +85,18 @@ class Policy:
 
         def act(steps: tf.Tensor, *arguments: Any) -> tuple[Decision, Belief]:
             decision, belief = agent.act(*arguments)
-            return agent.with_level(decision, steps[None]), belief
+            return agent.with_level(decision, steps), belief
 
-        self._act = Compiler(agent)(act)
-        self._blank = tf.nest.map_structure(_frozen, agent.initial_belief(agent.spec.team_size))
+        compiler = Compiler(agent)
+        self._act = collections.defaultdict[int, Call](lambda: compiler(act))  # By the number of episodes.
+        self._act[1] = compiler(act)
+        self._blank = nest_map(_frozen, agent.initial_belief(agent.spec.team_size))
 
     def initial_belief(self, seed: int | None = None) -> EpisodeBelief:
         """For the start of each episode. The same `seed` gives the same sampled actions."""
         seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
-        return EpisodeBelief(self._blank.memory, self._blank.action, self._blank.frames, seed, 0)
+        blank = self._blank
+        return EpisodeBelief(blank.memory, blank.action, blank.frames, seed, 0, (0,) * len(blank.action))
 
     def act(
         self,
@@ -106,11 +112,41 @@ class Policy:
         In a trial, `new_episode` marks the first step of each later episode, whose `reward` is the last one
         of the episode before.
         """
-        given, _, after = self._decide(observation, belief, reward, mask, deterministic, new_episode)
-        memory, actions, _, frames = tf.nest.map_structure(_frozen, tuple(after))
-        chosen = given.answer([self._calls.action(row, np.array(actions[row])) for row in given.acting])
+        (answer,) = self._decide([_Request(observation, belief, reward, mask, new_episode)], deterministic)
+        return self._outcome(answer, belief)
+
+    def act_batch(
+        self,
+        observations: Any,
+        beliefs: Sequence[EpisodeBelief],
+        reward: Any = None,
+        mask: Any = None,
+        deterministic: bool | None = None,
+        new_episode: Any = False,
+    ) -> tuple[Any, list[EpisodeBelief]]:
+        """`act` for many episodes, each with its own belief. The other arguments have an entry for each."""
+        if isinstance(beliefs, EpisodeBelief) or not isinstance(beliefs, Sequence):
+            raise UsageError("act_batch takes a list of beliefs, one for each episode.")
+        spec, count = self.agent.spec, len(beliefs)
+        named = {"reward": reward, "mask": mask, "new_episode": new_episode}
+        columns = (one_by_one(name, value, count) for name, value in named.items())
+        requests = list(
+            map(_Request, one_by_one("observation", observations, count, spec), beliefs, *columns)
+        )
+        outcomes = list(map(self._outcome, self._decide(requests, deterministic) if count else (), beliefs))
+        return batched([action for action, _ in outcomes]), [belief for _, belief in outcomes]
+
+    def _outcome(self, answer: _Answer, belief: EpisodeBelief) -> tuple[Any, EpisodeBelief]:
+        given, after, moves = answer.given, answer.after, np.array(belief.moves)
+        acting = np.isin(np.arange(len(moves)), given.acting)
+        chosen = given.answer([self._calls.action(row, np.array(after.action[row])) for row in given.acting])
+        if self.agent.spec.is_game:  # A player keeps its memory while it waits.
+            after, moves = where_acting(acting, after, answer.before), moves + acting
+        else:
+            moves = (moves + 1) * acting
+        memory, actions, _, frames = nest_map(_frozen, tuple(after))
         return chosen, EpisodeBelief(
-            memory, actions, frames, belief.seed, belief.steps + 1, frozenset(given.acting)
+            memory, actions, frames, belief.seed, belief.steps + 1, (*moves.tolist(),)
         )
 
     def predict_qvalues(
@@ -125,7 +161,8 @@ class Policy:
         """One for each action, or for each combination with the last dimension counting fastest."""
         if self.agent.scores_name != "qvalues":
             raise UsageError(f"{self.config.agent} has no Q-values; dqn and drqn do. Try predict_values.")
-        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic, new_episode)
+        request = _Request(observation, belief, reward, mask, new_episode)
+        ((given, decision, *_),) = self._decide([request], deterministic)
         return given.answer(
             [self._calls.qvalues(row, np.array(decision.scores)[row]) for row in given.acting]
         )
@@ -147,57 +184,68 @@ class Policy:
             cause = "--state, which its critic needs" if self.config.state else "--no-baseline"
             cause = "--team central" if self.config.team == "central" else cause
             raise UsageError(f"{self.config.agent} was trained with {cause}, so it has no values.")
-        given, decision, _ = self._decide(observation, belief, reward, mask, deterministic, new_episode)
+        request = _Request(observation, belief, reward, mask, new_episode)
+        ((given, decision, *_),) = self._decide([request], deterministic)
         return given.answer(np.asarray(decision.value)[given.acting].tolist())
 
-    def _decide(
-        self,
-        observation: Any,
-        belief: EpisodeBelief,
-        reward: Any,
-        mask: Any,
-        deterministic: bool | None,
-        new_episode: bool,
-    ) -> tuple[Given, Decision, Belief]:
-        self._check_inputs(isinstance(belief, EpisodeBelief), reward, mask)
-        if new_episode and not self.config.trial_episodes:
-            raise UsageError("new_episode is for a run with --trial-episodes. Start from initial_belief().")
-        given = self._encoded(observation, reward, mask, new_episode and belief.steps > 0)
-        rows = range(self.agent.spec.team_size)
-        unpaid = belief.acted.intersection(given.acting) - given.rewards.keys()
-        if (team := self.agent.spec.team) and self.config.previous_reward and unpaid:
-            raise UsageError(f"{team.names[min(unpaid)]} uses its previous reward, but was given none.")
-        rewards = np.array([np.ravel(given.rewards.get(row, 0.0)).item() for row in rows], np.float32)
+    def _decide(self, requests: Sequence[_Request], deterministic: bool | None) -> list[_Answer]:
+        for request in requests:
+            self._check(request)
+        is_sure = self.agent.deterministic_by_default if deterministic is None else deterministic
+        givens = self._encoded(requests)
+        inputs = [self._inputs(given, x.belief, is_sure) for given, x in zip(givens, requests, strict=True)]
+        room, rows = 1 << (len(inputs) - 1).bit_length(), self.agent.spec.team_size  # Each size compiles.
+        padded = inputs + inputs[-1:] * (room - len(inputs))
+        joined = nest_map(lambda *each: np.concatenate(each), *padded) if room > 1 else inputs[0]
+        outputs = nest_map(np.asarray, self._act[room](*joined))
+        answers = []
+        for place, (given, (*_, before, _)) in enumerate(zip(givens, inputs, strict=True)):
+            decision, after = nest_map(operator.itemgetter(slice(place * rows, (place + 1) * rows)), outputs)
+            answers.append(_Answer(given, decision, before, after))
+        return answers
+
+    def _inputs(self, given: Given, belief: EpisodeBelief, is_sure: bool) -> tuple[Any, ...]:
+        spec, moves = self.agent.spec, np.array(belief.moves, np.int64)
+        unpaid = [row for row in given.acting if moves[row] and row not in given.rewards]
+        if spec.team and self.config.previous_reward and unpaid:
+            raise UsageError(f"{spec.team.names[min(unpaid)]} uses its previous reward, but was given none.")
+        rewards = np.array(
+            [np.ravel(given.rewards.get(x, 0.0)).item() for x in range(len(moves))], np.float32
+        )
         if not all(np.isfinite(values).all() for values in (rewards, *given.parts)):
             raise UsageError("The observation or the reward holds NaN or infinity.")
-        first = np.array([row not in belief.acted for row in rows])
-        noise = np.full((len(first), self.agent.noise_size), 0.5, np.float32)
-        if not (self.agent.deterministic_by_default if deterministic is None else deterministic):
-            # The same numbers that evaluation draws for this seed and step.
+        noise = np.full((len(moves), self.agent.noise_size), 0.5, np.float32)
+        if not is_sure:  # The same numbers that evaluation draws for this seed and step.
             stream = np.random.PCG64(action_seed(belief.seed)).advance(belief.steps * noise.size)
             noise[:] = np.random.Generator(stream).random(noise.shape)
         frames = tuple(tuple(map(_padded_like, frame, given.parts)) for frame in belief.frames)
+        steps = moves if spec.is_game else np.full_like(moves, belief.steps)
         carried = Belief(belief.memory, belief.action, rewards, frames)
-        decision, after = self._act(np.int64(belief.steps), given.parts, first, given.legal, carried, noise)
-        return given, decision, after
+        return steps, given.parts, moves == 0, given.legal, carried, noise
 
-    def _encoded(self, *arguments: Any) -> Given:
+    def _encoded(self, requests: Sequence[_Request]) -> list[Given]:
         """A set that outgrows its room gets more."""
         try:
-            return self._calls.encode(*arguments)
+            return [
+                self._calls.encode(x.observation, x.reward, x.mask, bool(x.new_episode and x.belief.steps))
+                for x in requests
+            ]
         except TooManyItemsError as error:
             spec = self.agent.spec.with_at_least(ample_room(error.room_needed))
         except TooFewActionsError as error:
             spec = self.agent.spec.with_choices(error.actions_needed)
-        larger = _acting_agent(self.config, spec, "cpu")
+        larger = acting_agent(self.config, spec, "cpu")
         weights = self.agent.policy_variables()
         for name, variable in larger.policy_variables().items():
             variable.assign(weights[name])
         self._use(larger)
-        return self._encoded(*arguments)
+        return self._encoded(requests)
 
-    def _check_inputs(self, is_a_belief: bool, reward: Any, mask: Any) -> None:
-        if not is_a_belief:
+    def _check(self, request: _Request) -> None:
+        _, belief, reward, mask, new_episode = request
+        if new_episode and not self.config.trial_episodes:
+            raise UsageError("new_episode is for a run with --trial-episodes. Start from initial_belief().")
+        if not isinstance(belief, EpisodeBelief):
             raise UsageError("The belief must come from initial_belief(), or from the previous call of act.")
         if reward is None and self.config.previous_reward:
             raise UsageError("This agent uses its previous reward. Pass reward=, with 0.0 on the first step.")

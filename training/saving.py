@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..settings import Config
+from ..settings.changing import cannot_change, differences
+from ..settings.schema import PREPROCESSING
+from .build_keys import UNTRACED
 from .scoring import Scoring
 from .storage import checkpoints
 from .storage.metrics import read_metrics
@@ -11,6 +14,7 @@ from .storage.rundir import Run
 from .trainers.local import Trainer
 
 _OF_A_TASK = ("experience/", "reward_level/")
+_OF_A_SCORE = ("eval_env_kwargs", "eval_max_steps", "opponent", "at_most", *PREPROCESSING)
 
 
 class Saver:
@@ -32,6 +36,11 @@ class Saver:
             **self._scoring.record(),
             "env": _env_of(self._run.config),
         }
+
+    def compile(self) -> None:
+        """Now, and not at the first checkpoint."""
+        for log in self._ring_logs.values():
+            log.compile()
 
     def create(self) -> None:
         with self._run.creating() as draft:
@@ -60,7 +69,12 @@ class Saver:
             variables = {
                 name: x for name, x in learner.variables().items() if not name.startswith(_OF_A_TASK)
             }
-        checkpoints.restore(latest, variables)
+        changes = differences(before, self._run.config)
+        try:
+            checkpoints.restore(latest, variables)
+        except checkpoints.MisfitError as error:
+            suspects = [name for name in changes if name not in UNTRACED]
+            raise cannot_change(suspects) if suspects else error from error
         checkpoints.require_same_order(latest, self._agent)
         self.train_seconds = record["train_seconds"]
         budget.spent, self._scoring.final_steps = record["evaluation_steps"], record["final_steps"]
@@ -70,9 +84,11 @@ class Saver:
         for name, log in {} if is_other else self._ring_logs.items():
             log.restore(record["pieces"][name])
         read_metrics(self._run.path)  # Damage must show before anything is written.
-        self._scoring.selection.restore(record["worst_return"], score_again=is_other)
-        if is_other:
+        is_judged_anew = is_other or any(name in _OF_A_SCORE for name in changes)
+        self._scoring.selection.restore(record["worst_return"], score_again=is_judged_anew)
+        if is_judged_anew:
             checkpoints.restore(latest, variables)
+        if is_other:
             self._agent.schedule_start.assign(self._agent.steps)
             self.save()
 

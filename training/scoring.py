@@ -12,6 +12,7 @@ from ..system.seeding import seed_global_generators
 from .assemble import episode_cap, open_evaluation_pool
 from .budget import Budget
 from .evaluation import Evaluator, Scores, fresh_seeds, step_cap
+from .games.opponents import seated
 from .players import AgentPlayer
 from .selection import Selection
 from .storage.rundir import Run
@@ -55,7 +56,8 @@ class Scoring:
         return spent | {"worst_return": self.selection.worst_return()}
 
     def _play(self, seeds: list[int], cap: int | None = None) -> Scores:
-        return self._open().play(seeds, cap=cap)
+        evaluator = self._open()
+        return evaluator.play(evaluator.in_turn(seeds), cap=cap)
 
     def _open(self) -> Evaluator:
         if self._evaluator is None:
@@ -68,7 +70,7 @@ class Scoring:
                 pool = None
             episodes = max(config.eval_episodes, config.final_episodes)
             pool = pool or open_evaluation_pool(config, source, compiler, episodes)
-            player = AgentPlayer(self._trainer.learner.agent, compiler, pool.size)
+            player = seated(AgentPlayer(self._trainer.learner.agent, compiler, pool.size), config, pool)
             cap = step_cap(config, source.time_limit)
             self._evaluator = Evaluator(player, pool, cap, config.info, config.at_most)
         return self._evaluator

@@ -49,6 +49,10 @@ class Session(NamedTuple):
     info: Any = ()  # The `info_sums` of the episodes that ended.
     whole: Any = ()  # Of teams, a tuple of one `Progress` with a column for each environment.
     retold: Any = ()  # With `--hindsight`, a tuple of one `Row` of further columns for replay.
+    steps: Any = ()  # Of games, a tuple of one count: their steps, which need not be those of the rows.
+
+    def count_steps(self) -> int:
+        return int(self.steps[0] if self.steps else np.count_nonzero(self.progress.valid))
 
     @property
     def progress(self) -> "Progress":

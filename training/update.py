@@ -97,7 +97,7 @@ def update(
     )
     inputs = inputs._replace(state=data.states, present=data.present)
     # A step that leads into another episode, as after a resume, has no next observation to bootstrap from.
-    is_whole = data.terminated | ~all_teammates(data.first[1:], agent.spec.team_size)
+    is_whole = data.terminated | ~all_teammates(data.first[1:], agent.spec.teammates)
     window = Window(inputs, data.actions, data.valid & is_whole, data.costs)
     counted = window.valid
     if trained_steps is not None:
@@ -130,7 +130,7 @@ def update(
         )
         return map_present(lambda x: x[trained], steps)
 
-    envs = batch // agent.spec.team_size
+    envs = batch // agent.spec.teammates
     is_one_minibatch = (updates or 1) == 1 and (batch_size or math.inf) >= count * envs
     is_uncut = length == count or not memory
     # With dropout, the targets need a run of the body without it.
@@ -251,7 +251,7 @@ def _train_in_minibatches(
     updates: int | None,
 ) -> tuple[tf.Tensor, _Sums]:
     """Deal out the `[length, count]` sequences, and run the body again on each minibatch."""
-    (length, count), agents = sequences.weights.shape, agent.spec.team_size
+    (length, count), agents = sequences.weights.shape, agent.spec.teammates
     size = min(count, max(1, batch_size // length) * agents) if batch_size else count
     updates = updates or math.ceil(count / size)
     # Every minibatch divides by the steps of a full one, so that a short one weighs less.

@@ -11,7 +11,7 @@ from ..errors import UsageError, suggest
 from ..settings import FIELDS, flag, kind_of
 from ..settings.checking import REMOVED
 from ..settings.defaults import table
-from ..settings.schema import GROUPS, OF_CONTROLLERS
+from ..settings.schema import CODE_SETTINGS, GROUPS, OF_CONTROLLERS
 from .short_help import SHORT_HELP, ShortHelp
 
 
@@ -156,6 +156,7 @@ def _resume(parser: _Parser) -> None:
     _add_setting(parser, "steps", "the steps to reach in all (default: the run's own)")
     _add_setting(parser, "ray", "another Ray cluster, for a run that was started on one")
     _add_setting(parser, "restarts", "how often a failed environment is made anew (default: the run's)")
+    _add_settings(parser, leave_out=["env", "env_kwargs", "device", "steps", "ray", "restarts"])
 
 
 def _eval(parser: _Parser) -> None:
@@ -166,6 +167,7 @@ def _eval(parser: _Parser) -> None:
     _add_setting(parser, "info", "numbers from info, each as KEY[:last|sum|mean|max] (default: the run's)")
     _add_setting(parser, "restarts", "how often a failed environment is made anew (default: the run's)")
     _add_setting(parser, "at_most", "limits to check, each as KEY[:last|sum|mean|max]=X (default: the run's)")
+    _add_setting(parser, "opponent", "in a game: random, runs or controllers (default: the run's)")
     add("--record", metavar="DIR", help="write a video, a trajectory and a belief picture of each episode")
     add("--pick", metavar="first|worst|best", help="which episodes to record (default: first)")
     add("--videos", metavar="N", help="how many to record (default: all; of the worst or best, 1)")
@@ -174,6 +176,8 @@ def _eval(parser: _Parser) -> None:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--deterministic", action="store_true", help="take the greedy or most likely action")
     mode("--stochastic", action="store_false", dest="deterministic", help="choose as in training")
+    for name in CODE_SETTINGS:
+        _add_setting(parser, name, "the run's own, if it has moved or was passed from Python")
     for name in OF_CONTROLLERS:
         _add_setting(parser, name, f"without a run: {FIELDS[name].metadata['help']}")
 
@@ -209,6 +213,8 @@ def _export(parser: _Parser) -> None:
     add("--out", metavar="DIR", required=True, help="a new folder")
     add("--onnx", action="store_true", help="also write policy.onnx")
     _add_setting(parser, "max_items", _ROOM)
+    for name in CODE_SETTINGS:
+        _add_setting(parser, name, "the run's own, if it has moved or was passed from Python")
     add("--allow-imports", action="store_true", help="import the agent, memory or network that the run names")
 
 

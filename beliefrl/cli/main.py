@@ -91,7 +91,7 @@ def _as_text(result: Any) -> list[str]:
         paths = [result.saved_model, result.tflite, result.signature, result.onnx]
         return [f"{name}: {folder}" for name, folder in result.folders.items()] or [x for x in paths if x]
     if isinstance(result, CompareResult):
-        from ..reports.statistics import table
+        from ..reports.statistics import match_tables, table
 
         overall = ["", *_columns(table(result.aggregate, "normalised score"))] if result.aggregate else []
         return [
@@ -99,6 +99,7 @@ def _as_text(result: Any) -> list[str]:
             "",
             *_columns(table(result.results)),
             *overall,
+            *(line for rows in match_tables(result.matches).values() for line in ["", *_columns(rows)]),
             f"Report: {result.report}",
             f"Table: {result.table}",
         ]

@@ -42,6 +42,17 @@ each setting with its source.
   --json         print the result as one JSON object
 
 {_MORE}""",
+    "resume": f"""\
+usage: beliefrl resume RUN [flags]
+
+Goes on with a run from its latest checkpoint.
+
+  --steps N          the steps to reach in all (default: the run's own)
+  --env ENV          the environment, if it has moved or changed
+  --env-kwargs JSON  keywords to change
+  --lr X, ...        any flag of train that what the run has saved still fits
+
+{_MORE}""",
     "eval": f"""\
 usage: beliefrl eval RUN [flags] | eval --controller NAME --env ENV [flags]
 
@@ -54,6 +65,7 @@ Plays fresh episodes with a saved agent or a controller.
   --env ENV           the environment, if it has moved or changed
   --env-kwargs JSON   keywords to change
   --controller NAME   play random, or your own class or function
+  --opponent NAME ... in a game: random, runs or controllers
   --stochastic        choose actions as in training
   --seed N            of the episodes (default: 0)
   --json              print the result as one JSON object

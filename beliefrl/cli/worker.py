@@ -14,7 +14,7 @@ import sys
 import threading
 from typing import Any
 
-from ..system import process
+from ..system import held, process
 from ..system.interrupts import keeping_handlers
 from ..system.startup import import_tensorflow
 from .main import main
@@ -42,6 +42,7 @@ def _run(job: dict[str, Any]) -> int:
     for descriptor, path in ((1, job["output"]), (2, job["log"])):
         with open(path, "wb") as file:
             os.dup2(file.fileno(), descriptor)
+    held.unpack(job["held"])
     with keeping_handlers():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         status = main(job["words"])

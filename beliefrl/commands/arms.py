@@ -12,6 +12,7 @@ from .. import settings
 from ..errors import UsageError
 from ..settings import Config
 from ..settings.schema import PREPROCESSING
+from ..system.held import reference_to
 from ..training.storage.rundir import Run
 
 # A ranking is fair only where these agree, so labels show them even between different agents.
@@ -57,6 +58,7 @@ def read_named_arms(tables: Any) -> NamedArms:
                 raise UsageError(f"The arm {name!r} cannot have a seed of its own. All count up from --seed.")
             continue
         (key, value), *others = table.items()
+        value = reference_to(value) if key == "controller" and callable(value) else value
         values = list(value) if key == "runs" and isinstance(value, list | tuple) else [value]
         if others or not values or not all(isinstance(each, str | os.PathLike) for each in values):
             raise UsageError(

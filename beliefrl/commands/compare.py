@@ -16,9 +16,11 @@ from ..reports.statistics import aggregate, note_on_seeds, summarise
 from ..results import AgentSummary, CompareResult
 from ..settings import Config, as_words
 from ..system.console import command, notice
+from ..system.held import short_name
 from ..training.storage.rundir import Run
 from .arms import Arm, NamedArms, combinations, env_label, grouped, notes_on_inputs, unasked_differences
 from .jobs import keeping_workers
+from .matches import against_common_opponents, play_matches
 from .run_env import as_evaluated, check_env, choose_with_parent
 from .scores import OF_A_BASELINE, OF_A_SCORE, baseline_scoring, own_score, record, run_scoring, score
 from .study import claim, folder_name, train_missing, train_words
@@ -50,7 +52,11 @@ class Grid:
     @property
     def controllers(self) -> dict[str, str]:
         """By their arms' names."""
-        return {name: name for name in self.baselines} | self.named.controllers
+        labels = [short_name(name) for name in self.baselines]
+        named = {
+            x if labels.count(x) == 1 else name: name for x, name in zip(labels, self.baselines, strict=True)
+        }
+        return named | self.named.controllers
 
 
 @keeping_workers()
@@ -75,6 +81,7 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
         run.path: run for run in existing
     }
     judged = _under_common_limits({path: run.config for path, run in runs.items()} | judged, grid)
+    judged = against_common_opponents(judged, grid.shared.get("opponent", ()))
     _add_existing(arms, runs, judged, grid)
     firsts = [(arm, runs[path]) for arm in arms for path in [path for path in arm.paths if path in runs][:1]]
     for arm, run in reversed(firsts):
@@ -108,8 +115,17 @@ def compare_grid(grid: Grid, out: Path | None, jobs: int | None, config_file: ob
         answers.append(answer(summaries, reference, read_limits(envs[env].at_most if env in envs else ())))
     of_all = set.intersection(*[{*each.get("notes", ())} for each in scores.values()] or [set()])
     notes, differences = _notes(results, firsts, grid, sorted(of_all))
+    lost = dict[Path, str]()
+    matches = play_matches(arms, runs, envs, out, jobs, lost)
+    notes += [f"The match {key} failed: {error}" for key, error in lost.items()]
     result = CompareResult(
-        str(out / "report.html"), results, str(out / "results.csv"), aggregate(results), notes, answers
+        str(out / "report.html"),
+        results,
+        str(out / "results.csv"),
+        aggregate(results),
+        notes,
+        answers,
+        matches,
     )
     labels = [arm.label if len(answers) == 1 else f"{arm.label} on {arm.env}" for arm, _ in firsts]
     recordings = record(

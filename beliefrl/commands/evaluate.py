@@ -27,10 +27,11 @@ from ..training.backend.builds import building
 from ..training.backend.device import Compiler
 from ..training.build_keys import build_key
 from ..training.evaluation import Evaluator, Scores, fresh_seeds, step_cap
+from ..training.games.opponents import SeatController, opponents_in, seated
+from ..training.loading import load_agent
 from ..training.players import AgentPlayer, ControllerPlayer, Player
-from ..training.policy import load_agent
 from ..training.storage.rundir import Run
-from .fitness import require_fair_scores
+from .fitness import require_fair_scores, require_opponents
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +94,7 @@ def evaluate_run(
 def evaluate_controller(name: str, config: Config, recipe: EnvRecipe, episodes: Episodes) -> EvalResult:
     def player_in(source: EnvSource, is_recorded: bool) -> tuple[Player, Pool]:
         pool = source.open_raw(InfoFilter(config.info, everything=is_recorded))
-        return ControllerPlayer(name, pool), pool
+        return (SeatController if opponents_in(config, pool.spec) else ControllerPlayer)(name, pool), pool
 
     seed_global_generators(config.seed)
     with EnvSource(recipe, None, Restarts(config.restarts)) as source:
@@ -109,11 +110,14 @@ def _play(
 ) -> EvalResult:
     """Where only some episodes are recorded, all are played first, and those again from their seeds."""
     require_fair_scores(source)
-    seeds, recordings = fresh_seeds(config.seed, episodes.count, episodes.seen_seeds), list[Path]()
+    require_opponents(config, source.spec)
+    fresh, recordings = fresh_seeds(config.seed, episodes.count, episodes.seen_seeds), list[Path]()
 
-    def play(source: EnvSource, seeds: list[int], folder: Path | None) -> Scores:
+    def play(source: EnvSource, picked: list[int], folder: Path | None) -> Scores:
         player, pool = player_in(source, folder is not None)
-        evaluator = Evaluator(player, pool, step_cap(config, source.time_limit), config.info, config.at_most)
+        cap = step_cap(config, source.time_limit)
+        evaluator = Evaluator(seated(player, config, pool), pool, cap, config.info, config.at_most)
+        seeds = np.take(evaluator.in_turn(fresh), picked).tolist()
         seed_global_generators(config.seed)
         if folder is None:
             return evaluator.play(seeds, singly=isinstance(player, ControllerPlayer))
@@ -128,12 +132,12 @@ def _play(
     scores, picked = None, list(range(episodes.count))
     with interruptible():
         if episodes.record is None or episodes.pick != "first" or episodes.recorded < episodes.count:
-            scores = play(source, seeds, None)
+            scores = play(source, picked, None)
             order = {"first": 0, "worst": 1, "best": -1}[episodes.pick] * np.array(scores.returns)
             picked = np.argsort(order, kind="stable")[: episodes.recorded].tolist()
         if episodes.record is not None:
             with _rendering(source) as drawing:
-                recorded = play(drawing, [seeds[at] for at in picked], episodes.record)
+                recorded = play(drawing, picked, episodes.record)
             scores = scores or recorded
             _require_same(recorded, scores, picked, episodes)
     assert scores

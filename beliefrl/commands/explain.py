@@ -32,8 +32,8 @@ from ..system.files import make_folder
 from ..system.seeding import seed_global_generators
 from ..training.backend.device import Compiler
 from ..training.evaluation import Evaluator, Scores, fresh_seeds, step_cap
+from ..training.loading import load_agent
 from ..training.players import AgentPlayer, Move
-from ..training.policy import load_agent
 from ..training.short_memory import ShortMemoryPlayer
 from ..training.storage.rundir import Run
 from .fitness import require_fair_scores

@@ -1,11 +1,16 @@
 """Refusing environments on which a run would give wrong results, and saying what else is worth knowing."""
 
+import dataclasses
+
 from ..envs.source import EnvSource
 from ..errors import UsageError, suggest
 from ..limits import read_limits
 from ..settings import Config
+from ..specs import EnvSpec
 from ..system.console import notice
 from ..training.assemble import episode_cap
+from ..training.games.opponents import open_opponent
+from .run_env import mention_imports
 
 _MOST_NAMED = 5
 
@@ -14,6 +19,7 @@ def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
     """With `is_tried`, it also plays a little."""
     _require_limited_numbers(config, source)
     require_fair_scores(source)
+    require_opponents(config, source.spec)
     if config.hindsight and not source.goals:
         raise UsageError(
             "--hindsight needs a Gymnasium environment with compute_reward, whose observation is a Dict with "
@@ -24,6 +30,14 @@ def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
         try_env(config, source)
     if not config.offline:
         _mention_limits(config, source)
+
+
+def require_opponents(config: Config, spec: EnvSpec) -> None:
+    if config.opponent and spec.team_size < 2:
+        raise UsageError(f"--opponent is for games of several players, but {config.env} has one.")
+    for name in config.opponent:
+        if run := open_opponent(name, spec):
+            mention_imports(dataclasses.replace(run.config, wrapper=(), opponent=()), env="")
 
 
 def try_env(config: Config, source: EnvSource) -> None:

@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeVar
 
 import beliefrl
 
+from ..system.held import packed
 from ..system.interrupts import interruptible, uninterruptible
 from ..system.machine import core_count, usable_gpus
 
@@ -88,7 +89,8 @@ def run_job(words: Sequence[str], slot: Slot, is_hopeless: Callable[[], bool] = 
         output, log = Path(folder, "output"), Path(folder, "log")
         output.touch()
         log.touch()
-        status = slot.run({"words": [*words, "--json"], "output": str(output), "log": str(log)}, is_hopeless)
+        job = {"words": [*words, "--json"], "held": packed(), "output": str(output), "log": str(log)}
+        status = slot.run(job, is_hopeless)
         error = (
             "\n".join(log.read_text(errors="replace").splitlines()[-8:]).strip() or f"exit status {status}"
         )

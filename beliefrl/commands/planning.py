@@ -116,6 +116,8 @@ class Plan:
                 if chosen.get("n_envs", size) != size:
                     notice(f"--n-envs: not used, because the vector environment has {size} of its own.")
                 chosen["n_envs"], origins["n_envs"] = size, "run"
+            if source.spec.is_game and not config.opponent:
+                chosen["opponent"], origins["opponent"] = ("random",), "default"
             kind = source.spec.observation_kind
             cap = settings.probe_cap(chosen, kind)
             seed_global_generators(0)  # So that all the seeds of a study measure the same episodes.

@@ -21,7 +21,9 @@ from .jobs import RUNS_PER_GPU, Outcome, Slot, run_job
 
 def _for_worker(name: str, value: Any) -> Any:
     """It has another working directory. Logs and runs are not sent, so it must see the same disk."""
-    is_path = name in ("demos", "init") and value and Path(value).expanduser().exists()
+    if name == "opponent" and isinstance(value, tuple):
+        return tuple(_for_worker(name, each) for each in value)
+    is_path = name in ("demos", "init", "opponent") and value and Path(value).expanduser().exists()
     return str(Path(value).expanduser().resolve()) if is_path else on_worker(value)
 
 
@@ -43,7 +45,7 @@ def _unpack(files: Mapping[str, bytes], path: Path, choices: Mapping[str, Any]) 
         # The worker knew the user's files, and the run, by other paths.
         names = {
             name: choices[name]
-            for name in ("env", "wrapper", "demos", "init", *CODE_SETTINGS)
+            for name in ("env", "wrapper", "demos", "init", "opponent", *CODE_SETTINGS)
             if name in choices
         }
         config = dataclasses.replace(run.config, **names)

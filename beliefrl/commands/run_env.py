@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from ..envs.loading.recipe import EnvRecipe
@@ -10,11 +10,13 @@ from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
 from ..errors import UsageError
 from ..settings import Config, check, choose, flag, imported_names
-from ..settings.schema import OF_CONTROLLERS
+from ..settings.changing import changed, differences
+from ..settings.schema import CODE_SETTINGS, OF_CONTROLLERS
 from ..specs import EnvSpec
 from ..system.console import notice
+from ..system.held import find_held, was_passed
 from ..system.startup import import_tensorflow
-from ..training.storage.rundir import PathLike, Run
+from ..training.storage.rundir import PathLike, Run, is_run
 
 EnvLike = str | Callable[..., Any]
 _NOT_FOR_TEAMS = ("offline", "demos", "at_most", "state", "ray")
@@ -24,10 +26,10 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
     if ":" in config.env or config.wrapper:
         import_tensorflow()  # Before the user's module does, with its log lines and without our settings.
     return EnvRecipe(
-        env or config.env,
+        env or (find_held(config.env) if was_passed(config.env) else config.env),
         config.env_kwargs,
         config.max_episode_steps,
-        config.wrapper,
+        tuple(find_held(x) if was_passed(x) else x for x in config.wrapper),  # A subprocess gets a copy.
         config.resize,
         config.grayscale,
         config.flicker,
@@ -36,6 +38,7 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
         num_envs=config.n_envs,
         state=config.state,
         reads_team_state=config.team in ("qmix", "central"),
+        has_rivals=bool(config.opponent) or config.train_against != "self",
         choose_from=config.choose_from,
         max_items=config.max_items,
         trial_episodes=config.trial_episodes,
@@ -53,6 +56,10 @@ def open_source(config: Config, env: EnvLike | None = None, saved: EnvSpec | Non
 def _misfit_with_team(config: Config, spec: EnvSpec) -> str | None:
     if not spec.team and config.team != "independent":
         return f"--team {config.team} is for several agents, but {config.env} has one."
+    if spec.is_game and config.team != "independent":
+        return f"--team {config.team} is for agents that act together, and not for the players of a game."
+    if config.train_against != "self" and not spec.is_game:
+        return f"--train-against is for games of several players, and this run on {config.env} is none."
     for name in _NOT_FOR_TEAMS if spec.team else ():
         if getattr(config, name):
             return f"{config.env} has a team of agents, and {flag(name)} does not work with teams."
@@ -85,7 +92,7 @@ def as_evaluated(path: PathLike, env: EnvLike | None, env_kwargs: Mapping[str, A
     """A saved run in the environment of its evaluations, as the flags change that."""
     run = Run.open(path)
     if not (env or run.config.env):
-        raise UsageError(f"{run.path} learned from logs alone. Name an environment to play in with --env.")
+        raise UsageError(f"{run.path} was trained without an environment. Name one to play in with --env.")
     return with_env(dataclasses.replace(run, config=run.config.as_evaluated()), env, env_kwargs)
 
 
@@ -119,11 +126,27 @@ def with_env(run: Run, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str 
     return dataclasses.replace(run, env_is_importable=importable)
 
 
+def with_code(run: Run, given: Mapping[str, Any]) -> Run:
+    """With the classes and functions that it was trained with passed again, or named where they are now."""
+    changes = check(given)
+    for name, value in changes.items():
+        saved = getattr(run.config, name)
+        if name not in (*CODE_SETTINGS, "wrapper") or (value != saved and ":" not in "".join(saved)):
+            raise UsageError(f"{flag(name)} comes from the run.")
+    return run.with_settings(**changes)
+
+
 def mention_imports(config: Config, env: EnvLike | None) -> None:
     """Say which of the user's modules a saved run is about to import."""
     named = [config.env] if env is None else []
-    named += [*config.wrapper, *imported_names(vars(config)).values()]
-    if modules := dict.fromkeys(name.rpartition(":")[0] for name in named if ":" in name):
+    named += [
+        *config.wrapper,
+        *(x for x in config.opponent if not is_run(x)),
+        *imported_names(vars(config)).values(),
+    ]
+    if modules := dict.fromkeys(
+        name.rpartition(":")[0] for name in named if ":" in name and not was_passed(name)
+    ):
         notice(f"importing {', '.join(modules)}, as the run's config.json says.")
 
 
@@ -151,12 +174,32 @@ def choose_with_parent(given: Mapping[str, Any]) -> tuple[dict[str, Any], Run | 
     return choose(given, parent.resolved()), parent
 
 
-def for_another_task(run: Run, before: Config) -> Run:
-    """If it is resumed in one, its schedules start again and run over the steps that are left."""
-    from ..training.saving import is_other_task
+def resumed(before: Run, env: EnvLike | None, env_kwargs: Any, given: Mapping[str, Any]) -> Run:
+    """With the settings that it is given to go on with, and a record of those that have changed."""
+    run = with_env(before, env, env_kwargs)
+    if given.get("ray") is not None and not (given["ray"] and run.config.ray):
+        raise UsageError("resume takes --ray only to give a run that was started on Ray another address.")
+    new, following = changed(run.resolved(), check(given))
+    run = run.with_settings(**new)
+    run = dataclasses.replace(run, config=dataclasses.replace(run.config, **following))
+    mention_imports(run.config, env)
+    import_tensorflow(run.config.device)
     from ..training.storage.checkpoints import read_steps
 
-    config, left = run.config, run.config.steps - read_steps(run.checkpoint("latest"))
+    step = read_steps(run.checkpoint("latest"))
+    run, old = _for_another_task(run, before.config, step, new.keys()), vars(before.config)
+    changes = [
+        {"step": step, "setting": name, "before": old[name], "after": getattr(run.config, name)}
+        for name in differences(before.config, run.config)
+    ]
+    return dataclasses.replace(run, changes=[*run.changes, *changes])
+
+
+def _for_another_task(run: Run, before: Config, steps: int, chosen: Container[str]) -> Run:
+    """If it is resumed in one, its schedules start again and run over the steps that are left."""
+    from ..training.saving import is_other_task
+
+    config, left = run.config, run.config.steps - steps
     if (
         config.offline
         or left <= 0
@@ -167,4 +210,5 @@ def for_another_task(run: Run, before: Config) -> Run:
         "the task has changed, so replay starts empty, and exploration and the learning rates start again."
     )
     share = (config.epsilon_steps or 1) / (config.schedule_steps or config.steps)
-    return run.with_settings(schedule_steps=left, epsilon_steps=max(1, round(share * left)))
+    anew = {"schedule_steps": left, "epsilon_steps": max(1, round(share * left))}
+    return run.with_settings(**{name: value for name, value in anew.items() if name not in chosen})

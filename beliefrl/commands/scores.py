@@ -16,7 +16,7 @@ from .inputs import OF_THE_ENV, checksums
 from .jobs import run_jobs
 
 # What a saved run's evaluation can be given; and what a baseline takes over from the runs beside it.
-OF_A_SCORE = ("env", "env_kwargs", "eval_max_steps", "info", "at_most", "restarts")
+OF_A_SCORE = ("env", "env_kwargs", "eval_max_steps", "info", "at_most", "restarts", "opponent")
 OF_A_BASELINE = (*OF_A_SCORE, "eval_env_kwargs", *OF_CONTROLLERS)
 
 

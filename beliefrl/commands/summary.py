@@ -22,9 +22,9 @@ from .describe import describe_parts
 _MOST_RANGES = 4
 
 
-def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource) -> str:
+def summary(run: Run, trainer: Trainer, source: EnvSource | None, evaluated: EnvSource | None) -> str:
     config, agent, experience = run.config, trainer.learner.agent, trainer.learner.experience
-    lines = [("run", f"{config.agent} on {config.env}, in {run.path}")]
+    lines = [("run", f"{config.agent} on {config.env or 'your own loop'}, in {run.path}")]
     lines += _spaces(config, run.spec)
     lines += [
         ("networks", _networks(config, agent)),
@@ -52,7 +52,8 @@ def summary(run: Run, trainer: Trainer, source: EnvSource, evaluated: EnvSource)
         lines.append(("state", f"{keys}; for training only"))
     if config.at_most:
         lines.append(("limits", ", ".join(config.at_most)))
-    lines.append(("evaluation", _evaluation(config, evaluated)))
+    if evaluated:
+        lines.append(("evaluation", _evaluation(config, evaluated)))
     return _aligned(lines)
 
 
@@ -65,7 +66,10 @@ def _spaces(config: Config, spec: EnvSpec) -> list[tuple[str, str]]:
         if any(len(part.raw_shape) > 1 for part in kind.parts):
             lines.append(("", "(--observation-kind and --channels override these guesses)"))
         lines.append(("actions", _actions(kind.action)))
-    if spec.team:
+    if config.opponent:
+        rivals = "itself, in every seat" if config.train_against == "self" else "the same"
+        lines.append(("game", f"scored against {', '.join(config.opponent)}; trained against {rivals}"))
+    if spec.team and not spec.is_game:
         state = f", which also sees the {spec.state_size} numbers of state()" if spec.state else ""
         lines.append(("team", f"{config.team}{state}; all share one network, and are told their number"))
     return lines + inputs
@@ -105,6 +109,8 @@ def offline_summary(run: Run, agent: Agent, logs: Logs, held_out: int) -> str:
 def closing(result: TrainResult) -> str:
     """What a run says when it ends."""
     lines = [result_line(result)] if result.returns else []
+    if result.logged_return is None and not result.env:
+        return f"Saved {result.run} at step {result.steps:,}."
     if result.logged_return is None:
         lines.append(f"The environment took {result.simulator_steps:,} steps in all, evaluation included.")
         return "\n".join([*lines, f"Evaluate it with: {command('eval', result.run)}"])

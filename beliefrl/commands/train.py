@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -19,8 +20,11 @@ from ..training.backend.builds import building
 from ..training.backend.device import Compiler, choose_device
 from ..training.backend.small_updates import is_best_on_one_thread
 from ..training.build_keys import build_key
+from ..training.callbacks import Callback
 from ..training.collect import CompiledCollector
-from ..training.loop import Callback, TrainingLoop
+from ..training.live.learner import LiveLearner
+from ..training.live.trainer import LiveTrainer, NoScoring
+from ..training.loop import TrainingLoop
 from ..training.offline.trainer import HeldOutScoring, OfflineTrainer
 from ..training.scoring import Scoring
 from ..training.storage import checkpoints
@@ -57,7 +61,14 @@ def make_trainer(agent: Agent, config: Config, source: EnvSource) -> Trainer:
     return trainer
 
 
-def train_run(opened: Opened, *, is_new: bool, callback: Callback | None, quiet: bool) -> TrainResult:
+def train_run(
+    opened: Opened,
+    *,
+    is_new: bool,
+    callbacks: Sequence[Callback],
+    quiet: bool,
+    live: LiveLearner | None = None,
+) -> TrainResult:
     run, source, logs = opened
     if is_best_on_one_thread(run.config, run.spec):
         process.prefer_one_thread()
@@ -65,8 +76,9 @@ def train_run(opened: Opened, *, is_new: bool, callback: Callback | None, quiet:
         evaluated = source and evaluation_source(run.config, source)
         if source:
             require_fit(run.config, source, is_tried=is_new and not logs)
-        with building(build_key("train", run.config, run.spec, source, evaluated)):
-            agent = assemble.make_seeded_agent(run.config, run.spec)
+        spec = run.spec.maskable() if live else run.spec  # A user's loop may pass its first mask at any time.
+        with building(build_key("start" if live else "train", run.config, spec, source, evaluated)):
+            agent = assemble.make_seeded_agent(run.config, spec)
             if is_new and run.config.init:
                 take_over(agent, Run.open(run.config.init).checkpoint("best"))
             trainer: Trainer
@@ -74,19 +86,26 @@ def train_run(opened: Opened, *, is_new: bool, callback: Callback | None, quiet:
                 trainer = offline = OfflineTrainer(run, agent, logs.episodes)
                 scoring: Scoring = HeldOutScoring(run, offline, evaluated)
                 opening = offline_summary(run, agent, logs, len(offline.split.held_out))
+            elif live:
+                trainer = LiveTrainer(agent, run.config, live.started)
+                scoring, opening = NoScoring(run, trainer, None, spent=0), summary(run, trainer, None, None)
             else:
                 assert source and evaluated
                 trainer = make_trainer(agent, run.config, source)
                 scoring = Scoring(run, trainer, evaluated, spent=source.probe.steps)
                 opening = summary(run, trainer, source, evaluated)
             stack.callback(trainer.close)
-            loop = TrainingLoop(run, trainer, scoring, callback)
+            loop = TrainingLoop(run, trainer, scoring, callbacks)
+        if live:
+            live.write_checkpoint = loop.saver.save
+            loop.saver.compile()
         if is_new:
             loop.saver.create()
         stack.enter_context(run.locked())
         if not is_new:
             before = Run.open(run.path).config
-            check_steps_left(run, before)
+            if not live:
+                check_steps_left(run, before)
             loop.saver.restore(before)
             run.save_config()
         (run.path / "result.json").unlink(missing_ok=True)

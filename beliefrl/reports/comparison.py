@@ -17,7 +17,7 @@ from ..system.files import atomic_write
 from ..training.storage.metrics import read_metrics
 from .curves import as_text, curve
 from .pages import write_page, write_picture
-from .statistics import by_env, interquartile_mean, label_of, table
+from .statistics import by_env, interquartile_mean, label_of, match_tables, table
 
 
 def _wrapped(label: str, width: int) -> str:
@@ -156,6 +156,7 @@ def write_report(
         title=f"Comparison on {envs[0] if len(envs) == 1 else f'{len(envs)} environments'}",
         results=table(result.results),
         aggregate=table(result.aggregate, "normalised score") if result.aggregate else None,
+        matches=match_tables(result.matches),
         notes=result.notes,
         failures=[failure for summary in result.results for failure in summary.failures],
         answer=result.answer,

@@ -39,9 +39,8 @@ def draw_learning_curve(run: Run) -> None:
             *curve(rows, "step", "eval_return"), "o-", markersize=4, label=as_text(f"evaluation{changed}")
         )
         axes.set(xlabel="steps", ylabel="return")
-    axes.set_title(
-        as_text(f"{run.config.agent} on {run.config.demos if run.config.offline else run.config.env}")
-    )
+    task = run.config.demos if run.config.offline else run.config.env or "your own loop"
+    axes.set_title(as_text(f"{run.config.agent} on {task}"))
     axes.grid(alpha=0.3)
     axes.legend()
     with atomic_write(run.path / "learning_curve.png") as file:

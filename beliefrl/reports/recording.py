@@ -14,7 +14,7 @@ from ..system.files import atomic_write, make_folder
 from ..training.players import Move
 from .belief_picture import draw_episode
 from .curves import as_text
-from .team_trajectory import TeamTrajectories, of_agent
+from .team_trajectory import TeamTrajectories, of_agent, own_moves
 from .trajectory import Trajectories, Trajectory
 from .video import VideoWriter
 
@@ -80,11 +80,15 @@ class Recorder:
         )
 
     def _draw(self, trajectory: Trajectory) -> None:
-        """In a team, the agents after the first have their numbers in the files' names."""
-        spec = self._pool.spec
-        drawn = zip(spec.team.names, spec.team.members, strict=True) if spec.team else [("", spec)]
-        for number, (name, own) in enumerate(drawn):
-            figure = draw_episode(of_agent(trajectory, name) if spec.team else trajectory, own.action)
+        """In a team, the agents after the first have their numbers in the files' names.
+
+        Against opponents, only the agent's own seat is drawn.
+        """
+        spec, seat = self._pool.spec, trajectory.get("seat")
+        drawn = list(zip(spec.team.names, spec.team.members, strict=True)) if spec.team else [("", spec)]
+        for number, (name, own) in enumerate(drawn if seat is None else [drawn[seat]]):
+            steps = of_agent(trajectory, name) if spec.team else trajectory
+            figure = draw_episode(own_moves(steps) if spec.is_game else steps, own.action)
             if spec.team:
                 figure.suptitle(as_text(name))
             with atomic_write(self._stem.with_suffix(f".{number}.png" if number else ".png")) as file:

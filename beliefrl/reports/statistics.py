@@ -13,7 +13,7 @@ import numpy as np
 
 from ..display import figure
 from ..intervals import Noise, interval, noise_of_mean
-from ..results import AgentSummary, worst_tenth
+from ..results import AgentSummary, Match, worst_tenth
 from ..settings import as_words
 
 FEWEST_FOR_A_VERDICT = 3  # Two runs that both happen to solve a task, or to fail it, show no spread.
@@ -73,6 +73,27 @@ def summarise(blank: AgentSummary, scores: Sequence[Mapping[str, Any]]) -> Agent
         within_limits=False if False in verdicts else None if None in verdicts else True,
         limit_intervals={name: (min(values), max(values)) for name, values in ends.items()},
     )
+
+
+def mean_with_interval(scores: Sequence[Mapping[str, Any]]) -> tuple[float, tuple[float, float]]:
+    means = [score["return_mean"] for score in scores]
+    luck = noise_of_mean(list(episode_means(scores).values()))
+    return float(np.mean(means)), interval(float(np.mean(means)), noise_of_mean(means), luck)
+
+
+def match_tables(matches: Sequence[Match]) -> dict[str, list[list[str]]]:
+    """For each game: what the arm of each row earns against that of each column, ± half its 95% interval."""
+    tables = {}
+    for env in dict.fromkeys(match.env for match in matches):
+        cells = {
+            (x.arm, x.opponent): f"{x.return_mean:+.3g} ± {x.return_interval[1] - x.return_mean:.2g}"
+            for x in matches
+            if x.env == env
+        }
+        arms = list(dict.fromkeys(name for pair in cells for name in pair))
+        rows = ([arm, *(cells.get((arm, other), "-") for other in arms)] for arm in arms)
+        tables[env] = [["return against", *arms], *rows]
+    return tables
 
 
 def label_of(summary: AgentSummary) -> str:

@@ -5,6 +5,7 @@ import json
 import math
 import numbers
 import os
+import pkgutil
 import tomllib
 import typing
 from collections.abc import Collection, Mapping
@@ -13,6 +14,7 @@ from types import NoneType, UnionType
 from typing import Any
 
 from ..errors import UsageError, suggest
+from ..system.held import reference_to
 from .presets import PRESETS
 from .registry import AGENTS, MEMORIES
 from .schema import CODE_SETTINGS, ENCODERS, Config
@@ -25,6 +27,7 @@ _NAMES: dict[str, Any] = {
     "features": ENCODERS,
     "memory": (*MEMORIES, "none"),
 }
+_TAKING_CODE = (*CODE_SETTINGS, "env", "wrapper", "opponent")
 
 
 def flag(name: str) -> str:
@@ -70,6 +73,10 @@ def to_number(name: str, value: Any, kind: type, low: float | None = None, high:
 
 def _scalar(name: str, value: Any, kind: type) -> Any:
     limits = FIELDS[name].metadata
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif name in _TAKING_CODE and callable(value):
+        value = reference_to(value)
     if kind in (int, float):
         value = to_number(name, value, kind, limits["low"], limits["high"])
         if limits["above"] is not None and value <= limits["above"]:
@@ -93,8 +100,6 @@ def _checked(name: str, value: Any) -> Any:
         return "local" if value else None
     if name == "choose_from" and isinstance(value, int):  # True for the only set, or a place in a Tuple.
         return {"True": "", "False": None}.get(str(value), str(value))
-    if isinstance(value, os.PathLike):
-        value = os.fspath(value)
     if value is None and NoneType in typing.get_args(FIELDS[name].type):
         return None
     if typing.get_origin(kind) is tuple:
@@ -124,8 +129,17 @@ def check(settings: Mapping[str, Any]) -> dict[str, Any]:
             )
         if name in checked:
             raise UsageError(f"The setting {name} is given twice.")
-        checked[name] = _checked(name, value)
+        checked[name] = _checked(name, _short_name(name, value, settings.get("memory")))
     return checked
+
+
+def _short_name(name: str, value: Any, memory: Any) -> Any:
+    """Of a shipped class. One that serves two agents is the recurrent one if it is given a memory."""
+    if name not in ("agent", "memory") or not isinstance(value, type):
+        return value
+    entries = _NAMES[name] if name == "agent" else MEMORIES
+    names = [short for short, entry in entries.items() if pkgutil.resolve_name(entry.reference) is value]
+    return names[0 if memory in (None, "none") else -1] if names else value
 
 
 def read_file(path: str | os.PathLike[str], own_keys: Collection[str] = ()) -> dict[str, Any]:

@@ -210,6 +210,7 @@ DERIVED_ROWS = (
     Row("sequences", "recurrent", {}, "episodes", rule=derived.sequences),
     Row("rare exploration", "recurrent", {}, "episodes", rule=derived.rare_exploration),
     Row("session", "", {}, "episodes", rule=derived.session),
+    Row("whole games", "--opponent !replay !episodes", {}, "episodes", rule=derived.whole_games),
     Row("burn-in", "", {}, "memory", rule=derived.burn_in),
     Row("schedules", "", {}, "default", rule=derived.schedules),
     Row("updates", "", {}, "default", rule=derived.updates),

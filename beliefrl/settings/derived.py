@@ -73,6 +73,15 @@ def session(now: Situation) -> dict[str, Any]:
     return {"t_max": max(config.t_max, config.sequence_length or 1)} if config.replay == "none" else {}
 
 
+def whole_games(now: Situation) -> dict[str, Any]:
+    """Without replay, a session holds a game of random play.
+
+    A game is learned from once it has ended. Over many sessions, the weights that played it would be stale.
+    """
+    longest = min(now.episodes.longest, now.needs.longest_sequence) if now.episodes else 1
+    return {"t_max": max(now.config.t_max, longest)}
+
+
 def burn_in(now: Situation) -> dict[str, Any]:
     """`--burn-in` is the memory's span, unless each replayed sequence holds whole episodes.
 

@@ -9,7 +9,7 @@ from .checking import as_words, flag
 from .schema import PREPROCESSING, Config, NetworkSettings
 
 # These decide which weights there are, or what they mean.
-_FIXED = (
+FIXED = (
     "agent",
     *(field.name for field in dataclasses.fields(NetworkSettings)),
     "dueling",
@@ -36,11 +36,11 @@ _KEPT = (
 
 def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     """To put over the checked choices. As in `eval`, --env-kwargs alone changes some keywords."""
-    for name in _FIXED:
+    for name in FIXED:
         if name in given and given[name] != getattr(parent, name):
             theirs = " ".join(as_words({name: getattr(parent, name)})) or f"no {flag(name)}"
             raise UsageError(f"With --init, {flag(name)} comes from {given['init']}, which has {theirs}.")
-    settings = {name: getattr(parent, name) for name in (*_FIXED, *_KEPT) if name not in given}
+    settings = {name: getattr(parent, name) for name in (*FIXED, *_KEPT) if name not in given}
     if given.get("offline"):
         settings.pop("at_most", None)
     if given.get("demos") and parent.columns:

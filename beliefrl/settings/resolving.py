@@ -66,9 +66,9 @@ def preset_of(chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def probe_cap(chosen: Mapping[str, Any], observation_kind: str) -> int | None:
-    """The longest episode that a sequence would grow to hold; None if the agent has no sequences."""
+    """The longest episode that a sequence would grow to hold; None if no size depends on it."""
     config = resolve(chosen, observation_kind)
-    if "recurrent" not in entry_for(config.agent, config.memory).traits:
+    if "recurrent" not in entry_for(config.agent, config.memory).traits and not config.opponent:
         return None
     return longest_sequence(needs_of(config.memory), observation_kind)
 
@@ -127,14 +127,14 @@ def resolve_with_sources(
                 defaults[name], setters[name] = value, row
     config = Config(**defaults | given)
     config = dataclasses.replace(config, info=with_limited(config.info, config.at_most))
-    _check_together(config, entry.traits)
+    check_together(config, entry.traits)
     setters = {name: row for name, row in setters.items() if name not in given}
     sources = dict.fromkeys(FIELDS, "default") | {name: row.source for name, row in setters.items()}
     sources |= {name: origins[name] for name in given}
     return Resolved(config, sources, {name: row.name for name, row in setters.items()})
 
 
-def _check_together(config: Config, traits: frozenset[str]) -> None:
+def check_together(config: Config, traits: frozenset[str]) -> None:
     if config.team in ("vdn", "qmix") and "q" not in traits:
         raise UsageError(f"--team {config.team} mixes Q-values, so it needs dqn or drqn. Try --team central.")
     if config.team == "central" and ("q" in traits or "value" not in traits):

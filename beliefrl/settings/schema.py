@@ -210,6 +210,12 @@ class EnvSettings:
         ],
         adds="teams:TeamPart",
     )
+    opponent: tuple[str, ...] = _setting(
+        (), "who a game's evaluations are against: random (the default), runs or controllers", only="online"
+    )
+    train_against: str = _setting(
+        "self", "who takes a game's other seats in training", choices=("self", "opponents"), only="online"
+    )
     subprocesses: bool = _setting(False, "step each environment in a process of its own")
     restarts: int = _count(0, "how often, in all, an environment that raises or dies is made anew", low=0)
 
@@ -518,11 +524,16 @@ class UpdateSettings:
                 "rate-decay",
                 "Mnih et al., 2016",
                 1.0,
-                "learning rates fall in a line",
+                "learning rates fall over the run",
                 in_papers_of="a3c a3c-lstm ppo ppo-lstm",
+                applies=lambda config, spec: config.lr_schedule != "constant",
             )
         ],
     )
+    lr_schedule: str = _setting(
+        "linear", "how the learning rates fall to --lr-end", choices=("linear", "cosine", "constant")
+    )
+    lr_warmup: int = _count(0, "steps over which the learning rates first rise from zero", low=0)
     max_grad_norm: float = _setting(10.0, "limit on each network's gradient norm", above=0)
 
 

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import UsageError, suggest
+from .held import find_held, was_passed
 
 _CHECKOUT = Path(__file__).resolve().parents[2]
 _PATH_LOCK = threading.RLock()  # A3C's threads all import their environment at once.
@@ -72,6 +73,8 @@ def import_module(source: str) -> ModuleType:
 
 
 def import_object(reference: str) -> Any:
+    if was_passed(reference):
+        return find_held(reference)
     source, _, name = reference.rpartition(":")
     if not source:
         raise UsageError(f"Write {reference!r} as module:name or path/to/file.py:name.")

@@ -19,7 +19,8 @@ from ...system.startup import import_tensorflow
 from ...system.usercode import import_module, import_object, mismatch
 from ..spaces.reading import holds_sets, read_spaces, same_spaces, text_entries
 from ..spaces.table_codec import AsTable
-from ..teams.adapters import PettingZooTeam, TupleTeam, as_parallel, is_pettingzoo
+from ..teams.adapters import TupleTeam, is_pettingzoo
+from ..teams.turns import as_team
 from .atari import AtariGames, is_atari, make_game, vector_options
 from .envpool import PREFIX, EnvPoolTask
 from .inspection import is_compiled, spaces_of
@@ -48,7 +49,7 @@ class EnvRecipe:
     env: str | Callable[..., Any]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
-    wrappers: tuple[str, ...] = ()
+    wrappers: tuple[str | Callable[..., Any], ...] = ()
     resize: tuple[int, ...] = ()
     grayscale: bool = False
     flicker: float = 0.0
@@ -60,6 +61,7 @@ class EnvRecipe:
     state: tuple[str, ...] = ()
     is_tuple_team: bool = False  # A Gymnasium environment that was found to reward several agents.
     reads_team_state: bool = False
+    has_rivals: bool = False  # Agents that act at once are the players of a game.
     choose_from: str | None = None
     max_items: int | None = None
     trial_episodes: int | None = None
@@ -108,12 +110,12 @@ class EnvRecipe:
         if self.max_episode_steps and is_compiled(inner):
             env.set_wrapper_attr("time_limit", self.max_episode_steps)  # It replaces the usual limit.
         for reference in self.wrappers:
-            wrapper = import_object(reference)
+            wrapper = reference if callable(reference) else import_object(reference)
             if problem := mismatch(wrapper, env):
                 raise UsageError(f"--wrapper calls {reference} with the environment alone: {problem}.")
             env = _checked(wrapper(env), reference)
         if is_pettingzoo(env):
-            return PettingZooTeam(as_parallel(env, self.env), self.max_episode_steps)
+            return as_team(env, self.max_episode_steps)
         if self.is_tuple_team:
             return TupleTeam(env, self.max_episode_steps)
         if self.resize or self.grayscale:
@@ -150,8 +152,9 @@ class EnvRecipe:
             return _registered(self.env)
         module, _, name = self.env.rpartition(":")
         found = getattr(import_module(module), name, None)
-        if inspect.ismodule(found) and hasattr(found, "parallel_env"):  # PettingZoo's tasks are modules.
-            return found.parallel_env
+        for maker in ("parallel_env", "env") if inspect.ismodule(found) else ():  # As in PettingZoo.
+            if hasattr(found, maker):
+                return getattr(found, maker)
         if name.isidentifier() and (found is not None or name not in gym.registry):
             return import_object(self.env)
         return _registered(name)

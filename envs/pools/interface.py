@@ -11,6 +11,7 @@ class Members(NamedTuple):
 
     stepped: Any  # Whether it acted or waited in the step that led here.
     acted: Any
+    acting: Any  # Whether its next action counts.
 
 
 class TimeStep(NamedTuple):

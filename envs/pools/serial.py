@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import UsageError
 from ...specs import EnvSpec
+from ..teams.games import EncodedGame
 from ..teams.steps import EncodedTeam, TeamSteps
 from .encoded import EncodedEnv, Row
 from .info import InfoFilter
@@ -26,7 +27,7 @@ def _stacked(observations: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
 
 
 def encoded(env: Any, spec: EnvSpec, cap: int | None, info: InfoFilter | None) -> EncodedEnv | EncodedTeam:
-    return (EncodedTeam if spec.team else EncodedEnv)(env, spec, cap, info)
+    return (EncodedGame if spec.is_game else EncodedTeam if spec.team else EncodedEnv)(env, spec, cap, info)
 
 
 @contextlib.contextmanager

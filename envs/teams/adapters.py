@@ -25,7 +25,7 @@ class Turn(NamedTuple):
     observations: dict[int, Any]
     masks: dict[int, Any]
     info: Mapping[Any, Any]
-    staying: set[int]  # Those that the environment still lists.
+    staying: set[int]  # Those that the environment still lists; in a turn-based game, the next to move.
     rewards: Mapping[int, Any] = {}
     terminated: frozenset[int] = frozenset()
     truncated: frozenset[int] = frozenset()
@@ -35,6 +35,7 @@ class Team(abc.ABC):
     names: tuple[str, ...]
     spaces: list[tuple[spaces.Space, spaces.Space]]  # Each agent's observations and actions.
     is_tuple = False  # Whether the environment takes a tuple of actions, and not a dict.
+    takes_turns = False
 
     def __init__(self, env: Any, most_steps: int | None) -> None:
         self.env, self.unwrapped = env, getattr(env, "unwrapped", env)
@@ -50,6 +51,10 @@ class Team(abc.ABC):
     @abc.abstractmethod
     def as_given(self, values: dict[int, Any]) -> Any:
         """Values by agent number, as the dict or tuple that the environment uses."""
+
+    def cut_off(self, turn: Turn) -> Turn:
+        """The same, as the last before a time limit."""
+        return turn._replace(truncated=turn.truncated | turn.staying)
 
     def state(self) -> np.ndarray | None:
         """The numbers of the environment's `state()`, if it has one."""
@@ -88,27 +93,27 @@ class PettingZooTeam(Team):
             raise UsageError(f"A PettingZoo environment answers with dicts by agent, not with {values!r}.")
         return {self._places[agent]: value for agent, value in values.items() if agent in self._places}
 
-    def _turn(self, observations: Any, infos: Any) -> Turn:
-        if unknown := [agent for agent in self.env.agents if agent not in self._places]:
+    def _turn(self, observations: Any, infos: Any, acting: Sequence[Any]) -> Turn:
+        if unknown := [agent for agent in acting if agent not in self._places]:
             raise UsageError(f"The agent {unknown[0]!r} acts, but is not among possible_agents.")
         masks = {place: mask_in_info(info) for place, info in self._by_place(infos).items() if info}
-        if self._mask_method and self.env.agents:
+        if self._mask_method and acting:
             method = self._mask_method
-            masks = self._by_place({x: method(x) for x in self.env.agents} if self._masks_one else method())
-        return Turn(self._by_place(observations), masks, infos, {self._places[x] for x in self.env.agents})
+            masks = self._by_place({x: method(x) for x in acting} if self._masks_one else method())
+        return Turn(self._by_place(observations), masks, infos, {self._places[x] for x in acting})
 
     def reset(self, seed: int | None) -> Turn:
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UsageError("A PettingZoo environment's reset must return (observations, infos).")
         self._starters = set(self.env.agents)
-        return self._turn(*result)
+        return self._turn(result[0], result[1], self.env.agents)
 
     def step(self, actions: dict[int, Any]) -> Turn:
         self._last_to_act = {self._agents[place] for place in actions}
         observations, rewards, *ends, infos = _five(self.env.step(self.as_given(actions)))
         terminated, truncated = (_where_true(self._by_place(flags)) for flags in ends)
-        return self._turn(observations, infos)._replace(
+        return self._turn(observations, infos, self.env.agents)._replace(
             rewards=self._by_place(rewards), terminated=terminated, truncated=truncated
         )
 
@@ -181,20 +186,6 @@ def is_pettingzoo(env: Any) -> bool:
     """By its interface, so that nothing needs PettingZoo installed."""
     is_gymnasium = isinstance(env, gym.Env | gym.vector.VectorEnv)
     return not is_gymnasium and all(callable(getattr(env, name, None)) for name in ("step", "action_space"))
-
-
-def as_parallel(env: Any, name: object) -> Any:
-    """A PettingZoo environment in which all agents act at once."""
-    if not hasattr(env, "agent_iter"):
-        return env
-    if not env.metadata.get("is_parallelizable"):
-        raise UsageError(
-            f"{name} is turn-based, and its metadata does not say that it can be made parallel. beliefrl "
-            "needs a PettingZoo ParallelEnv, in which all agents act at once."
-        )
-    from pettingzoo.utils.conversions import aec_to_parallel
-
-    return aec_to_parallel(env)
 
 
 def may_be_team(env: Any) -> bool:

@@ -25,8 +25,8 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     if recipe.choose_from is not None and len(set(members)) > 1:
         raise UsageError("--choose-from needs a team whose agents all have the same spaces.")
     state = team.state() if recipe.reads_team_state else None
-    spec = joint_spec(team.names, members, team.is_tuple, 0 if state is None else state.size)
-    if saved and not _fits(saved, spec):
+    spec = joint_spec(team, members, 0 if state is None else state.size, recipe.has_rivals)
+    if saved and not same_team(saved, spec):
         raise UsageError(
             f"{recipe.env} does not fit the agent, which was trained on {saved}. This environment has {spec}."
         )
@@ -35,9 +35,9 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     return spec
 
 
-def _fits(saved: EnvSpec, found: EnvSpec) -> bool:
+def same_team(saved: EnvSpec, found: EnvSpec) -> bool:
     if not (saved.team and found.team and saved.team.names == found.team.names):
         return False
-    if saved.action.sizes != found.action.sizes:
+    if saved.action.sizes != found.action.sizes or saved.team.takes_turns != found.team.takes_turns:
         return False
     return all(map(same_spaces, saved.team.members, found.team.members))

@@ -7,7 +7,7 @@ masks rule out the surplus choices.
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from ...errors import TooManyItemsError, UsageError
 from ...specs import ActionSpec, EnvSpec, Part, StateKey, TeamSpec
 from ..spaces.codec import Codec
+from .adapters import Team
 
 MOST_STATE_NUMBERS = 4096  # A larger `state()` is a picture, which dense layers could not read.
 # In larger teams, central critics see the agents' mean. Seeing each takes memory by the square of the size.
@@ -22,7 +23,8 @@ _MOST_SEEN_SINGLY = 8
 WAITING = ("waiting",)  # The path of the observation part that holds a waiting agent's last action.
 
 
-def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool, state_size: int) -> EnvSpec:
+def joint_spec(team: Team, members: Sequence[EnvSpec], state_size: int, has_rivals: bool) -> EnvSpec:
+    names = team.names
     owners: dict[Part, str] = {}
     for name, member in zip(names, members, strict=True):
         for part in member.parts:
@@ -31,12 +33,13 @@ def joint_spec(names: Sequence[str], members: Sequence[EnvSpec], is_tuple: bool,
     parts = [dataclasses.replace(part, path=(name, *part.path)) for part, name in owners.items()]
     number = Part(("agent",), "category", (1,), "int64", (), (len(names),), (0,))
     state = (StateKey(("state",), state_size, in_info=True),) if 0 < state_size <= MOST_STATE_NUMBERS else ()
-    team = TeamSpec(tuple(names), tuple(members), places, is_tuple, is_crowd=len(names) > _MOST_SEEN_SINGLY)
+    is_crowd, is_game = len(names) > _MOST_SEEN_SINGLY, team.takes_turns or has_rivals
     action = _joint_action([member.action for member in members])
-    shape = (1 + sum(action.sizes) + len(action.low),)
-    return EnvSpec(
-        (*parts, Part(WAITING, "vector", shape, "float32", shape), number), action, state=state, team=team
-    )
+    if not team.takes_turns:
+        shape = (1 + sum(action.sizes) + len(action.low),)
+        parts.append(Part(WAITING, "vector", shape, "float32", shape))
+    together = TeamSpec(names, tuple(members), places, team.is_tuple, is_crowd, is_game, team.takes_turns)
+    return EnvSpec((*parts, number), action, state=state, team=together)
 
 
 def _joint_action(actions: Sequence[ActionSpec]) -> ActionSpec:
@@ -86,7 +89,11 @@ class TeamCodec:
         self._widest = np.array([widest_mask(member.action, spec.action) for member in members])
 
     def encode(
-        self, observations: dict[int, Any], masks: dict[int, Any], waiting: Mapping[int, np.ndarray] = {}
+        self,
+        observations: dict[int, Any],
+        masks: dict[int, Any],
+        waiting: Mapping[int, np.ndarray] = {},
+        ended: Container[int] = (),
     ) -> tuple[list[np.ndarray], Any]:
         """The parts, and the flags of legal choices. `masks` has one, or None, for each that must act.
 
@@ -107,7 +114,7 @@ class TeamCodec:
                 if agent in masks:
                     mask = codec.mask_in(own) if masks[agent] is None else masks[agent]
                     if mask is not None and codec.spec.action.sizes:
-                        legal[agent, self._flag_places[agent]] = codec.encode_mask(mask, own)
+                        legal[agent, self._flag_places[agent]] = codec.encode_mask(mask, own, agent in ended)
             except TooManyItemsError:
                 raise
             except UsageError as error:

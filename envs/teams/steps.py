@@ -40,7 +40,9 @@ class EncodedTeam:
         self._once, self._steps, self._acting, self._waiting, self._seen = once, 0, set(), {}, {}
         if once and seed is None:
             return self._row(Turn({}, {}, {}, set()), is_resting=True)
-        turn = self._team.reset(seed)
+        return self._begin(self._team.reset(seed))
+
+    def _begin(self, turn: Turn) -> Row:
         if not turn.staying:
             raise UsageError("After a reset, the environment's `agents` must list those that act.")
         return self._row(turn)
@@ -51,7 +53,7 @@ class EncodedTeam:
         turn = self._team.step({x: self._codec.decode(x, actions[x]) for x in sorted(self._acting)})
         self._steps += 1
         if self._steps == self._cap:
-            turn = turn._replace(truncated=turn.truncated | turn.staying)
+            turn = self._team.cut_off(turn)
         self._waiting |= {agent: np.array(actions[agent]) for agent in self._acting}
         return self._row(turn)
 
@@ -144,6 +146,6 @@ class TeamSteps:
             terminated=has_ended & ~is_cut_off,
             truncated=has_ended & is_cut_off,
         )
-        members = Members(has_stepped, self._acted & ~restarts)
+        members = Members(has_stepped, self._acted & ~restarts, acting)
         self.starting, self._acted, self._waited = has_ended, acting, waiting
         return step._replace(present=(present,), whole=(whole,), members=(members,))

@@ -93,7 +93,6 @@ def in_turns():
 @pytest.mark.parametrize(
     "agent, env, options, message",
     [
-        ("dqn", in_turns, {}, "is turn-based"),
         ("dqn", "Toy", {"team": "vdn"}, "is for several agents"),
         ("ppo", team_envs.Shifts, {"team": "qmix"}, "needs dqn or drqn"),
         ("dqn", team_envs.Shifts, {"team": "central"}, "an agent with a critic"),

@@ -20,4 +20,4 @@ def is_best_on_one_thread(config: Config, spec: EnvSpec) -> bool:
     memory = 0 if config.memory == "none" else 2 * config.memory_size  # Squared, that is an LSTM's kernel.
     widest = max(inputs, memory, math.prod(spec.action.sizes), *config.hidden, *config.head_hidden)
     steps = config.batch_size or config.n_envs * config.t_max
-    return steps * spec.team_size * widest**2 <= _MOST_MULTIPLICATIONS
+    return steps * spec.teammates * widest**2 <= _MOST_MULTIPLICATIONS

@@ -18,7 +18,7 @@ class WholeEpisodes(Experience):
     """Learns whenever as many episodes have ended as there are environments. None may outlast `cap` steps."""
 
     def __init__(self, agent: Agent, columns: int, t_max: int, cap: int, limits: int = 0) -> None:
-        self._batch, self._cap, self._agents = columns, cap, agent.spec.team_size
+        self._batch, self._cap, self._agents = columns, cap, agent.spec.teammates
         self._columns = columns = columns * self._agents
         # An ended episode waits at most until every environment has ended another.
         rows = 2 * (cap + t_max + 1)

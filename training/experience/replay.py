@@ -37,7 +37,7 @@ class Replay(Experience):
 
     def __init__(self, agent: Agent, config: Config, columns: int) -> None:
         """`columns` counts environments. A team has one more for each further agent."""
-        self._agent, self._config, self._team_size = agent, config, agent.spec.team_size
+        self._agent, self._config, self._team_size = agent, config, agent.spec.teammates
         blank = agent.stored_memory(agent.initial_belief(1).memory)
         memory = tuple(tf.TensorSpec(x.shape[1:]) for x in blank) if config.stored_state else ()
         self._layout = layout = Layout(

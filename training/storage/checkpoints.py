@@ -22,6 +22,10 @@ _PIECE_BYTES = 32 * 2**20
 _PIECE_CELLS = 2**15
 
 
+class MisfitError(UsageError):
+    """A checkpoint has other variables than were asked for."""
+
+
 def _write(path: Path, arrays: Mapping[str, Any]) -> None:
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -67,10 +71,11 @@ def restore(path: Path, variables: Mapping[str, tf.Variable]) -> None:
     record = read_record(path)
     with _opened(path) as archive:
         arrays = upgraded_arrays(record, dict(archive), variables)
-        pairs = [(name, variable, arrays[name]) for name, variable in variables.items()]
-    for name, variable, array in pairs:
+    for name, variable in variables.items():
+        if (array := arrays.get(name)) is None:
+            raise MisfitError(f"The checkpoint file {path} is damaged: it lacks {name}.")
         if array.shape != variable.shape or array.dtype != variable.dtype.as_numpy_dtype:
-            raise UsageError(
+            raise MisfitError(
                 f"{path} does not fit its config: {name} is {array.dtype} {list(array.shape)}, not "
                 f"{variable.dtype.name} {list(variable.shape)}."
             )
@@ -117,6 +122,9 @@ class RingLog:
     def _offsets(self, count: int) -> np.ndarray:
         """Shapes are fixed, so a short piece repeats its last row."""
         return np.minimum(np.arange(self._piece_rows), count - 1)
+
+    def compile(self) -> None:
+        self._read(self._offsets(1))
 
     def save(self) -> list[list[int]]:
         """Write the new rows. Returns the pieces that a checkpoint must list."""

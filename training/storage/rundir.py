@@ -38,6 +38,10 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.")[-80:] or "env"
 
 
+def is_run(path: PathLike) -> bool:
+    return os.path.isfile(os.path.join(path, "config.json"))
+
+
 def unused_path(stem: str) -> Path:
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for name in names if not (path := Path("runs") / name).exists())
@@ -68,11 +72,12 @@ class Run:
     rows: Mapping[str, str] = dataclasses.field(default_factory=dict)
     inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Checksums of the user's files.
     seen_seeds: Sequence[int] = ()  # Seeds of the recordings that it learned from. Scoring avoids them.
+    changes: Sequence[Mapping[str, Any]] = ()  # Of settings since it started: step, setting, before, after.
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
         path = Path(path)
-        if not (path / "config.json").is_file():
+        if not is_run(path):
             raise UsageError(f"{path} is not a run directory: it has no config.json.")
         try:
             data = json.loads((path / "config.json").read_text(encoding="utf-8-sig"))
@@ -83,9 +88,8 @@ class Run:
                 config = Config(**check(data["config"]))
                 spec, sources = EnvSpec.from_json(data["spec"]), dict(data["sources"])
                 importable, inputs, seeds = data["env_is_importable"], data["inputs"], data["seen_seeds"]
-                return cls(
-                    path, config, spec, importable, sources, dict(data["rows"]), dict(inputs), list(seeds)
-                )
+                rows, changes = dict(data["rows"]), list(data.get("changes", ()))
+                return cls(path, config, spec, importable, sources, rows, dict(inputs), list(seeds), changes)
         except _NewerError as error:
             raise UsageError(f"{error}. Upgrade beliefrl.") from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -131,6 +135,7 @@ class Run:
             "rows": self.rows,
             "inputs": self.inputs,
             "seen_seeds": self.seen_seeds,
+            "changes": self.changes,
             "spec": dataclasses.asdict(self.spec),
         }
         write_json(self.path / "config.json", data)

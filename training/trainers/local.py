@@ -22,6 +22,8 @@ class Trainer(abc.ABC):
     path: str  # For the start-up summary.
     pool: Pool | None = None  # The training environments, if the calling thread may use them.
     unlearned_steps = 0  # Taken in the environments, but still waiting for their update.
+    is_endless = False  # Whether it goes on past `--steps`, until it `has_ended`.
+    has_ended = False
 
     def __init__(self, learner: Learner, compiler: Compiler) -> None:
         self.learner, self.compiler = learner, compiler
@@ -107,11 +109,11 @@ class OverlappedTrainer(HostTrainer):
         collector, self.unlearned_steps = self._collector, 0
         collector.act.refresh(self._parameters)
         session, self._ahead = self._ahead or collector.collect(self._parameters), None
-        steps = self._steps + int(np.count_nonzero(session.progress.valid))
+        steps = self._steps + session.count_steps()
         with self._background.running(self._learn, session) as (status, self._parameters):
             if steps < self._total:
                 self._ahead = collector.play(steps)
-                self.unlearned_steps = int(np.count_nonzero(self._ahead.progress.valid))
+                self.unlearned_steps = self._ahead.count_steps()
         self._steps = steps_of(status)
         return self._steps
 

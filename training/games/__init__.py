@@ -1,0 +1,1 @@
+"""Games: who takes which seat, and learning from each player's own moves."""
