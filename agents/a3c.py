@@ -15,6 +15,7 @@ from .batches import Decision, Estimates, Inputs, Losses, Minibatch, Outputs
 from .losses import policy_gradient_loss, squared_loss
 from .parts.imitation import BehaviourCloning
 from .parts.reward_prediction import RewardPrediction
+from .schedule import Schedule
 from .style import make_style
 
 
@@ -25,6 +26,7 @@ class A3C(Agent):
         spec, feature, memory: as for `Agent`.
         policy, value: the heads. Without `value`, advantages are plain returns.
         entropy: the weight of the entropy bonus.
+        entropy_start, entropy_steps: a higher weight at first, and the steps until it is `entropy`.
         value_weight: the weight of the value loss.
         reward: an auxiliary head that predicts the immediate reward.
         options: the other keywords of `Agent`.
@@ -39,6 +41,8 @@ class A3C(Agent):
         memory: HiddenState | None = None,
         *,
         entropy: float = 0.01,
+        entropy_start: float = 0.0,
+        entropy_steps: int = 1,
         value_weight: float = 0.5,
         reward: RewardNet | None = None,
         **options: Any,
@@ -47,7 +51,8 @@ class A3C(Agent):
         super().__init__(spec, feature, memory, heads, **options)
         self.policy, self.value, self.noise_size = policy, value, policy.noise_size
         self._entropy, self._value_weight = entropy, value_weight
-        self.reward = reward
+        self.reward, self._extra_entropy = reward, max(0.0, entropy_start - entropy)
+        self._run_left = Schedule(1.0, 0.0, entropy_steps)
         self.add_part(BehaviourCloning())
         if reward is not None:
             self.add_part(RewardPrediction(reward))
@@ -65,6 +70,8 @@ class A3C(Agent):
             "value": ValueNet(config.head_hidden, style=style) if config.baseline else None,
             "reward": RewardNet(spec.action, config.head_hidden, style=style) if config.reward_head else None,
             "entropy": config.entropy,
+            "entropy_start": config.entropy_start,
+            "entropy_steps": config.schedule_steps or config.steps,
             "value_weight": config.value_weight,
         }
 
@@ -107,7 +114,9 @@ class A3C(Agent):
         policy, values = outputs.heads["policy"], outputs.heads["values"]
         td_errors, entropy, terms = batch.targets - values, policy.entropy(), {}
         if batch.imitation is None:  # A policy gradient holds only on the policy's own actions.
-            terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -self._entropy * entropy}
+            # Squared, so that much of the run is left for the policy to settle at the last weight.
+            weight = self._entropy + self._extra_entropy * tf.square(self._run_left(self.clock()))
+            terms = {"policy": self.policy_loss(policy, values, batch), "entropy": -weight * entropy}
         if self.value is not None:
             terms["value"] = self._value_weight * squared_loss(td_errors / self.scale.unit())
             if batch.imitation is not None:  # The demonstrator's values matter less and less.

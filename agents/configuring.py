@@ -1,5 +1,6 @@
 """From settings to the networks, optimizers and parts that every agent has."""
 
+import dataclasses
 import functools
 import inspect
 import pkgutil
@@ -54,12 +55,18 @@ def make_optimizers(config: Config) -> dict[str, Optimizer]:
         "qvalue": config.qvalue_lr,
         "policy": config.policy_lr,
     }
-    schedule = (config.lr_end, config.schedule_steps or config.steps, config.lr_schedule, config.lr_warmup)
-    return {
-        network: Optimizer(rate, config.optimizer, config.momentum, config.max_grad_norm, *schedule)
-        for network, rate in rates.items()
-        if rate is not None
-    }
+    shared = Optimizer(
+        config.lr,
+        config.optimizer,
+        config.momentum,
+        config.max_grad_norm,
+        config.lr_end,
+        config.schedule_steps or config.steps,
+        config.lr_schedule,
+        config.lr_warmup,
+        config.weight_decay,
+    )
+    return {name: dataclasses.replace(shared, lr=rate) for name, rate in rates.items() if rate is not None}
 
 
 def make_parts(config: Config, spec: EnvSpec) -> list[AgentPart]:
@@ -88,6 +95,7 @@ def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
         "robust_scaling": config.robust_scaling,
         "seed": config.seed,
         "robust_inputs": config.robust_inputs,
+        "sparse_inputs": config.sparse_inputs,
         "start_flag": config.start_flag,
         "code_bits": config.code_bits,
     }

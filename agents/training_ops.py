@@ -26,6 +26,7 @@ class Optimizer:
         lr_end, schedule_steps: the rate falls to `lr * lr_end` over that many steps.
         schedule: "linear", "cosine" (Loshchilov and Hutter, 2017), or "constant" for no fall.
         warmup: over that many steps, a factor on the rate rises in a line from 0 to 1.
+        weight_decay: as in AdamW (Loshchilov and Hutter, 2019). Biases, gains and value readouts have none.
     """
 
     lr: float = 1e-3
@@ -36,6 +37,7 @@ class Optimizer:
     schedule_steps: int = 1
     schedule: str = "linear"
     warmup: int = 0
+    weight_decay: float = 0.0
 
 
 class Change(NamedTuple):
@@ -104,6 +106,8 @@ class TrainingOp:
     def commit(self, changes: Sequence[Change]) -> None:
         for weight, mean, square, change in zip(self.weights, self.means, self.squares, changes, strict=True):
             common = {"var": weight.handle, "lr": change.rate, "grad": change.gradient, "use_locking": True}
+            if self._settings.weight_decay and weight.shape.rank > 1 and id(weight) not in self._unit_of:
+                weight.assign(weight * (1 - self._settings.weight_decay * change.rate))
             if self._adam:
                 betas = {"beta1": self._momentum, "beta2": 0.999, "beta1_power": 0.0, "beta2_power": 0.0}
                 tf.raw_ops.ResourceApplyAdam(m=mean.handle, v=square.handle, epsilon=1e-7, **betas, **common)

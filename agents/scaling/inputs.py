@@ -10,7 +10,7 @@ from ...specs import EnvSpec, Part
 from ..batches import Parts
 from .level import RewardLevel
 from .moments import USUAL_REACH, Moments, compressed
-from .outliers import OutlierLimit, RobustMoments
+from .outliers import OutlierLimit, RobustMoments, SparseMoments
 from .pixels import Background
 from .sets import SetScaling
 
@@ -26,16 +26,18 @@ class InputScaler:
         outliers: OutlierLimit | None,
         robust: bool,
         pictures: Sequence[Part] = (),
+        sparse: bool = False,
     ) -> None:
         """`pictures` are the parts whose background is subtracted."""
         self._backgrounds = {part.name: Background(part) for part in pictures if standardise}
         self.parts, self._frames, self._outliers = spec.parts, frame_stack, outliers
+        of_floats = (SparseMoments if sparse else RobustMoments) if robust else Moments
         self.moments = {
-            part.name: (RobustMoments if robust and part.dtype == "float32" else Moments)(part.shape[-1])
+            part.name: (of_floats if part.dtype == "float32" else Moments)(part.shape[-1])
             for part in spec.parts
             if standardise and part.kind not in ("category", "set") and not part.brightest
         }
-        kind = (RobustMoments if robust else Moments) if standardise else None
+        kind = of_floats if standardise else None
         self.sets = {part.name: SetScaling(part, kind) for part in spec.parts if part.kind == "set"}
         self._clips = spec.clips_inputs
         self._rewards, self.level = Moments(), RewardLevel()

@@ -38,6 +38,17 @@ class RobustMoments(Moments):
         self.sums.assign(tf.transpose(_total(histogram, _usual_bins(histogram))))
 
 
+class SparseMoments(RobustMoments):
+    """Standardising would turn a reading that is seldom nonzero, such as a contact force, into tall spikes,
+    and many of those drown the other inputs. Here such a reading has a size of about 1 when it comes."""
+
+    def mean_and_std(self) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, std = super().mean_and_std()
+        counts = tf.cast(self.histogram[..., 0], tf.float32)
+        nonzero = 1 + tf.reduce_sum(counts[:_POWERS] + counts[_POWERS + 1 :], axis=0)
+        return mean, std * tf.sqrt(1 + counts[_POWERS] / nonzero)
+
+
 def _total(histogram: tf.Tensor, bins: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.where(bins[..., None], histogram, tf.zeros_like(histogram)), axis=0)
 

@@ -81,10 +81,12 @@ _OF_AGENTS = (
         "drqn",
         "agent=drqn",
         {
-            "t_max": 64,
+            "t_max": 16,
+            "learning_starts": 200,
             "batch_size": 512,
             "sequence_length": 64,
-            "td_lambda": 0.4,
+            "td_lambda": 0.7,
+            "weight_decay": 0.3,
             "lr": 3e-3,
             "target_tau": 0.05,
             "reward_head": True,
@@ -201,6 +203,11 @@ _OF_WAYS_TO_TRAIN = (
     Row("offline values", "--offline replay", {"support": 0.1, "td_lambda": 0.0, "n_step": 1}),
     # Its usual rates need a longer run than this.
     Row("offline sac-lstm", "--offline sac recurrent", {"lr": 2e-3, "memory_pace": 1.0}),
+    # Unless it keeps exploring, self-play circles between exploitable policies, and meets too few positions.
+    Row("policies in games", "--opponent policy", {"entropy": 0.12, "entropy_start": 0.5}),
+    # It still circles if a session moves the policy further than the entropy bonus pulls it back.
+    Row("ppo in games", "--opponent ppo", {"kl_penalty": 4.0, "lr": 1e-3}),
+    Row("q in games", "--opponent q", {"epsilon_end": 0.2}),
     # Both are about one agent's own reward and actions, and a mixer learns only from the team's.
     Row("mixer", _MIXER, {"reward_head": False, "gap_boost": 0.0}, is_binding=True),
 )

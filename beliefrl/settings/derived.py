@@ -12,7 +12,8 @@ from .schema import Config
 
 _SHORTEST_ALONE = 32  # Shorter episodes share a sequence.
 _LEAST_SEQUENCES, _LEAST_ENVS = 4, 8  # In a minibatch without replay, and in a session.
-_MOST_EPSILON_STEPS_ON_IMAGES = 50_000  # Their steps are slow, and random play in a game shows little.
+# Random play soon has nothing more to show. An encoder of images needs longer to make sense of it.
+_MOST_EPSILON_STEPS, _MOST_EPSILON_STEPS_ON_IMAGES = 5000, 50_000
 
 
 class Situation(NamedTuple):
@@ -94,12 +95,11 @@ def burn_in(now: Situation) -> dict[str, Any]:
 
 
 def schedules(now: Situation) -> dict[str, Any]:
-    """20 evaluations and 10 checkpoints. Epsilon falls over a fifth of the run; on images, 50,000 at most."""
+    """20 evaluations, 10 checkpoints. Epsilon falls for 1/10 run, at most 5,000 steps (images: 50,000)."""
     config = now.config
     steps = config.schedule_steps or config.steps
-    eval_every, epsilon_steps = max(1, steps // 20), max(1, steps // 5)
-    if now.observation_kind == "image":
-        epsilon_steps = min(epsilon_steps, _MOST_EPSILON_STEPS_ON_IMAGES)
+    most = _MOST_EPSILON_STEPS_ON_IMAGES if now.observation_kind == "image" else _MOST_EPSILON_STEPS
+    eval_every, epsilon_steps = max(1, steps // 20), max(1, min(steps // 10, most))
     is_usual = config.eval_every in (None, eval_every) and config.eval_episodes == now.usual.eval_episodes
     return {
         "schedule_steps": steps,

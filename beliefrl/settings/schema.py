@@ -344,6 +344,19 @@ class NetworkSettings:
         "keep outlying readings out of the statistics of observations",
         parts=[Part("robust-inputs", OURS, False, applies=has_floats)],
     )
+    sparse_inputs: bool = _setting(
+        False,
+        "with --robust-inputs: scale a reading that is mostly zero by the size of its other values",
+        parts=[
+            Part(
+                "sparse-inputs",
+                OURS,
+                False,
+                "readings that are mostly zero are not magnified",
+                applies=lambda config, spec: config.robust_inputs and has_floats(config, spec),
+            )
+        ],
+    )
     action_emphasis: bool = _setting(
         True,
         "scale up the actions that the critics are given",
@@ -534,6 +547,13 @@ class UpdateSettings:
         "linear", "how the learning rates fall to --lr-end", choices=("linear", "cosine", "constant")
     )
     lr_warmup: int = _count(0, "steps over which the learning rates first rise from zero", low=0)
+    weight_decay: float = _setting(
+        0.0,
+        "each update shrinks the hidden layers' weights by this times the learning rate",
+        low=0,
+        high=10,
+        parts=[Part("weight-decay", "Loshchilov and Hutter, 2019", 0.0)],
+    )
     max_grad_norm: float = _setting(10.0, "limit on each network's gradient norm", above=0)
 
 
@@ -701,7 +721,7 @@ class QSettings:
     epsilon_end: float = _fraction(0.02, "probability of a random action at last", "q", only="online")
     epsilon_steps: int | None = _count(
         None,
-        "steps over which epsilon falls (default: 1/5 run; on images, at most 50,000)",
+        "steps over which epsilon falls (default: 1/10 run, but at most 5,000; on images, 50,000)",
         needs="q",
         only="online",
     )
@@ -725,6 +745,13 @@ class PolicySettings:
                 in_papers_of="a3c a3c-lstm ppo ppo-lstm",
             )
         ],
+    )
+    entropy_start: float = _setting(
+        0.0,
+        "a higher weight at first, which falls to --entropy over the run",
+        low=0,
+        needs="policy",
+        parts=[Part("annealed-entropy", "Sokota et al., 2023", 0.0)],
     )
     value_weight: float = _setting(0.5, "weight of the value loss", low=0, needs="policy")
     baseline: bool = _setting(True, "subtract a learned value from returns", needs="episodes")

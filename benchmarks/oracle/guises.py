@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit, TransformAction, TransformObservation, TransformReward
+from pettingzoo import AECEnv
 
 from .problems import ACTIONS, STAGES, STATES, WIDTH, Plain
 
@@ -209,6 +210,49 @@ class Team:
         return dict.fromkeys(actions, self._seen), paid, {leaving: True}, {}, {}
 
 
+class Game(AECEnv):
+    """A `solver` plays the problem. It is paid for a move after the 0 to 2 that a `bystander` then makes."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.close, self.possible_agents, self.metadata = (
+            env,
+            env.close,
+            ["solver", "bystander"],
+            {},
+        )
+
+    def observation_space(self, agent: str) -> Any:
+        return self.env.observation_space
+
+    def action_space(self, agent: str) -> Any:
+        return self.env.action_space
+
+    def observe(self, agent: str) -> Any:
+        return self._seen * (agent == "solver")
+
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
+        self.agents, self._seen = list(self.possible_agents), self.env.reset(seed=seed)[0]
+        self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0), dict.fromkeys(self.agents, 0)
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+        self.infos: dict[str, Any] = {agent: {} for agent in self.agents}
+        self.agent_selection = "solver"
+
+    def step(self, action: Any) -> None:
+        if self.terminations[self.agent_selection]:
+            self._was_dead_step(action)
+            return
+        if self.agent_selection == "solver":
+            self._seen, self._owed, self._is_over, *_ = self.env.step(action)
+            self._cumulative_rewards["solver"], self._pause = 0, self.env.np_random.integers(3)
+        else:
+            self._pause -= 1
+        self.agent_selection, self.rewards["solver"] = (
+            ("bystander", 0) if self._pause else ("solver", self._owed)
+        )
+        self.terminations = dict.fromkeys(self.agents, self._is_over and not self._pause)
+        self._accumulate_rewards()
+
+
 GUISES: dict[str, Callable[[Any], Any]] = {
     "tiny": lambda env: TransformReward(env, lambda reward: 0.001 * float(reward)),
     "huge": lambda env: TransformReward(env, lambda reward: 1000 * float(reward)),
@@ -234,7 +278,7 @@ def make(guise: str, problem: int, continuous: bool) -> Any:
     """Any other `guise` is a way in, or a flag, and shows the plain problem."""
     env = GUISES.get(guise, lambda env: env)(Plain(problem))
     env = by_thresholds(env) if continuous else env
-    return Team(env) if guise == "team" else env
+    return Team(env) if guise == "team" else Game(env) if guise == "turns" else env
 
 
 def make_vector(num_envs: int, **options: Any) -> Any:

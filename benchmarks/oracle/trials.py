@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 import beliefrl
 from beliefrl.envs.loading.trials import NEW_EPISODE, Trials
 from beliefrl.settings.registry import AGENTS
 
 from . import guises
-from .problems import STATES, Plain
+from .problems import STAGES, STATES, Plain
 
-ALL_GUISES = ("plain", *guises.GUISES, "thresholds", "vector", "csv", "team", "curious")
+ALL_GUISES = ("plain", *guises.GUISES, "thresholds", "vector", "csv", "team", "turns", "start", "curious")
 _EPISODES, _LOGGED_EPISODES = 500, 5000
 
 
@@ -43,7 +44,7 @@ def usual_steps(agent: str, guise: str) -> int:
     """Fewer for agents that train much on each step, and more for those that train once on it."""
     traits = AGENTS[agent].traits
     steps = 40_000 if "sac" in traits else 100_000 if "minibatch" in traits else 300_000
-    return int(steps * {"picture": 0.5, "rare": 3, "csv": 5}.get(guise, 1))
+    return int(steps * {"picture": 0.5, "rare": 3, "csv": 5, "turns": 2}.get(guise, 1))
 
 
 def trial(agent: str, guise: str, seed: int, folder: Path, **settings: Any) -> Verdict:
@@ -57,7 +58,7 @@ def trial(agent: str, guise: str, seed: int, folder: Path, **settings: Any) -> V
         "final_episodes": 1,
     }
     given |= (
-        {"episode_cap": 8 * (1 + (guise == "trial"))} if "episodes" in AGENTS[agent].traits else {}
+        {"episode_cap": 8 * (1 + (guise in ("trial", "turns")))} if "episodes" in AGENTS[agent].traits else {}
     )  # It only saves padding.
     given |= {"curiosity": 1} if guise == "curious" else {}
     given |= guises.SETTINGS.get(guise, {})
@@ -65,8 +66,29 @@ def trial(agent: str, guise: str, seed: int, folder: Path, **settings: Any) -> V
     source: dict[str, Any] = {"env": env, "env_kwargs": options}
     if guise == "csv":
         source = _logged(guises.make(**options), folder / "log.csv")
-    beliefrl.train(agent, out=folder / "run", quiet=True, **source, **given | settings)
+    if guise == "start":
+        _drive(agent, options, out=folder / "run", quiet=True, **given | settings)
+    else:
+        beliefrl.train(agent, out=folder / "run", quiet=True, **source, **given | settings)
     return judge(beliefrl.load(folder / "run"), options)
+
+
+def _drive(agent: str, options: dict[str, Any], **settings: Any) -> None:
+    """In a loop of our own, over as many plants as `train` would have. Half of the episodes are cut off."""
+    count = beliefrl.describe(agent=agent).settings["n_envs"].value
+    envs = [guises.make(**options) for _ in range(count)]
+    if "episodes" not in AGENTS[agent].traits:
+        envs[::2] = [TimeLimit(env, STAGES - 1) for env in envs[::2]]
+    seen, rewards = [env.reset(seed=seed)[0] for seed, env in enumerate(envs)], None
+    spaces = envs[0].observation_space, envs[0].action_space
+    with beliefrl.start(agent, *spaces, n_envs=count, **settings) as learner:
+        for _ in range(settings["steps"] // count):
+            steps = [env.step(x) for env, x in zip(envs, learner.act(seen, reward=rewards), strict=True)]
+            seen, rewards, terminated, truncated, _ = map(list, zip(*steps, strict=True))
+            learner.end(seen, rewards, terminated, which=(ended := np.logical_or(terminated, truncated)))
+            seen = [
+                env.reset()[0] if is_over else x for env, x, is_over in zip(envs, seen, ended, strict=True)
+            ]
 
 
 def _logged(env: Any, path: Path) -> dict[str, Any]:
@@ -89,11 +111,12 @@ def _logged(env: Any, path: Path) -> dict[str, Any]:
 def judge(policy: Any, options: dict[str, Any]) -> Verdict:
     """The regrets of an episode's choices add up to what it loses on average, without the rewards' noise."""
     env = guises.make(**options)
-    plain: Plain = (env.env if options["guise"] == "team" else env).unwrapped
+    plain: Plain = (env.env if options["guise"] in ("team", "turns") else env).unwrapped
     plain.choices, episodes = [], policy.config.trial_episodes or 1
     env = Trials(env, episodes) if episodes > 1 else env
     has_true_values = options["guise"] in ("plain", "curious") and policy.agent.scores_name == "qvalues"
-    values = [value for seed in range(_EPISODES) for value in _play(policy, env, seed, has_true_values)]
+    play = _play_game if options["guise"] == "turns" else _play
+    values = [value for seed in range(_EPISODES) for value in play(policy, env, seed, has_true_values)]
     taken, problem = tuple(np.transpose(plain.choices)), plain.problem
     score = 1 - problem.regrets[taken].sum() / _EPISODES / episodes / _regret_of_random_play(options)
     if not has_true_values:
@@ -115,6 +138,16 @@ def _play(policy: Any, env: Any, seed: int, with_values: bool) -> list[float]:
             reward, terminated = {"keeper": 0.0, **reward}, "solver" not in env.agents
         if terminated or truncated:
             return values
+
+
+def _play_game(policy: Any, env: Any, seed: int, with_values: bool) -> list[float]:
+    env.reset(seed=seed)
+    belief = policy.initial_belief(seed)
+    while not env.terminations[name := env.agent_selection]:
+        seen, reward, *_ = env.last()
+        moves, belief = policy.act({name: seen}, belief, {name: reward})
+        env.step(moves[name])
+    return []
 
 
 def _regret_of_random_play(options: dict[str, Any]) -> float:

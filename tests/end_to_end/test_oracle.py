@@ -62,6 +62,8 @@ def test_an_untrained_agent_scores_nothing(guise, tmp_path, no_xla):
         slow("a3c", "set"),
         slow("dqn", "goals"),
         slow("ppo-lstm", "trial"),
+        slow("dqn", "turns"),
+        slow("a3c", "start"),
     ],
 )
 def test_agents_come_close_to_the_best_policy(agent, guise, tmp_path):

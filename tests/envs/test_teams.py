@@ -82,14 +82,6 @@ def test_a_controller_plays_those_that_are_present():
     assert (result.return_mean, result.lengths[0], result.info) == (14, 4, {"b.time": 4})
 
 
-def in_turns():
-    from pettingzoo.utils import parallel_to_aec
-
-    env = parallel_to_aec(team_envs.Shifts())
-    env.metadata = {}
-    return env
-
-
 @pytest.mark.parametrize(
     "agent, env, options, message",
     [
