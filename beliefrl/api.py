@@ -21,7 +21,7 @@ from .results import (
     TuneResult,
 )
 from .system import process
-from .system.held import is_held, packed, reference_to, was_passed
+from .system.held import is_held, packed, reference_to
 from .system.startup import import_tensorflow
 from .training.callbacks import Callbacks, checked
 
@@ -325,11 +325,12 @@ def load(
         spec = saved.spec.with_choices(max(room, sum(saved.spec.action.sizes)))
         saved = dataclasses.replace(saved, spec=spec.with_room(room))
     own = _settings.imported_names(vars(saved.config))
-    names = {key: name for key, name in own.items() if key not in code and not was_passed(name)}
+    names = {key: name for key, name in own.items() if key not in code and not is_held(name)}
     if names and not allow_imports:
         raise UsageError(
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
-            "If you trust it, pass allow_imports=True (--allow-imports)."
+            "If you trust it, pass allow_imports=True (--allow-imports). "
+            f"Or pass it again, as {min(names)}=."
         )
     import_tensorflow("cpu")
     from .training.policy import load_policy

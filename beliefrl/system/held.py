@@ -15,7 +15,7 @@ import cloudpickle
 
 from ..errors import UsageError
 
-_MARK = "#"
+_MARK, _SCRIPT = "#", "__main__"
 _held: dict[str, Callable[..., Any]] = {}
 _sent: dict[str, str] = {}  # In a worker, from its study.
 
@@ -24,7 +24,7 @@ def reference_to(given: Callable[..., Any]) -> str:
     inner = getattr(given, "func", given)  # Of a `functools.partial`.
     module, name = getattr(inner, "__module__", ""), getattr(inner, "__qualname__", type(inner).__name__)
     is_listed = getattr(sys.modules.get(module), name, None) is given
-    if is_listed and module != "__main__" and _is_importable(module):
+    if is_listed and module != _SCRIPT and _is_importable(module):
         return f"{module}:{name}"
     if known := next((reference for reference, each in _held.items() if each is given), None):
         return known
@@ -33,7 +33,7 @@ def reference_to(given: Callable[..., Any]) -> str:
     except Exception:  # It holds something that cannot be copied, such as an open file.
         checksum = uuid.uuid4().hex[:8]
     # Without a module, the name cannot be taken for that of something else.
-    reference = f"{module if is_listed else ''}:{name}{_MARK}{checksum}"
+    reference = f"{module if is_listed and module == _SCRIPT else ''}:{name}{_MARK}{checksum}"
     _held[reference] = given
     return reference
 
@@ -58,7 +58,8 @@ def find_held(reference: str) -> Callable[..., Any]:
     if reference in _sent and reference not in _held:
         _held[reference] = cloudpickle.loads(base64.b64decode(_sent[reference]))
     module, _, name = reference.rpartition(_MARK)[0].rpartition(":")
-    if (found := _held.get(reference, getattr(sys.modules.get(module), name, None))) is not None:
+    in_script = getattr(sys.modules[_SCRIPT], name, None) if module == _SCRIPT else None
+    if (found := _held.get(reference, in_script)) is not None:
         return found
     raise UsageError(
         f"{name} was passed by the program that trained this run, and cannot be imported here. Pass it again "

@@ -47,8 +47,9 @@ def test_local_classes_train_and_another_process_must_be_passed_them_again(monke
     result = kit.train(env=ENV, steps=8, wrapper=paying(0), **code | QUICK)
     assert result.return_mean == 0 and type(beliefrl.load("run").agent) is Mine
     monkeypatch.setattr(held, "_held", {})
-    with pytest.raises(UsageError, match="Pass it again"):
-        beliefrl.load("run")
+    for allow_imports in (False, True):
+        with pytest.raises(UsageError, match="ass it again"):
+            beliefrl.load("run", allow_imports=allow_imports)
     assert type(beliefrl.load("run", **code).agent.body.memory) is Memory
     assert beliefrl.evaluate("run", episodes=1, wrapper=paying(-1), **code).return_mean < -5
     assert beliefrl.resume("run", steps=20, wrapper=paying(0), quiet=True, **code).steps >= 20
