@@ -62,6 +62,17 @@ _OF_AGENTS = (
         },
     ),
     Row(
+        "sac without memory",
+        "agent=sac",
+        {
+            "layer_norm": True,
+            "sparse_inputs": True,
+            "weight_decay": 0.1,
+            "target_entropy": -0.5,
+            "temperature": 0.02,
+        },
+    ),
+    Row(
         "recurrent",
         "recurrent",
         {

@@ -69,7 +69,7 @@ _TEXTBOOK: dict[str, dict[str, Any]] = {
     "drqn": _TEXTBOOK_Q | {"head_hidden": ()},
     "a3c": {"optimizer": "rmsprop", "lr_end": 0.0},
     "ppo": {"td_lambda": 0.95, "lr_end": 0.0},
-    "sac": {"frame_stack": 1},
+    "sac": {"frame_stack": 1, "target_entropy": -1.0, "temperature": 0.1},
 }
 _AS_PUBLISHED = ("textbook", "nature-dqn")  # With these, dqn draws single steps.
 
