@@ -21,7 +21,7 @@ from .results import (
     TuneResult,
 )
 from .system import process
-from .system.held import is_held, packed, reference_to
+from .system.held import packed, reference_to, was_passed
 from .system.startup import import_tensorflow
 from .training.callbacks import Callbacks, checked
 
@@ -63,7 +63,9 @@ def _names(given: dict[str, Any], key: str) -> list[str]:
 def _require_sendable(settings: Mapping[str, Any], *names: str) -> None:
     """A study's workers get copies of the classes and functions that were passed."""
     values = [x for value in settings.values() for x in (value if isinstance(value, tuple) else [value])]
-    if (held := [x for x in (*values, *names) if isinstance(x, str) and is_held(x)]) and settings.get("ray"):
+    if (held := [x for x in (*values, *names) if isinstance(x, str) and was_passed(x)]) and settings.get(
+        "ray"
+    ):
         raise UsageError("With --ray, a study takes your classes and functions only by name, as module:name.")
     packed(held)
 
@@ -204,12 +206,13 @@ def start(
     named, callbacks = {"agent": agent, "out": out}, checked(callback)
     given = _with_file(config, named, settings)
     out = given.pop("out", None)
-    saved = None if run is None else rundir.Run.open(run)
+    saved = None if run is None else rundir.Run.open(Path(run).absolute())
     import_tensorflow(_settings.check(given).get("device", saved.config.device if saved else "auto"))
     from .commands import live
 
     if saved is None:
-        path = Path(out) if out else rundir.unused_path("live")
+        # The user's program goes on meanwhile, and may change its working directory.
+        path = (Path(out) if out else rundir.unused_path("live")).absolute()
         rundir.require_unused(path)
         spaces = (observation_space, action_space)
         new = live.live_run(path, spaces, given, _only_in_file(given, named, settings))
@@ -325,12 +328,11 @@ def load(
         spec = saved.spec.with_choices(max(room, sum(saved.spec.action.sizes)))
         saved = dataclasses.replace(saved, spec=spec.with_room(room))
     own = _settings.imported_names(vars(saved.config))
-    names = {key: name for key, name in own.items() if key not in code and not is_held(name)}
+    names = {key: name for key, name in own.items() if key not in code and not was_passed(name)}
     if names and not allow_imports:
         raise UsageError(
             f"{saved.path} needs {' and '.join(names.values())}. Importing that runs its code. "
-            "If you trust it, pass allow_imports=True (--allow-imports). "
-            f"Or pass it again, as {min(names)}=."
+            "If you trust it, pass allow_imports=True (--allow-imports)."
         )
     import_tensorflow("cpu")
     from .training.policy import load_policy

@@ -67,6 +67,11 @@ def hopper_positions() -> gym.Env:
     return SomeSensors(robot, [0, 1, 2, 6, 7, *range(8, 15, 2)])
 
 
+def without_velocities(robot: Any) -> gym.Env:
+    """Of one of Gymnasium's MuJoCo robots, only the positions, which come first."""
+    return SomeSensors(robot, list(range(robot.unwrapped.observation_structure["qpos"])))
+
+
 class Crowd(gym.Env):
     """A full set of random items, of which the one with the largest first number pays most."""
 

@@ -59,6 +59,15 @@ ROBOTS = [
     Task("sac-lstm", _CHEETAH, 375_000, None, "--final-episodes 32 --state state"),
     Task("sac-lstm", _HOPPER, 750_000, 2373, "--final-episodes 32"),
 ]
+_ROBOTS = {"HalfCheetah": 7300, "Hopper": 2800, "Walker2d": 3300, "Ant": 2800}
+_BLIND = "--wrapper benchmarks/envs.py:without_velocities"
+MUJOCO = [
+    *(Task("sac", f"{name}-v5", 100_000, goal, "--final-episodes 32") for name, goal in _ROBOTS.items()),
+    *(
+        Task("sac-lstm", f"{name}-v5", 300_000, round(0.7 * goal), f"--final-episodes 32 {_BLIND}")
+        for name, goal in _ROBOTS.items()
+    ),
+]
 _PONG = "PongNoFrameskip-v4"
 ATARI = [
     Task("drqn", _PONG, 2_000_000, 12.1, "--flicker 0.5", stop=15, seeds=2),
@@ -134,6 +143,7 @@ TABLES = {
     ],
     "continuous": CONTINUOUS,
     "robots": ROBOTS,
+    "mujoco": MUJOCO,
     "atari": ATARI,
     "information": INFORMATION,
     "teams": TEAMS,

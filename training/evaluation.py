@@ -44,6 +44,7 @@ class Scores(NamedTuple):
     seeds: Sequence[int] = ()
     unseen: Sequence[str] = ()  # The columns of `--info` that no step gave.
     by_episode: Sequence[float] = ()  # Of trials: the mean return at each place.
+    is_seated: bool = False  # Against opponents. Each seat then weighs the same, however often it was taken.
 
     def info_means(self, margin: float = 0.0) -> dict[str, float]:
         """Each over the episodes that gave it, plus `margin` of their standard deviations."""
@@ -67,7 +68,7 @@ class Scores(NamedTuple):
         intervals = self._limit_intervals(limits)
         return {
             "returns": self.returns,
-            "return_mean": float(np.mean(self.returns)),
+            "return_mean": float(np.mean(list(self.by_agent.values()) if self.is_seated else self.returns)),
             "return_std": float(np.std(self.returns)),
             "return_worst_tenth": worst_tenth(self.returns),
             "returns_by_agent": dict(self.by_agent),
@@ -156,7 +157,15 @@ class Evaluator:
         figures = list(map(tally.filled, infos))
         places = [float(np.mean(x)) for x in itertools.zip_longest(*trials, fillvalue=0.0)]
         return Scores(
-            list(returns), list(lengths), sum(cut_off), figures, by_agent, list(seeds), unseen, places
+            list(returns),
+            list(lengths),
+            sum(cut_off),
+            figures,
+            by_agent,
+            list(seeds),
+            unseen,
+            places,
+            bool(self._seating),
         )
 
     def _play_wave(self, seeds: Sequence[int], cap: int, watcher: Watcher | None) -> dict[int, _Episode]:

@@ -58,6 +58,10 @@ def _frozen(values: Any) -> np.ndarray:
     return array
 
 
+def _shapes(belief: EpisodeBelief | Belief) -> list[Any]:
+    return [len(belief.frames), *(np.shape(x) for x in (*belief.memory, belief.action))]
+
+
 def _padded_like(frame: np.ndarray, part: np.ndarray) -> np.ndarray:
     """A belief may be from before a set got more room."""
     return (
@@ -209,9 +213,12 @@ class Policy:
         unpaid = [row for row in given.acting if moves[row] and row not in given.rewards]
         if spec.team and self.config.previous_reward and unpaid:
             raise UsageError(f"{spec.team.names[min(unpaid)]} uses its previous reward, but was given none.")
-        rewards = np.array(
-            [np.ravel(given.rewards.get(x, 0.0)).item() for x in range(len(moves))], np.float32
-        )
+        try:
+            rewards = np.array(
+                [np.ravel(given.rewards.get(x, 0.0)).item() for x in range(len(moves))], "float32"
+            )
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"A reward must be one number, not {[*given.rewards.values()]}.") from error
         if not all(np.isfinite(values).all() for values in (rewards, *given.parts)):
             raise UsageError("The observation or the reward holds NaN or infinity.")
         noise = np.full((len(moves), self.agent.noise_size), 0.5, np.float32)
@@ -245,8 +252,10 @@ class Policy:
         _, belief, reward, mask, new_episode = request
         if new_episode and not self.config.trial_episodes:
             raise UsageError("new_episode is for a run with --trial-episodes. Start from initial_belief().")
-        if not isinstance(belief, EpisodeBelief):
-            raise UsageError("The belief must come from initial_belief(), or from the previous call of act.")
+        if not isinstance(belief, EpisodeBelief) or _shapes(belief) != _shapes(self._blank):
+            raise UsageError(
+                "The belief must come from this policy's initial_belief(), or from its last act."
+            )
         if reward is None and self.config.previous_reward:
             raise UsageError("This agent uses its previous reward. Pass reward=, with 0.0 on the first step.")
         if mask is None and self._expects_mask:

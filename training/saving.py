@@ -6,6 +6,7 @@ from typing import Any
 from ..settings import Config
 from ..settings.changing import cannot_change, differences
 from ..settings.schema import PREPROCESSING
+from ..system.held import short_name
 from .build_keys import UNTRACED
 from .scoring import Scoring
 from .storage import checkpoints
@@ -34,7 +35,7 @@ class Saver:
             "pieces": pieces,
             "labels": self._labels,
             **self._scoring.record(),
-            "env": _env_of(self._run.config),
+            "env": task_of(self._run.config),
         }
 
     def compile(self) -> None:
@@ -62,7 +63,7 @@ class Saver:
         latest, budget = self._run.checkpoint("latest"), self._scoring.budget
         record, learner = checkpoints.read_record(latest), self._trainer.learner
         is_other = not before.offline and is_other_task(
-            record["env"] or _env_of(before), _env_of(self._run.config)
+            record["env"] or task_of(before), task_of(self._run.config)
         )
         variables = self._trainer.variables()
         if is_other:
@@ -93,11 +94,14 @@ class Saver:
             self.save()
 
 
-def _env_of(config: Config) -> list[Any]:
-    return [config.env, config.env_kwargs]
+def task_of(config: Config) -> list[Any]:
+    return [config.env, config.env_kwargs, [_last_name(name) for name in config.wrapper], config.flicker]
+
+
+def _last_name(reference: str) -> str:
+    return short_name(reference).rpartition(":")[2]
 
 
 def is_other_task(before: Sequence[Any], after: Sequence[Any]) -> bool:
-    """Each is an environment's name and its keywords. One that keeps its last name has only moved."""
-    names = {name.rpartition(":")[2] for name, _ in (before, after)}
-    return len(names) > 1 or before[1] != after[1]
+    """Each is from `task_of`, or the start of that. What keeps its last name has only moved."""
+    return _last_name(before[0]) != _last_name(after[0]) or before[1:] != after[1 : len(before)]

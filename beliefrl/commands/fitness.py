@@ -10,7 +10,7 @@ from ..specs import EnvSpec
 from ..system.console import notice
 from ..training.assemble import episode_cap
 from ..training.games.opponents import open_opponent
-from .run_env import mention_imports
+from .run_env import check_opponent, mention_imports
 
 _MOST_NAMED = 5
 
@@ -33,9 +33,10 @@ def require_fit(config: Config, source: EnvSource, is_tried: bool) -> None:
 
 
 def require_opponents(config: Config, spec: EnvSpec) -> None:
-    if config.opponent and spec.team_size < 2:
+    if config.opponent and not spec.team:
         raise UsageError(f"--opponent is for games of several players, but {config.env} has one.")
     for name in config.opponent:
+        check_opponent(name)
         if run := open_opponent(name, spec):
             mention_imports(dataclasses.replace(run.config, wrapper=(), opponent=()), env="")
 

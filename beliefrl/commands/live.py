@@ -50,7 +50,7 @@ def live_run(path: Path, spaces: Sequence[Any], given: Mapping[str, Any], from_f
     fixed = {"env": "", "eval_every": 0} | ({} if "n_envs" in typed else {"n_envs": 1})
     chosen, origins = chosen | fixed, origins | dict.fromkeys(fixed, "default")
     config = settings.resolve(chosen)
-    recipe = recipe_for(config, "the given spaces")
+    recipe = recipe_for(config, "your loop")
     saved = parent.spec if parent else None
     shown = SimpleNamespace(observation_space=spaces[0], action_space=spaces[1])
     spec = recipe.read(shown, bool(saved and saved.action.masked and not saved.action.mask_parts), saved)

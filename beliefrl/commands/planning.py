@@ -18,7 +18,7 @@ from ..system.seeding import seed_global_generators
 from ..system.startup import import_tensorflow
 from ..training.storage.rundir import Run
 from .inputs import checksums
-from .run_env import EnvLike, choose_with_parent, name_of, open_source
+from .run_env import EnvLike, choose_with_parent, name_of, open_source, recipe_for
 
 
 class Opened(NamedTuple):
@@ -111,7 +111,10 @@ class Plan:
     def _opened_online(self, path: Path) -> Iterator[Opened]:
         chosen, origins, config = dict(self.chosen), dict(self._origins), settings.resolve(self.chosen)
         seed_global_generators(config.seed)
-        with open_source(config, self._env, self._parent.spec if self._parent else None) as source:
+        saved = self._parent.spec if self._parent else None
+        if saved and saved.team and recipe_for(config, self._env).has_rivals:
+            saved = dataclasses.replace(saved, team=dataclasses.replace(saved.team, is_game=True))
+        with open_source(config, self._env, saved) as source:
             if size := source.fixed_size:
                 if chosen.get("n_envs", size) != size:
                     notice(f"--n-envs: not used, because the vector environment has {size} of its own.")

@@ -1,10 +1,10 @@
 """Opening the environment that a run names."""
 
 import dataclasses
-import sys
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
+from ..envs.loading.controllers import find_controller
 from ..envs.loading.recipe import EnvRecipe
 from ..envs.pools.restarts import Restarts
 from ..envs.source import EnvSource
@@ -14,7 +14,7 @@ from ..settings.changing import changed, differences
 from ..settings.schema import CODE_SETTINGS, OF_CONTROLLERS
 from ..specs import EnvSpec
 from ..system.console import notice
-from ..system.held import find_held, was_passed
+from ..system.held import find_held, importable_name, name_of_function, was_passed
 from ..system.startup import import_tensorflow
 from ..training.storage.rundir import PathLike, Run, is_run
 
@@ -46,11 +46,23 @@ def recipe_for(config: Config, env: EnvLike | None = None) -> EnvRecipe:
 
 
 def open_source(config: Config, env: EnvLike | None = None, saved: EnvSpec | None = None) -> EnvSource:
+    for name in config.opponent:
+        check_opponent(name)
     source = EnvSource(recipe_for(config, env), saved, Restarts(config.restarts))
     if problem := _misfit_with_team(config, source.spec) or _misfit_with_sets(config, source.spec):
         source.close()
         raise UsageError(problem)
     return source
+
+
+def check_opponent(name: str) -> None:
+    if not is_run(name):
+        if name != "random" and ":" not in name:
+            raise UsageError(
+                "An opponent is random, a run directory, or a controller as path/to/file.py:name. "
+                f"There is no run {name!r} in this folder; give --opponent."
+            )
+        find_controller(name)
 
 
 def _misfit_with_team(config: Config, spec: EnvSpec) -> str | None:
@@ -104,10 +116,8 @@ def name_of(env: EnvLike) -> tuple[str, bool]:
         raise UsageError(
             f"env must be a name, or a function that returns a new environment each time, not {env!r}."
         )
-    module, name = getattr(env, "__module__", ""), getattr(env, "__qualname__", type(env).__name__)
-    if module != "__main__" and getattr(sys.modules.get(module), name, None) is env:
-        return f"{module}:{name}", True
-    return name, False
+    name = importable_name(env)
+    return name or name_of_function(env), bool(name)
 
 
 def with_env(run: Run, env: EnvLike | None, env_kwargs: Mapping[str, Any] | str | None) -> Run:
@@ -197,14 +207,10 @@ def resumed(before: Run, env: EnvLike | None, env_kwargs: Any, given: Mapping[st
 
 def _for_another_task(run: Run, before: Config, steps: int, chosen: Container[str]) -> Run:
     """If it is resumed in one, its schedules start again and run over the steps that are left."""
-    from ..training.saving import is_other_task
+    from ..training.saving import is_other_task, task_of
 
     config, left = run.config, run.config.steps - steps
-    if (
-        config.offline
-        or left <= 0
-        or not is_other_task([before.env, before.env_kwargs], [config.env, config.env_kwargs])
-    ):
+    if config.offline or left <= 0 or not is_other_task(task_of(before), task_of(config)):
         return run
     notice(
         "the task has changed, so replay starts empty, and exploration and the learning rates start again."

@@ -16,8 +16,8 @@ from .resolving import CHOSEN_SOURCES, Resolved, check_together
 from .schema import CODE_SETTINGS, Config
 
 # They say how the run began, or shape its pool and what it has stored.
-_OF_THE_START = ("preset", "init", "offline", "n_envs", "replay", "replay_size", "hindsight", "episode_cap")
-_OF_THE_SPEC = ("max_items", "trial_episodes")
+_OF_THE_START = ("preset", "init", "offline", "demo_updates", "temperature")
+_OF_SHAPES = ("n_envs", "replay", "replay_size", "hindsight", "episode_cap", "max_items", "trial_episodes")
 _OF_STORED_STEPS = ("t_max", "sequence_length", "stored_state", "align_sequences", "workers")
 
 
@@ -26,9 +26,11 @@ def changed(before: Resolved, given: Mapping[str, Any]) -> tuple[dict[str, Any],
     old, traits = before.config, entry_for(before.config.agent, before.config.memory).traits
     new = {name: value for name, value in given.items() if value != getattr(old, name)}
     stores = old.replay != "none" or "episodes" in traits
-    for name in new.keys() & {*FIXED, *_OF_THE_START, *_OF_THE_SPEC, *_OF_STORED_STEPS * stores}:
+    for name in new.keys() & {*FIXED, *_OF_THE_START, *_OF_SHAPES, *_OF_STORED_STEPS * stores}:
         if not (name in CODE_SETTINGS and ":" in getattr(old, name)):  # The user's own may have moved.
             raise cannot_change([name])
+    if "demos" in new and not (old.demos and new["demos"]):  # They may have moved.
+        raise cannot_change(["demos"])
     config = dataclasses.replace(old, **new)
     was_chosen = before.sources["updates_per_session"] in CHOSEN_SOURCES
     is_paced = "updates_per_session" not in new and (
@@ -44,6 +46,8 @@ def changed(before: Resolved, given: Mapping[str, Any]) -> tuple[dict[str, Any],
         following |= {implied: 1.0} if new.get(name) and implied not in given else {}
     if is_paced and new.keys() & {"replay_ratio", "epochs", "batch_size", "t_max", "sequence_length"}:
         following["updates_per_session"] = updates_per_session(config, traits)
+    if new.keys() & {"eval_every", "eval_episodes", "target_return"} and "eval_share" not in given:
+        following |= {} if before.sources["eval_share"] in CHOSEN_SOURCES else {"eval_share": None}
     check_together(dataclasses.replace(old, **new | following), traits)
     return new, {name: value for name, value in following.items() if value != {**vars(old), **new}[name]}
 

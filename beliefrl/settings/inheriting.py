@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import UsageError
+from ..system.held import was_passed
 from .checking import as_words, flag
-from .schema import PREPROCESSING, Config, NetworkSettings
+from .schema import CODE_SETTINGS, PREPROCESSING, Config, NetworkSettings
 
 # These decide which weights there are, or what they mean.
 FIXED = (
@@ -37,7 +38,8 @@ _KEPT = (
 def inherited(parent: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     """To put over the checked choices. As in `eval`, --env-kwargs alone changes some keywords."""
     for name in FIXED:
-        if name in given and given[name] != getattr(parent, name):
+        is_passed_again = name in CODE_SETTINGS and was_passed(getattr(parent, name))
+        if name in given and given[name] != getattr(parent, name) and not is_passed_again:
             theirs = " ".join(as_words({name: getattr(parent, name)})) or f"no {flag(name)}"
             raise UsageError(f"With --init, {flag(name)} comes from {given['init']}, which has {theirs}.")
     settings = {name: getattr(parent, name) for name in (*FIXED, *_KEPT) if name not in given}

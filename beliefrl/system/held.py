@@ -5,8 +5,8 @@ a checksum of its content. A study's workers are sent a copy.
 """
 
 import base64
+import functools
 import sys
-import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,25 +15,32 @@ import cloudpickle
 
 from ..errors import UsageError
 
-_MARK, _SCRIPT = "#", "__main__"
+_MARK = "#"
 _held: dict[str, Callable[..., Any]] = {}
 _sent: dict[str, str] = {}  # In a worker, from its study.
 
 
+def name_of_function(given: Callable[..., Any]) -> str:
+    """That of a `functools.partial` also tells its arguments apart."""
+    if isinstance(given, functools.partial):
+        return f"{name_of_function(given.func)}-{zlib.crc32(repr((given.args, given.keywords)).encode()):08x}"
+    return getattr(given, "__qualname__", type(given).__name__)
+
+
+def importable_name(given: Callable[..., Any]) -> str | None:
+    module, name = getattr(given, "__module__", ""), name_of_function(given)
+    is_listed = module != "__main__" and getattr(sys.modules.get(module), name, None) is given
+    return f"{module}:{name}" if is_listed and _is_importable(module) else None
+
+
 def reference_to(given: Callable[..., Any]) -> str:
-    inner = getattr(given, "func", given)  # Of a `functools.partial`.
-    module, name = getattr(inner, "__module__", ""), getattr(inner, "__qualname__", type(inner).__name__)
-    is_listed = getattr(sys.modules.get(module), name, None) is given
-    if is_listed and module != _SCRIPT and _is_importable(module):
-        return f"{module}:{name}"
-    if known := next((reference for reference, each in _held.items() if each is given), None):
-        return known
+    if name := importable_name(given):
+        return name
     try:
         checksum = f"{zlib.crc32(cloudpickle.dumps(given)):08x}"
     except Exception:  # It holds something that cannot be copied, such as an open file.
-        checksum = uuid.uuid4().hex[:8]
-    # Without a module, the name cannot be taken for that of something else.
-    reference = f"{module if is_listed and module == _SCRIPT else ''}:{name}{_MARK}{checksum}"
+        checksum = f"{id(given):x}"
+    reference = f"passed:{name_of_function(given).rpartition('.')[2]}{_MARK}{checksum}"
     _held[reference] = given
     return reference
 
@@ -44,27 +51,20 @@ def _is_importable(module: str) -> bool:
     return any(finder.find_spec(top, None) for finder in sys.meta_path)
 
 
-def is_held(reference: str) -> bool:
-    return reference in _held
-
-
 def was_passed(reference: str) -> bool:
     """Whether it names an object that some program passed, and not one to import."""
     return ":" in reference and _MARK in reference.rpartition(":")[2]
 
 
 def find_held(reference: str) -> Callable[..., Any]:
-    """In a later process, a script's own class or function is found again by its name."""
     if reference in _sent and reference not in _held:
         _held[reference] = cloudpickle.loads(base64.b64decode(_sent[reference]))
-    module, _, name = reference.rpartition(_MARK)[0].rpartition(":")
-    in_script = getattr(sys.modules[_SCRIPT], name, None) if module == _SCRIPT else None
-    if (found := _held.get(reference, in_script)) is not None:
-        return found
-    raise UsageError(
-        f"{name} was passed by the program that trained this run, and cannot be imported here. Pass it again "
-        "under the same keyword, or name it as path/to/file.py:name."
-    )
+    if reference not in _held:
+        raise UsageError(
+            f"{short_name(reference)} was passed by the program that trained this run, and cannot be "
+            "imported here. Pass it again under the same keyword, or name it as path/to/file.py:name."
+        )
+    return _held[reference]
 
 
 def short_name(reference: str) -> str:

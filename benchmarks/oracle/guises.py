@@ -218,7 +218,7 @@ class Game(AECEnv):
             env,
             env.close,
             ["solver", "bystander"],
-            {},
+            dict[str, Any](),
         )
 
     def observation_space(self, agent: str) -> Any:

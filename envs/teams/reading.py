@@ -4,14 +4,14 @@ from ...errors import UsageError
 from ...specs import EnvSpec
 from ..loading.recipe import EnvRecipe
 from ..spaces.reading import read_spaces, same_spaces
-from .adapters import Team
+from .adapters import Team, Turn
 from .spaces import TeamCodec, joint_spec
 
 
 def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     """The team's spec; or `saved`, if that fits the team."""
     turn = team.reset(seed=0)
-    has_masks = any(mask is not None for mask in turn.masks.values())
+    has_masks = _has_masks(team, turn)
     reads_text = saved is None or any(part.words for part in saved.parts)  # Texts may be messages.
     members, kinds = [], [*recipe.observation_kind, *["text"] * reads_text]
     for name, pair in zip(team.names, team.spaces, strict=True):
@@ -33,6 +33,12 @@ def read_team(team: Team, recipe: EnvRecipe, saved: EnvSpec | None) -> EnvSpec:
     spec = recipe.with_room(saved, spec) if saved else spec
     TeamCodec(spec).encode(turn.observations, {})  # Raises now if an observation does not fit.
     return spec
+
+
+def _has_masks(team: Team, turn: Turn) -> bool:
+    """Beside the observations. In a turn-based game, those that have yet to move may have them too."""
+    masks = (team.cut_off(turn) if team.takes_turns else turn).masks
+    return any(mask is not None for mask in masks.values())
 
 
 def same_team(saved: EnvSpec, found: EnvSpec) -> bool:

@@ -16,10 +16,12 @@ import beliefrl
 from beliefrl import UsageError, settings
 from beliefrl.agents import DRQN, PPO, Optimizer
 from beliefrl.agents.training_ops import TrainingOp
+from beliefrl.commands import run_env
 from beliefrl.envs.spaces import read_spaces
 from beliefrl.envs.spaces.call_codec import one_by_one
 from beliefrl.networks import GRUBelief
 from beliefrl.system import held
+from beliefrl.training import saving
 
 pytestmark = pytest.mark.usefixtures("no_xla")
 ENV = "CartPole-v1"
@@ -47,9 +49,8 @@ def test_local_classes_train_and_another_process_must_be_passed_them_again(monke
     result = kit.train(env=ENV, steps=8, wrapper=paying(0), **code | QUICK)
     assert result.return_mean == 0 and type(beliefrl.load("run").agent) is Mine
     monkeypatch.setattr(held, "_held", {})
-    for allow_imports in (False, True):
-        with pytest.raises(UsageError, match="ass it again"):
-            beliefrl.load("run", allow_imports=allow_imports)
+    with pytest.raises(UsageError, match="Pass it again"):
+        beliefrl.load("run")
     assert type(beliefrl.load("run", **code).agent.body.memory) is Memory
     assert beliefrl.evaluate("run", episodes=1, wrapper=paying(-1), **code).return_mean < -5
     assert beliefrl.resume("run", steps=20, wrapper=paying(0), quiet=True, **code).steps >= 20
@@ -139,3 +140,23 @@ def test_a_vector_environments_batch_is_taken_apart():
     each = [{"pair": (1, 3), "one": 5}, {"pair": (2, 4), "one": 6}]
     spec = read_spaces(space, spaces.Discrete(2))
     assert one_by_one("observation", batch, 2, spec) == one_by_one("observation", each, 2, spec) == each
+
+
+def test_a_passed_function_is_known_by_its_content():
+    wish = [0]
+
+    def rule(seen):
+        return wish[0]
+
+    before, wish[0] = held.reference_to(rule), 1
+    assert held.reference_to(rule) != before
+
+
+def test_another_partial_or_wrapper_is_another_task():
+    def task(env, **options):
+        return saving.task_of(settings.Config(env=run_env.name_of(env)[0], **settings.check(options)))
+
+    one, two = (functools.partial(gym.make, ENV, max_episode_steps=limit) for limit in (1, 2))
+    assert not saving.is_other_task(task(one, wrapper=paying), task(one, wrapper=paying))
+    assert saving.is_other_task(task(one), task(two))
+    assert saving.is_other_task(task(one), task(one, wrapper=paying))

@@ -8,6 +8,7 @@ import kit
 import numpy as np
 import pytest
 from kit import QUICK
+from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import beliefrl
 from beliefrl import UsageError, cli
@@ -182,3 +183,21 @@ def test_exploitability_is_that_of_the_textbooks():
     bets = {(): (0, 0, 0), (0,): (1 / 3, 0, 1), (1,): (0, 1 / 3, 1), (0, 1): (0, 1 / 3, 1)}
     assert exploitability(lambda card, so_far: bets[so_far][card]) == pytest.approx(0, abs=1e-9)
     assert exploitability(lambda card, so_far: 0.5) == pytest.approx(11 / 24)
+
+
+def test_an_evaluations_cap_pays_those_that_wait_and_every_seat_weighs_the_same():
+    result = beliefrl.evaluate(controller="random", env=SCRIPTED, eval_max_steps=4, episodes=5)
+    assert result.returns == [5, 24, 2, 0, 5] and result.return_mean == 31 / 4
+
+
+def test_games_that_are_all_over_at_their_reset_are_refused():
+    with pytest.raises(UsageError, match="before any player has moved"):
+        sessions_of(SCRIPTED, env_kwargs={"moves": 0})
+
+
+def test_a_game_of_several_rounds_pays_for_all():
+    def rounds():
+        return MultiEpisodeEnv(games.Scripted(), 3)
+
+    result = beliefrl.evaluate(controller="random", env=rounds, episodes=4)
+    assert result.returns == [3 * value for value in RETURNS.values()]

@@ -168,3 +168,23 @@ os.kill(os.getpid(), 9)
     with beliefrl.start(run="run") as learner:
         assert kit.saved("run")["steps"] == kit.saved("run")["experience/steps/written"] == 160
         learner.act([0])
+
+
+@pytest.mark.parametrize("other_length, all_are_kept", [(50, True), (1000, False)])
+def test_a_plant_that_is_often_cut_off_keeps_its_last_observations(other_length, all_are_kept, learned):
+    with start(n_envs=2) as learner:
+        for step in range(1, 301):
+            learner.act([[1], [1]], reward=0)
+            ended = [step % 2 == 0, step % other_length == 0]
+            learner.end([[2], [2]], reward=1, terminated=[False, True], which=ended)
+    episodes = len(learned[0]) // 3
+    assert learned[0] == [(1, 0, ""), (1, 1, "cut"), (2, 0, "seen")] * episodes
+    assert episodes > 100 and (episodes == 150) == all_are_kept
+
+
+def test_a_callback_may_save_and_the_program_may_change_its_folder(tmp_path):
+    with start("reinforce", steps=100, episode_cap=5, callback=lambda row: learner.save()) as learner:
+        os.chdir(tmp_path.parent)
+        for _ in range(21):
+            learner.act([0], reward=1)
+    assert kit.saved(tmp_path / "run")["steps"] == 20 and learner.metrics["updates"] == 4

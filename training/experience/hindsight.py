@@ -33,7 +33,7 @@ class Hindsight:
     def __init__(self, goals: Goals, config: Config, seed: Sequence[int]) -> None:
         self._goals, self._random = goals, np.random.default_rng(seed)
         self._running = [list[list[np.ndarray]]() for _ in range(config.n_envs)]
-        self._episodes = collections.deque[list[np.ndarray]](maxlen=4 * config.n_envs)
+        self._episodes = collections.deque[tuple[list[np.ndarray], np.ndarray]](maxlen=4 * config.n_envs)
         self._left_over: list[list[np.ndarray] | None] = [None] * hindsight_columns(config)
 
     def retold(self, data: Transitions) -> Row:
@@ -75,9 +75,17 @@ class Hindsight:
                 pieces.append([x[start:stop, column] for x in flat])
                 start = stop or 0
                 if stop or sum(len(piece[0]) for piece in pieces) > _LONGEST:
-                    episode = list(map(np.concatenate, zip(*pieces, strict=True)))
-                    self._episodes.extend([episode] * (len(episode[0]) > 1))
+                    self._keep(list(map(np.concatenate, zip(*pieces, strict=True))))
                     pieces.clear()
+
+    def _keep(self, episode: list[np.ndarray]) -> None:
+        """With the steps at which it has left what it had achieved at its start. A goal that was met all
+        along teaches nothing, and a robot that seldom touches its object would have few others."""
+        achieved = episode[self._at.observation[self._goals.achieved]]
+        if len(later := achieved[1:]):
+            start = achieved[[0] * len(later)]
+            is_away = self._goals.rewards(later, start) != self._goals.rewards(later, later)
+            self._episodes.extend([(episode, 1 + np.flatnonzero(is_away))] * bool(is_away.any()))
 
     def _fill(self, rows: list[np.ndarray], column: int) -> None:
         start, length = 0, len(rows[0])
@@ -91,9 +99,10 @@ class Hindsight:
 
     def _tell(self) -> list[np.ndarray]:
         """A recent episode, up to a random step, with what it had achieved there as its goal."""
-        episode, goals, at = self._episodes[self._random.integers(len(self._episodes))], self._goals, self._at
+        episode, ends = self._episodes[self._random.integers(len(self._episodes))]
+        goals, at = self._goals, self._at
         achieved, desired = (episode[at.observation[place]] for place in (goals.achieved, goals.desired))
-        steps = int(self._random.integers(1, len(achieved)))
+        steps = int(ends[self._random.integers(len(ends))])
         goal = achieved[[steps] * (steps + 1)]
         terminated = goals.terminated(achieved[1 : steps + 1], goal[1:])
         if episode[at.terminated][steps - 1]:  # Unless that was for its real goal, it ends for any.

@@ -6,12 +6,14 @@ import numpy as np
 
 from ...envs.pools.info import info_sums
 from ...envs.pools.interface import TimeStep
-from ...errors import NonFiniteError
+from ...errors import NonFiniteError, UsageError
 from ..acting import HeldBeliefs
 from ..collect import HostCollector
 from ..columns import Columns, Entry, Moment
 from ..transitions import Session
 from .seating import Seating
+
+_MOST_STEPS_WITHOUT_A_MOVE = 1000
 
 
 class GameCollector(HostCollector):
@@ -34,8 +36,12 @@ class GameCollector(HostCollector):
     def play(self, steps_before: int) -> Session:
         self._pool.set_progress(min(steps_before / self._schedule_steps, 1.0))
         now, steps, infos = self._now or self._start(), 0, list[dict[str, float]]()
+        idle = 0
         while not self._finished.has_session():
             self._before_step()
+            idle = 0 if now.members[0].acting.any() else idle + 1
+            if idle > _MOST_STEPS_WITHOUT_A_MOVE:
+                raise UsageError("Every game is over at its reset, before any player has moved.")
             try:
                 now = self._now = self._move(now)
             except NonFiniteError as error:

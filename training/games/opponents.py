@@ -79,11 +79,6 @@ def opponents_in(config: Config, spec: EnvSpec) -> tuple[str, ...]:
 def open_opponent(name: str, spec: EnvSpec) -> Run | None:
     """The run of that name, with the room of `spec`; None for a controller. Raises if it cannot play."""
     if not is_run(name):
-        if name != "random" and ":" not in name:
-            raise UsageError(
-                f"An opponent is random, a run directory, or a controller as file.py:name, not {name!r}."
-            )
-        find_controller(name)
         return None
     run = Run.open(name)
     alike = [[part.with_room(1, 1) for part in each.parts] for each in (run.spec, spec)]

@@ -44,7 +44,8 @@ class LiveLearner:
         self._is_closed, self._lock = False, threading.RLock()
         self._learning: Future[Any] | None = None  # The latest session.
         self._calls_without_waiting = 0
-        threading.Thread(target=self._train, args=(train,), name="beliefrl", daemon=True).start()
+        self._thread = threading.Thread(target=self._train, args=(train,), name="beliefrl", daemon=True)
+        self._thread.start()
         try:
             self._trainer: LiveTrainer = self._wait(self.started)
         except KeyboardInterrupt:
@@ -147,6 +148,8 @@ class LiveLearner:
 
     def save(self) -> None:
         """Write a checkpoint, and wait for that. It lacks only the steps of the session under way."""
+        if threading.current_thread() is self._thread:  # In a callback.
+            return self.write_checkpoint()
         with self._lock:
             self._require_open()
             done = self._trainer.submit(self.write_checkpoint)
@@ -159,6 +162,8 @@ class LiveLearner:
 
     def close(self) -> None:
         """Learn from the last steps, and save. Leaving a `with` block does this, as does Python's exit."""
+        if threading.current_thread() is self._thread:
+            raise UsageError("A callback cannot close the learner. It can return True, to stop training.")
         with self._lock:
             if self._is_closed:
                 return
