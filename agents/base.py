@@ -72,6 +72,7 @@ class Agent(metaclass=_BuiltAfterInit):
         robust_scaling: keep outlying rewards out of the statistics, and cap them until they recur.
         robust_inputs: do the same for each channel of the observation.
         sparse_inputs: with that, scale a channel that is mostly zero by the size of its other values.
+        relative_goals: scale an achieved and a desired goal alike, and add their difference as an input.
         start_flag: tell a memory when an episode starts.
         code_bits: also give the networks the low bits of bytes that may be codes.
         parts: an explorer, shapers and losses, as for `add_part`.
@@ -117,6 +118,7 @@ class Agent(metaclass=_BuiltAfterInit):
         robust_scaling: bool = True,
         robust_inputs: bool = False,
         sparse_inputs: bool = False,
+        relative_goals: bool = False,
         start_flag: bool = True,
         code_bits: bool = True,
         parts: Sequence[AgentPart] = (),
@@ -129,7 +131,7 @@ class Agent(metaclass=_BuiltAfterInit):
         self.networks = {"feature": feature, "memory": memory, **heads}
         self._outliers = OutlierLimit() if robust_scaling else None
         scaling = (scale_observations, self._outliers, robust_inputs, feature.without_background())
-        self.scaler = InputScaler(spec, frame_stack, *scaling, sparse_inputs)
+        self.scaler = InputScaler(spec, frame_stack, *scaling, sparse_inputs, relative_goals)
         self.scale = ValueScale(scale_values, value_rescaling, self._outliers)
         bits = CodeBits(spec, frame_stack, self.scaler, code_bits)
         extra_inputs = (previous_action, previous_reward, start_flag)

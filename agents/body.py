@@ -126,11 +126,10 @@ class Body:
         extras = [where(flat.first, 0.0, extra) for extra in extras]
         if self.start_flag and self.memory.state_sizes:
             extras.append(tf.cast(flat.first, tf.float32)[:, None])
+        scaled = self.scaler.observation(flat.observation)
         if not self.feature.has_own_encoder:  # That alone decides what the agent sees of an observation.
-            extras += self.code_bits(flat.observation)
-        features = self.feature(
-            self.scaler.observation(flat.observation), extras, training=training, **options
-        )
+            extras += self.code_bits(flat.observation) + self.scaler.goal_gap(scaled)
+        features = self.feature(scaled, extras, training=training, **options)
         items = None
         if width := items_width(self.action):
             features, items = features[:, :-width], features[:, -width:]

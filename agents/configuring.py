@@ -96,6 +96,7 @@ def shared_arguments(config: Config, spec: EnvSpec) -> dict[str, Any]:
         "seed": config.seed,
         "robust_inputs": config.robust_inputs,
         "sparse_inputs": config.sparse_inputs,
+        "relative_goals": config.relative_goals,
         "start_flag": config.start_flag,
         "code_bits": config.code_bits,
     }

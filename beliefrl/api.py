@@ -160,8 +160,12 @@ def describe(
 def resume(
     run: PathLike,
     *,
+    steps: int | None = None,
     env: Code | None = None,
     env_kwargs: Mapping[str, Any] | str | None = None,
+    device: str | None = None,
+    ray: bool | str | None = None,
+    restarts: int | None = None,
     config: PathLike | None = None,
     callback: Callbacks = None,
     quiet: bool = False,
@@ -175,12 +179,12 @@ def resume(
     from .training.storage.rundir import Run
 
     before, callbacks = Run.open(run), checked(callback)
-    unset = [name for name in ("steps", "device", "ray", "restarts") if settings.get(name, "") is None]
-    given = _with_file(config, {"env": env, "env_kwargs": env_kwargs}, settings)
+    named = {"steps": steps, "env": env, "env_kwargs": env_kwargs, "device": device}
+    given = _with_file(config, named | {"ray": ray, "restarts": restarts}, settings)
     env, env_kwargs = given.pop("env", None), given.pop("env_kwargs", None)
     if not (env or before.config.env or before.config.offline):
         raise UsageError(f"{run} has no environment. Go on with beliefrl.start(run=...), or give --env.")
-    saved = run_env.resumed(before, env, env_kwargs, {k: v for k, v in given.items() if k not in unset})
+    saved = run_env.resumed(before, env, env_kwargs, given)
     return _train(planning.reopened(saved, env), env, is_new=False, callbacks=callbacks, quiet=quiet)
 
 

@@ -242,6 +242,14 @@ class EnvSpec:
     def has_sets(self) -> bool:
         return any(part.kind == "set" for part in self.parts)
 
+    @property
+    def goal_places(self) -> tuple[int, ...]:
+        """Of the parts `achieved_goal` and `desired_goal`, if both are there and have one form."""
+        places = {part.path: at for at, part in enumerate(self.parts) if not (part.items or part.words)}
+        found = tuple(places[key,] for key in ("achieved_goal", "desired_goal") if (key,) in places)
+        forms = {(self.parts[at].kind, self.parts[at].shape, self.parts[at].dtype) for at in found}
+        return found if len(found) == 2 and len(forms) == 1 else ()
+
     def with_parts(self, change: Callable[[Part], Part]) -> "EnvSpec":
         """With each part changed, those of a team's members too."""
         members = self.team and tuple(member.with_parts(change) for member in self.team.members)

@@ -19,8 +19,7 @@ class Goals:
     """`achieved` and `desired` are places among the observation's parts. Goals come as encoded batches."""
 
     def __init__(self, spec: EnvSpec, dtype: Any, methods: dict[str, Callable[..., Any] | None]) -> None:
-        paths = [part.path for part in spec.parts]
-        self.achieved, self.desired = (paths.index((key,)) for key in ("achieved_goal", "desired_goal"))
+        self.achieved, self.desired = spec.goal_places
         self._part, self._dtype, self._methods = spec.parts[self.desired], dtype, methods
         self._takes_batches = dict.fromkeys(methods, True)
 
@@ -55,9 +54,7 @@ class Goals:
 
 def find_goals(env: Any, spec: EnvSpec) -> Goals | None:
     """If the observation has both goals, in one form, and the environment has `compute_reward`."""
-    parts = {part.path: part for part in spec.parts if not (part.items or part.words)}
-    achieved, desired = parts.get(("achieved_goal",)), parts.get(("desired_goal",))
-    if not (achieved and desired and (achieved.shape, achieved.dtype) == (desired.shape, desired.dtype)):
+    if not spec.goal_places:
         return None
     layers = list(layers_of(env))
     if isinstance(layers[-1], SyncVectorEnv):

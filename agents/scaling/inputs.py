@@ -27,6 +27,7 @@ class InputScaler:
         robust: bool,
         pictures: Sequence[Part] = (),
         sparse: bool = False,
+        relative_goals: bool = False,
     ) -> None:
         """`pictures` are the parts whose background is subtracted."""
         self._backgrounds = {part.name: Background(part) for part in pictures if standardise}
@@ -39,6 +40,7 @@ class InputScaler:
         }
         kind = of_floats if standardise else None
         self.sets = {part.name: SetScaling(part, kind) for part in spec.parts if part.kind == "set"}
+        self._goals = spec.goal_places if relative_goals else ()
         self._clips = spec.clips_inputs
         self._rewards, self.level = Moments(), RewardLevel()
         # Team members that lack a part show zeros there, which must stay out of its statistics.
@@ -59,10 +61,11 @@ class InputScaler:
 
     def observe(self, observations: Parts, rewards: tf.Tensor, valid: tf.Tensor) -> None:
         """Count a session into the statistics. `rewards` already have their level subtracted."""
-        for part, values in zip(self.parts, observations, strict=True):
+        for place, (part, values) in enumerate(zip(self.parts, observations, strict=True)):
             if part.name in self.moments:
                 counted = valid & self._is_own(part, observations) if part.name in self._owners else valid
-                self.moments[part.name].add(values, counted)
+                for source in self._goals if place in self._goals else [place]:
+                    self.moments[part.name].add(observations[source], counted)
             if part.name in self._backgrounds:
                 self._backgrounds[part.name].add(values, valid)
             if part.name in self.sets:
@@ -79,6 +82,12 @@ class InputScaler:
             where(~self._is_own(part, parts), 0.0, values) if part.name in self._owners else values
             for part, values in zip(self.parts, scaled, strict=True)
         )
+
+    def goal_gap(self, scaled: Parts) -> list[tf.Tensor]:
+        """The way from the achieved goal to the desired one, unless those are pictures or indices."""
+        goals = [scaled[place] for place in self._goals]
+        is_flat = goals and goals[0].shape.rank == 2 and goals[0].dtype.is_floating
+        return [goals[1] - goals[0]] if is_flat else []
 
     def seen_frames(self, parts: Parts) -> Parts:
         """The newest frames of a larger stack."""

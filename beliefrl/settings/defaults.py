@@ -192,7 +192,9 @@ _OF_OBSERVATIONS = (
             "td_lambda": 0.8,
         },
     ),
-    Row("drqn on images", "agent=drqn image", {"memory_size": 128, "reward_head": False}),
+    Row(
+        "drqn on images", "agent=drqn image", {"memory_size": 128, "reward_head": False, "weight_decay": 0.0}
+    ),
     Row("policy gradient on images", f"{_POLICY} image", {"n_envs": 8, "activation": "relu", "lr": 5e-4}),
     Row(
         "sac on images",
@@ -209,6 +211,8 @@ _OF_WAYS_TO_TRAIN = (
         "goals replay !replay=none !--ray",
         {"hindsight": 0.8, "td_lambda": 0.0, "n_step": 1, "centre_rewards": False, "align_sequences": True},
     ),
+    # Real goals may hardly vary, so on a scale of their own those of hindsight would be huge.
+    Row("goals", "goals", {"relative_goals": True}),
     Row("offline", "--offline", {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0}),
     # Returns look no further than one step, because later logged actions need not be the agent's own.
     Row("offline values", "--offline replay", {"support": 0.1, "td_lambda": 0.0, "n_step": 1}),

@@ -357,6 +357,19 @@ class NetworkSettings:
             )
         ],
     )
+    relative_goals: bool = _setting(
+        False,
+        "scale the achieved and the desired goal alike, and also give the networks their difference",
+        parts=[
+            Part(
+                "relative-goals",
+                OURS,
+                False,
+                "both goals have one scale, and their difference is an input",
+                applies=lambda config, spec: bool(spec and spec.goal_places),
+            )
+        ],
+    )
     action_emphasis: bool = _setting(
         True,
         "scale up the actions that the critics are given",

@@ -16,10 +16,11 @@ import numpy as np
 
 from beliefrl.cli import flags
 from beliefrl.commands.study import folder_name
-from beliefrl.settings import as_words, check
+from beliefrl.settings import Config, as_words, check
 
 from ..harness import ROOT, heading, row
 from .episodes import play, sweep
+from .picture import DREAMER, by_category, draw
 from .rules import RULES, Played
 
 
@@ -47,6 +48,7 @@ def main() -> None:
     parser.add_argument("--settings", type=int, default=5, help="of each experiment; fewer make a sample")
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on one thread each")
     parser.add_argument("--results", type=Path, default=ROOT / "benchmarks" / ".results" / "bsuite")
+    parser.add_argument("--picture", type=Path, help="a PNG file for the scores by category")
     arguments, words = parser.parse_known_args()
     settings = check(flags.parse(words)[1] if words else {})
     arguments.results.mkdir(parents=True, exist_ok=True)
@@ -60,11 +62,13 @@ def main() -> None:
             ]
             for name in arguments.experiments
         }
-        heading("experiment", "score")
+        heading("experiment", "score", "DreamerV3")
         for name, runs in started.items():
             scores[name] = RULES[name]([run.get() for run in runs])
-            row(name, f"{scores[name]:.2f}")
-    row("mean", f"{statistics.fmean(scores.values()):.3f}")
+            row(name, f"{scores[name]:.2f}", f"{DREAMER[name]:.2f}")
+    row("mean", *(f"{statistics.fmean(each[name] for name in scores):.3f}" for each in (scores, DREAMER)))
     heading("category", "score")
-    for tag in sorted({tag for name in scores for tag in sweep(name).TAGS}):
-        row(tag, f"{statistics.fmean(x for name, x in scores.items() if tag in sweep(name).TAGS):.2f}")
+    for tag, score in by_category(scores).items():
+        row(tag, f"{score:.2f}")
+    if arguments.picture:
+        draw(settings.get("agent", Config.agent), scores, arguments.picture)

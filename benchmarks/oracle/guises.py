@@ -214,12 +214,8 @@ class Game(AECEnv):
     """A `solver` plays the problem. It is paid for a move after the 0 to 2 that a `bystander` then makes."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self.close, self.possible_agents, self.metadata = (
-            env,
-            env.close,
-            ["solver", "bystander"],
-            dict[str, Any](),
-        )
+        self.env, self.close, self.possible_agents = env, env.close, ["solver", "bystander"]
+        self.metadata = dict[str, Any]()
 
     def observation_space(self, agent: str) -> Any:
         return self.env.observation_space

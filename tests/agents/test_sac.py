@@ -23,6 +23,7 @@ def transitions(length=1, batch=1, **fields):
 def linear_agent(**options):
     """The policy is tanh(N(0.3, 1)), the twins are a + 2 and 2a + 5, and their targets 10 more."""
     plain = {"reward_norm": 1, "max_grad_norm": 1e9, "n_step": 1, "temperature": 0.5, "head_hidden": [1]}
+    plain |= {"layer_norm": False, "weight_decay": 0, "target_entropy": -1}
     agent = agent_for("sac", SPEC, **plain | options)
     agent.random.uniform = lambda shape: tf.constant(np.broadcast_to(NOISE, shape), tf.float32)
     agent.policy.readout.bias.assign([0.3, 0])

@@ -144,7 +144,7 @@ def test_differences_that_nobody_varied_are_reported():
     configs = {agent: config_for(agent) for agent in ("dqn", "drqn")}
     assert "Only drqn also got the previous reward" in notes_on_inputs(configs, [])[1]
     names = [row[0] for row in unasked_differences(configs, ["lr"])]
-    assert "--t-max" in names and not {"--lr", "--gamma", "--memory-size"} & set(names)
+    assert "--hidden" in names and not {"--lr", "--gamma", "--memory-size"} & set(names)
 
 
 def test_variations_from_the_command_line():

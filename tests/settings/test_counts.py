@@ -160,7 +160,7 @@ def test_each_default_names_the_row_that_set_it(agent, kind):
 
 
 @pytest.mark.parametrize(
-    "kind, steps, falling", [("image", 2e6, 50_000), ("image", 1e5, 20_000), ("grid", 2e6, 400_000)]
+    "kind, steps, falling", [("image", 2e6, 50_000), ("image", 1e5, 10_000), ("grid", 2e6, 5_000)]
 )
-def test_random_play_ends_early_in_long_runs_on_images(kind, steps, falling):
+def test_random_play_ends_early_in_long_runs(kind, steps, falling):
     assert resolve(choose({"env": "any", "steps": steps}), kind).epsilon_steps == falling

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
-from kit import QUICK, train
+import tensorflow as tf
+from gymnasium import spaces
+from kit import QUICK, agent_for, train
 
 import beliefrl
 from beliefrl import UsageError
+from beliefrl.envs.spaces import read_spaces
 from beliefrl.training.experience.hindsight import Hindsight
 
 SHORT = QUICK | {"steps": 400, "learning_starts": 8, "batch_size": 8, "replay_size": 600}
@@ -72,3 +75,15 @@ def test_it_runs_with_a_memory_and_priorities_in_subprocesses_and_resumes(no_xla
 def test_it_reaches_goals_that_chance_never_would():
     result = train("dqn", "shaped_envs:Lamps", env_kwargs={"count": 14}, steps=60_000)
     assert result.info["is_success"] > 0.9
+
+
+def test_a_goal_that_no_real_episode_had_is_on_the_scale_of_those_achieved():
+    goal = spaces.Box(-99, 99, (1,))
+    spec = read_spaces(spaces.Dict(achieved_goal=goal, desired_goal=goal), spaces.Discrete(2))
+    scaler = agent_for("dqn", spec, relative_goals=True).scaler
+    achieved, desired = np.float32([[[1], [2], [3], [4]]]), np.full((1, 4, 1), 5, np.float32)
+    scaler.observe((achieved, desired), np.zeros((1, 4), np.float32), tf.ones((1, 4), bool))
+    scaled, both = scaler.observation((achieved[0], achieved[0, ::-1])), np.array([1, 2, 3, 4, 5, 5, 5, 5])
+    np.testing.assert_allclose(scaled[1][:, 0], (both[3::-1] - both.mean()) / both.std(), rtol=1e-5)
+    (gap,) = scaler.goal_gap(scaled)
+    np.testing.assert_allclose(gap[:, 0], np.array([3, 1, -1, -3]) / both.std(), rtol=1e-5)

@@ -83,7 +83,8 @@ def test_a_run_directory_and_the_callback(no_xla, capsys):
     result = beliefrl.train(config="a.toml", lr=0.01, callback=callback, **QUICK | {"eval_every": 40})
     errors = capsys.readouterr().err
     assert errors.count("leaves out the constant text mission") == 1 and "grid + mlp" in errors
-    assert errors.splitlines()[-1].endswith(f"eval {result.run}")
+    closing, note = errors.splitlines()[-2:]
+    assert closing.endswith(f"eval {result.run}") and f"stopped the run at step {result.steps}" in note
     run = Run.open(result.run)
     assert (run.config.lr, run.config.gamma, run.path.parent) == (0.01, 0.5, Path("runs"))
     assert 100 <= result.steps < 120 and read_metrics(run.path) == rows
