@@ -14,6 +14,9 @@ from .outliers import OutlierLimit, RobustMoments, SparseMoments
 from .pixels import Background
 from .sets import SetScaling
 
+# A goal's axes share a unit. Magnified, jitter along one would tell hindsight's goals from real ones.
+_GOAL_FLOOR = 0.3
+
 
 class InputScaler:
     """Turns encoded observations into floats near [-1, 1], and the previous reward too."""
@@ -120,7 +123,8 @@ class InputScaler:
         values = tf.cast(values, tf.float32)
         if part.name not in self.moments:
             return values * (1 / part.brightest) if part.brightest else values
-        return self._bounded(self.moments[part.name].standardised(values, frames))
+        is_goal = part in (self.parts[place] for place in self._goals)
+        return self._bounded(self.moments[part.name].standardised(values, frames, _GOAL_FLOOR * is_goal))
 
     def _bounded(self, scaled: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(scaled, -USUAL_REACH, USUAL_REACH) if self._clips else scaled

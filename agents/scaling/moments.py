@@ -42,9 +42,10 @@ class Moments:
         variance = tf.maximum(mean_square - mean * mean, 1e-12 * mean_square + 1e-30)
         return tf.cast(mean, tf.float32), tf.where(count > 0, tf.cast(tf.sqrt(variance), tf.float32), 1.0)
 
-    def standardised(self, values: tf.Tensor, frames: int) -> tf.Tensor:
-        """`values` holds the channels of `frames` stacked frames."""
+    def standardised(self, values: tf.Tensor, frames: int, floor: float = 0.0) -> tf.Tensor:
+        """`values` holds `frames` stacked frames. No deviation counts as below `floor` times the largest."""
         mean, std = (tf.tile(x, [frames]) for x in self.mean_and_std())
+        std = tf.maximum(std, floor * tf.reduce_max(std)) if floor else std
         return compressed((values - mean) / std)
 
     def rms(self) -> tf.Tensor:

@@ -10,8 +10,9 @@ _LOWEST_POWER, _POWERS = -10, 24
 _BINS = 2 * _POWERS + 1
 _TAIL = 0.1  # The share of values at each end that may be outliers.
 _GAP = 30.0  # An outlier lies this many times as far out as the usual values reach.
-_LEAST_SHARE = 0.002  # A bin needs this share of all values to widen the usual range.
-_WIDENINGS = 4
+_LEAST_SHARE = 0.0004  # A bin needs this share of all values to widen the usual range.
+_WIDENINGS = 8
+_JITTER = 8.0**_LOWEST_POWER  # What a simulator shows for a thing at rest.
 
 
 class RobustMoments(Moments):
@@ -71,7 +72,7 @@ def _usual_bins(histogram: tf.Tensor) -> tf.Tensor:
     central = _central_bins(counts)
     mean, std = _mean_and_std(histogram, central)
     # A channel that shows a rare cue is constant in its central bins. Its other values then set the scale.
-    is_constant = std <= 1e-6 * tf.abs(mean)
+    is_constant = std <= 1e-6 * tf.abs(mean) + _JITTER
     central |= is_constant & _central_bins(counts * tf.cast(~central, tf.float64))
     mean, reach = _mean_and_std(histogram, central)
     distances = tf.abs(tf.math.divide_no_nan(histogram[..., 1], counts) - mean)

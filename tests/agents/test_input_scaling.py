@@ -34,3 +34,10 @@ def test_a_rare_cue_in_a_constant_channel_keeps_its_plain_scale():
     sessions = np.zeros((4, 512))
     sessions[:, :5] = 50
     assert scaled_spread(sessions, sessions.ravel()) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("jitter, fading", [(1e-13, 1), (1e-7, 1e-7)])
+def test_a_thing_that_is_mostly_at_rest_is_scaled_by_its_moves_and_not_by_its_jitter(jitter, fading):
+    sessions = RANDOM.normal(0, jitter, (16, 512))
+    sessions[:, :16] += RANDOM.normal(size=(16, 16)) * np.geomspace(1, fading, 16)
+    assert scaled_spread(sessions, np.array([-1, 1]) * sessions.std()) == pytest.approx(1, abs=0.1)
