@@ -59,7 +59,7 @@ def test_from_random_logs_to_a_policy_with_memory_its_values_an_estimate_and_an_
     assert result.agreement == pytest.approx(1 / 3, abs=0.1) and "is better" in result.notes[0]
     assert read_metrics(Path("run"))[-1]["held_out/alternatives"] > 0.9
     assert beliefrl.evaluate("run", env="simulators:Shop").return_mean == 1
-    with pytest.raises(UsageError, match="learned from logs alone"):
+    with pytest.raises(UsageError, match="trained without an environment"):
         beliefrl.evaluate("run")
 
     policy = beliefrl.load("run")
