@@ -62,8 +62,8 @@ _OF_AGENTS = (
         },
     ),
     Row(
-        "sac without memory",
-        "agent=sac",
+        "online sac",
+        "agent=sac !--offline",
         {
             "layer_norm": True,
             "sparse_inputs": True,

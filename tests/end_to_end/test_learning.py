@@ -39,7 +39,7 @@ def test_agents_without_memory_stay_at_chance(agent, no_xla):
 @pytest.mark.parametrize(
     "agent, options",
     [
-        ("dqn", {"steps": 40_000, "replay": "prioritized", "precision": "mixed"}),
+        ("dqn", {"steps": 40_000, "epsilon_steps": 8000, "replay": "prioritized", "precision": "mixed"}),
         ("a3c", {"steps": 1_000_000, "workers": 2}),
         ("reinforce", {"steps": 300_000}),
         ("ppo", {"steps": 100_000}),

@@ -1,6 +1,7 @@
 """Against a real Ray with two nodes on loopback."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -90,7 +91,8 @@ def test_a_killed_actor_is_replaced_and_replay_keeps_its_ratio(cluster, env):
     assert {row["info/cost"] for row in read_metrics(Path("run"))} == {3}
     config, state = Run.open("run").config, saved("run")
     sessions = state["experience/steps/written"] // config.t_max
-    assert 0 <= 2 * sessions * config.updates_per_session - state["updates"] <= 2 * config.updates_per_session
+    unready = math.ceil(config.sequence_length / config.t_max)  # Until replay holds one whole sequence.
+    assert 0 <= sessions - state["updates"] / (2 * config.updates_per_session) <= unready
     wait_for(lambda: not any(map(psutil.pid_exists, actors())), 30)
 
 
