@@ -25,7 +25,6 @@ from .naming import prefixed, weights_by_name
 from .parts import AgentPart, Explorer, Loss, Shaper
 from .parts.interface import CriticInput
 from .parts.logged_support import LoggedSupport
-from .parts.optimism import Optimism
 from .parts.priced_limits import PricedLimits
 from .parts.teams import Mixer
 from .scaling import InputScaler, OutlierLimit, ValueScale
@@ -92,7 +91,6 @@ class Agent(metaclass=_BuiltAfterInit):
     support: LoggedSupport | None = None
     mixer: Mixer | None = None
     limits: PricedLimits | None = None
-    optimism: Optimism | None = None
 
     def __init_subclass__(cls) -> None:
         for name in _IN_PLACE_OF.keys() & vars(cls).keys():
@@ -253,16 +251,8 @@ class Agent(metaclass=_BuiltAfterInit):
     def targets(
         self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
     ) -> tf.Tensor:
-        """What the losses get as `batch.targets`. `returns` turns `[T, B]` rewards into λ-returns.
-
-        `extras["bonuses"]` are what each step's next action earns beside its value, which leaves that out.
-        A return that looks past that action must earn its bonus too.
-        """
-        if "bonuses" not in estimates.extras:
-            return returns(rewards)
-        later = estimates.extras["bonuses"]
-        own = tf.concat([tf.zeros_like(later[:1]), later[:-1]], axis=0)
-        return returns(rewards + own) - own
+        """What the losses get as `batch.targets`. `returns` turns `[T, B]` rewards into λ-returns."""
+        return returns(rewards)
 
     @abc.abstractmethod
     def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:

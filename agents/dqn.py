@@ -141,11 +141,6 @@ class DQN(Agent):
             picking_q = split_time(self._whole_q(*self.qvalue.parts(hidden[batch:])), length)
         taken = self.qvalue.actions.number(tf.concat([actions[1:], actions[-1:]], axis=0))
         extras = {"target_qvalues": target_q[:-1]}
-        if self.optimism:
-            picking_q = self._plain(picking_q, legal) if self.double else picking_q
-            bonuses = self.optimism.next_bonuses(inputs, picking_q, legal)
-            scoring_q, picking_q = scoring_q + bonuses, picking_q + bonuses
-            extras["bonuses"] = select(bonuses, taken)
         next_values = double_q_value(scoring_q, picking_q, legal)
         if self.support:
             logits = self.support.preferences(hidden[batch:], merge_time(picking_q), merge_time(legal))

@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with or without a memory."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -121,6 +122,14 @@ class SAC(Agent):
         bonuses = split_time(-self.temperature() * log_probs, length)
         unused = tf.zeros_like(next_values)
         return Estimates(next_values, (), unused, unused, {"bonuses": bonuses})
+
+    def targets(
+        self, rewards: tf.Tensor, returns: Callable[[tf.Tensor], tf.Tensor], estimates: Estimates
+    ) -> tf.Tensor:
+        """An action's value leaves out its own entropy bonus, but a return that looks past it earns that."""
+        later = estimates.extras["bonuses"]
+        own = tf.concat([tf.zeros_like(later[:1]), later[:-1]], axis=0)
+        return returns(rewards + own) - own
 
     def run_heads(self, hidden: tf.Tensor, batch: Minibatch, training: bool) -> Outputs:
         """The `policy`; the twins' values of the action `taken`, and of one `drawn` with `log_probs`."""

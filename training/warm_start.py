@@ -22,6 +22,7 @@ _ANEW = (
     "log2_loss_scale",
     "limits/",
     "curiosity/",
+    "optimism/",
     "reward_level/overruns",
     "reward_level/lengths",
 )

@@ -97,8 +97,7 @@ class Curiosity(Shaper):
         for part, stacked in zip(self.agent.spec.parts, observations, strict=True):
             values = tf.cast(merge_time(stacked)[..., -part.shape[-1] :], tf.float32)
             values = self.agent.scaler.sets[part.name].summary(values) if part.items else values
-            moments = self.agent.scaler.moments.get(part.name)
-            frames.append(moments.standardised(values, frames=1) if moments else values)
+            frames.append(self.agent.scaler.standardised(part, values))
         return frames
 
     def _slots(self, observations: Parts) -> tf.Tensor:

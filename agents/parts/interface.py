@@ -27,7 +27,7 @@ class AgentPart:
         """See a session's `[T, B]` steps once, after its update."""
 
     def statistics(self) -> dict[str, tf.Variable]:
-        """Variables to save with the weights. They must be sums: workers merge them by adding."""
+        """Variables to save with the weights. With a3c they must be sums: its workers add theirs up."""
         return {}
 
 

@@ -1,4 +1,4 @@
-"""Hope for actions that have seldom been tried where the agent is (Rashid et al., 2020)."""
+"""Seeking out actions that have seldom been tried, by planning in a table of where earlier tries led."""
 
 from typing import Any
 
@@ -6,26 +6,30 @@ import numpy as np
 import tensorflow as tf
 
 from ...networks.distributions import select
-from ...networks.tensors import merge_time, split_time
+from ...networks.tensors import merge_time, repeat
 from ...settings import Config
 from ...settings.parts import AMOUNT_EDGES, counted_ranges, is_countable
 from ...specs import EnvSpec
-from ..batches import Decision, Inputs, Parts
+from ..batches import Decision, Parts
 from ..exploration import best_choices, explores, random_choice
-from ..losses import best_legal, double_q_value, mean_and_deviation
+from ..losses import best_legal
 from ..schedule import Schedule, fade_steps
 from .interface import Explorer
 
-# The bonus's unit before any reward. It is tiny, since the scale of values grows faster than it shrinks.
+# The bonus's unit before any reward, when all values are still zero.
 _WITHOUT_REWARDS = 1e-8
+_OUTCOMES = 4  # How many of an action's latest outcomes are kept.
+_DISCOUNT, _SWEEPS = 0.98, 16  # Together they let a spent bonus die away within a few sessions.
+_UNKNOWN, _ENDED = -1, 0  # Outcomes other than a place. No input has the row `_ENDED`.
 
 
 class Optimism(Explorer):
-    """Adds `weight` / (1 + tries)² rewards to an action's value, in acting and in bootstrapping.
+    """Adds to an action's value the best discounted bonus that it leads to (after Strehl and Littman, 2008).
 
-    So the agent also seeks the places from which untried actions can be reached. Tries are counted for each
-    input alone, and the least count holds. Whole observations would never recur if one input were noise.
-    The networks do not learn an action's own bonus, and all of it is gone after `steps`.
+    A bonus is `weight` / (1 + tries)² rewards, and is gone after `steps`. Tries are counted for each range of
+    each input alone, since whole observations would never recur if one input were noise. The range that was
+    seen least stands for the agent's place. Bonuses only steer acting: in targets they would inflate the
+    values, which sink so slowly that the agent would rather idle than end an episode.
     """
 
     is_shipped = True
@@ -39,63 +43,95 @@ class Optimism(Explorer):
         return cls(config.optimism, fade_steps(config)) if is_on else None
 
     def build(self) -> None:
-        self.agent.optimism, self._actions = self, self.agent.qvalue.actions
+        self._actions = self.agent.qvalue.actions
         ranges = [count for part in self.agent.spec.parts for count in counted_ranges(part)]
-        self._first_rows = np.cumsum([0, *ranges[:-1]], dtype=np.int32)
-        self._tries = tf.Variable(tf.zeros([sum(ranges), self._actions.count]), trainable=False)
+        *first_rows, rows = np.cumsum([_ENDED + 1, *ranges])
+        self._first_rows, shape = np.array(first_rows, np.int32), [rows, self._actions.count]
+        # For each range and action: how often it was legal, and taken; and the bonus that lies beyond it.
+        self._offers, self._tries, self._ahead = (
+            tf.Variable(tf.zeros(shape), trainable=False) for _ in range(3)
+        )
+        self._outcomes = tf.Variable(np.full([*shape, _OUTCOMES], _UNKNOWN, np.int64), trainable=False)
 
     def statistics(self) -> dict[str, tf.Variable]:
-        return {"tries": self._tries}
+        tables = {
+            "offers": self._offers,
+            "tries": self._tries,
+            "ahead": self._ahead,
+            "outcomes": self._outcomes,
+        }
+        return {f"optimism/{name}": table for name, table in tables.items()}
 
     def _rows(self, observations: Parts) -> tf.Tensor:
-        """`[N, inputs]`: the row of the counts for each input of the newest frame."""
+        """`[N, inputs]`: the row of the tables for each input."""
         ranges = []
-        for part, stacked in zip(self.agent.spec.parts, observations, strict=True):
+        for part, values in zip(self.agent.spec.parts, observations, strict=True):
             if not counted_ranges(part):
                 continue
-            values = tf.cast(stacked[:, -part.shape[-1] :], tf.float32)
             if part.kind == "vector":
-                moments = self.agent.scaler.moments.get(part.name)
-                scaled = moments.standardised(values, frames=1) if moments else values
+                scaled = self.agent.scaler.standardised(part, values)
                 values = sum(tf.cast(scaled > edge, tf.float32) for edge in AMOUNT_EDGES)
             ranges.append(tf.cast(values, tf.int32))
         return tf.concat(ranges, axis=1) + self._first_rows
 
+    def _places(self, rows: tf.Tensor) -> tf.Tensor:
+        """`[N]`: of each observation's rows, the one that was seen least."""
+        visits = tf.gather(tf.reduce_sum(self._tries, axis=1), rows)
+        return tf.reduce_max(tf.where(visits > tf.reduce_min(visits, axis=1, keepdims=True), 0, rows), axis=1)
+
     def prepare(self, session: Any) -> None:
-        rows = self._rows(tuple(merge_time(part[:-1]) for part in session.observations))
-        taken = tf.cast(merge_time(self._actions.number(session.actions)), tf.int32)
-        places = rows * self._actions.count + taken[:, None]
-        counted = tf.broadcast_to(tf.cast(merge_time(session.valid), tf.float32)[:, None], places.shape)
-        added = tf.math.unsorted_segment_sum(counted, places, self._tries.shape.num_elements())
-        self._tries.assign_add(tf.reshape(added, self._tries.shape))
+        rows, batch = self._rows(tuple(map(merge_time, session.observations))), session.valid.shape[1]
+        taken, valid = (
+            tf.cast(merge_time(self._actions.number(session.actions)), tf.int32),
+            merge_time(session.valid),
+        )
+        self._count(rows[:-batch], taken, merge_time(self._actions.legal(session.masks[:-1])), valid)
+        places = self._places(rows)
+        has_ended = merge_time(session.terminated | session.first[1:])
+        self._keep_outcomes(places[:-batch], taken, tf.where(has_ended, _ENDED, places[batch:]), valid)
+        repeat(tf.constant(_SWEEPS, tf.int64), self._sweep)
 
-    def bonuses(self, observations: Parts) -> tf.Tensor:
+    def _count(self, rows: tf.Tensor, taken: tf.Tensor, legal: tf.Tensor, valid: tf.Tensor) -> None:
+        count = self._actions.count
+        for table, flags in ((self._offers, legal), (self._tries, taken[:, None] == tf.range(count))):
+            each = tf.broadcast_to(tf.cast(flags & valid[:, None], tf.float32)[:, None], [*rows.shape, count])
+            table.assign_add(tf.math.unsorted_segment_sum(each, rows, table.shape[0]))
+
+    def _keep_outcomes(
+        self, places: tf.Tensor, taken: tf.Tensor, outcomes: tf.Tensor, valid: tf.Tensor
+    ) -> None:
+        """A session adds one outcome to each action that it took in a place: the last."""
+        steps = tf.where(valid, tf.range(valid.shape[0]), -1)
+        cells = places * self._actions.count + taken
+        last = tf.math.unsorted_segment_max(steps, cells, self._tries.shape.num_elements())
+        last = tf.reshape(last, [*self._tries.shape, 1])
+        newest = tf.gather(tf.cast(outcomes, tf.int64), tf.maximum(last, 0))
+        pushed = tf.concat([newest, self._outcomes[..., :-1]], axis=-1)
+        self._outcomes.assign(tf.where(last >= 0, pushed, self._outcomes))
+
+    def _sweep(self) -> None:
+        """One round of value iteration. An action that was never legal in a place has no bonus there."""
+        hopes = tf.where(self._offers > 0, tf.maximum(_bonus(self._tries), self._ahead), 0.0)
+        reached = tf.gather(tf.reduce_max(hopes, axis=1), tf.maximum(self._outcomes, _ENDED))
+        known = tf.reduce_sum(tf.cast(self._outcomes != _UNKNOWN, tf.float32), axis=-1)
+        self._ahead.assign(_DISCOUNT * tf.reduce_sum(reached, axis=-1) / tf.maximum(known, 1.0))
+
+    def hopes(self, observations: Parts) -> tf.Tensor:
         """`[N, joint actions]`, in the rewards' own units."""
-        # Some inputs occur only as an episode ends. Nothing can be tried there, so their bonus would stay.
-        is_acted_on = tf.reduce_sum(self._tries, axis=1, keepdims=True) > 0
-        table = tf.where(is_acted_on, self._tries, np.inf)
-        tries = tf.reduce_min(tf.gather(table, self._rows(observations)), axis=1)
-        unit = self.agent.scale.reward_size()
+        rows, unit = self._rows(observations), self.agent.scale.reward_size()
+        own = _bonus(tf.reduce_min(tf.gather(self._tries, rows), axis=1))
         worth = self._weight(self.agent.clock()) * tf.where(unit > 0, unit, _WITHOUT_REWARDS)
-        return worth / tf.square(1 + tries)
-
-    def next_bonuses(self, inputs: Inputs, next_q: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
-        """From `[T + 1, B]` inputs to the `[T, B, joint actions]` bonuses after each step.
-
-        Those of the best actions have a mean of zero. A positive one would raise all values, which sink only
-        slowly, and until then the agent would rather idle than end an episode.
-        """
-        after = tuple(merge_time(part[1:]) for part in inputs.observation)
-        bonuses = split_time(self.bonuses(after), next_q.shape[0])
-        is_last = tf.concat([inputs.first[2:], tf.zeros_like(inputs.first[:1])], axis=0)
-        goes_on = tf.cast(~(inputs.first[1:] | is_last), tf.float32)
-        return bonuses - mean_and_deviation(double_q_value(bonuses, next_q + bonuses, legal), goes_on)[0]
+        return worth * tf.maximum(own, tf.gather(self._ahead, self._places(rows)))
 
     def __call__(
         self, decision: Decision, observation: Parts, mask: tf.Tensor, noise: tf.Tensor
     ) -> tf.Tensor:
-        """Unless the bonus changes which action is best, the decision stands, be it greedy or random."""
+        """Unless hope changes which action is best, the decision stands, be it greedy or random."""
         q, legal = decision.scores, self._actions.legal(mask)
-        hoped = random_choice(best_choices(q + self.bonuses(observation), legal), noise)
+        hoped = random_choice(best_choices(q + self.hopes(observation), legal), noise)
         is_changed = explores(noise, 1.0) & (select(q, hoped) < best_legal(q, legal))[:, None]
         return tf.where(is_changed, self._actions.action(hoped), decision.action)
+
+
+def _bonus(tries: tf.Tensor) -> tf.Tensor:
+    return 1 / tf.square(1 + tries)

@@ -113,6 +113,11 @@ class InputScaler:
             [tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[1:].num_elements()]) for x in scaled], axis=1
         )
 
+    def standardised(self, part: Part, frame: tf.Tensor) -> tf.Tensor:
+        """One frame of a part as floats, by its running statistics if it has any."""
+        values, moments = tf.cast(frame, tf.float32), self.moments.get(part.name)
+        return moments.standardised(values, frames=1) if moments else values
+
     def _scaled(self, part: Part, values: tf.Tensor, frames: int) -> tf.Tensor:
         if part.kind == "category":
             return values if part.embedded else one_hot(values, part.sizes * frames)

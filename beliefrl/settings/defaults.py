@@ -213,9 +213,7 @@ _OF_WAYS_TO_TRAIN = (
     ),
     # Real goals may hardly vary, so on a scale of their own those of hindsight would be huge.
     Row("goals", "goals", {"relative_goals": True}),
-    Row(
-        "offline", "--offline", {"steps": 2_000_000, "explore_rare": False, "optimism": 0.0, "gap_boost": 0.0}
-    ),
+    Row("offline", "--offline", {"steps": 2_000_000, "explore_rare": False, "gap_boost": 0.0}),
     # Returns look no further than one step, because later logged actions need not be the agent's own.
     Row("offline values", "--offline replay", {"support": 0.1, "td_lambda": 0.0, "n_step": 1}),
     # Its usual rates need a longer run than this.

@@ -742,9 +742,9 @@ class QSettings:
         parts=[
             Part(
                 "optimism",
-                "after Rashid et al., 2020",
+                "after Strehl and Littman, 2008",
                 0.0,
-                "a fading bonus on the values of actions that have seldom been tried on such inputs",
+                "training prefers actions that have seldom been tried, and those that lead to them",
                 applies=is_countable,
             )
         ],
