@@ -119,9 +119,10 @@ class Optimism(Explorer):
     def hopes(self, observations: Parts) -> tf.Tensor:
         """`[N, joint actions]`, in the rewards' own units."""
         rows, unit = self._rows(observations), self.agent.scale.reward_size()
-        own = _bonus(tf.reduce_min(tf.gather(self._tries, rows), axis=1))
+        tries, ahead = self._tries.value(), self._ahead.value()  # NumPy acting gathers only from tensors.
+        own = _bonus(tf.reduce_min(tf.gather(tries, rows), axis=1))
         worth = self._weight(self.agent.clock()) * tf.where(unit > 0, unit, _WITHOUT_REWARDS)
-        return worth * tf.maximum(own, tf.gather(self._ahead, self._places(rows)))
+        return worth * tf.maximum(own, tf.gather(ahead, self._places(rows)))
 
     def __call__(
         self, decision: Decision, observation: Parts, mask: tf.Tensor, noise: tf.Tensor

@@ -100,6 +100,7 @@ _OF_AGENTS = (
             "td_lambda": 0.7,
             "weight_decay": 0.3,
             "optimism": 100.0,
+            "start_flag": False,  # A previous action of all zeros already marks an episode's start.
             "lr": 3e-3,
             "target_tau": 0.05,
             "reward_head": True,

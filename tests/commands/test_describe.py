@@ -55,7 +55,7 @@ def test_every_part_can_be_on_and_its_flags_turn_it_off():
     cases += [{"agent": "drqn", "memory": memory} for memory in ("gru", "mingru", "attention", "transformer")]
     cases = [*(case | ALL_ON for case in cases), {"agent": "dqn", "env": "odd_envs:Codes"}]
     cases += [{"agent": "dqn", "sequence_length": 4}, {"agent": "ppo", "entropy_start": 0.5}]
-    cases += [{"agent": "dqn", "env": "shaped_envs:Lamps"}, {"agent": "drqn"}]
+    cases += [{"agent": "dqn", "env": "shaped_envs:Lamps"}, {"agent": "drqn"}, {"agent": "ppo-lstm"}]
     for agent, team in (("dqn", "vdn"), ("dqn", "qmix"), ("ppo", "central")):
         cases.append({"agent": agent, "team": team, "env": "mpe2:simple_spread_v4"})
     for given in cases:
